@@ -15,9 +15,9 @@ const imports = (files, ...patterns) => ({
   rules: { 'no-restricted-imports': ['error', { patterns }] },
 });
 
-/** Everything but zod, node:util, shared/api and a file's own folder. */
+/** Everything but zod, node:util, shared/api and shared/decide. */
 const IO = {
-  regex: '^(?!zod$|node:util$|\\./[^./][^/]*$|\\.\\./api/[^/]+$)',
+  regex: '^(?!zod$|node:util$|\\.)|/(kube/|time\\.ts|errors\\.ts|certs/|cli/|webhook/|reconciler/|test/)',
   message: 'Decisions and schemas do no I/O.',
 };
 
@@ -38,6 +38,15 @@ export default defineConfig(
       '@typescript-eslint/no-meaningless-void-operator': 'off',
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
       '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
+    },
+  },
+  {
+    // The client's deadlines and the server's drain belong to real sockets, so they keep real time.
+    files: ['{reconciler,webhook,shared/kube}/**/*.ts'],
+    ignores: ['shared/kube/client.ts', 'webhook/server.ts'],
+    rules: {
+      'no-restricted-globals': ['error', 'performance', 'setTimeout', 'setInterval'],
+      'no-restricted-properties': ['error', { object: 'Date', property: 'now' }],
     },
   },
   imports('cli/**', folders(...TOOLING)),

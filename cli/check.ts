@@ -1,20 +1,21 @@
-// `check`: tests on one node, for scripts. It may say no by mistake, but never yes.
+// `check`: tests on one node, for scripts. When it cannot be sure that a test holds, it says no.
 import { keyOf } from '../shared/api/meta.ts';
 import type { Node } from '../shared/api/node.ts';
 import { type Pod, isDaemon } from '../shared/api/workload.ts';
-import { entriesWithNothing, missingFrom } from '../shared/decide/coverage.ts';
-import { clusterOf } from '../shared/decide/inventory.ts';
-import { closedTaints } from '../shared/decide/lift.ts';
-import { workloadKey } from '../shared/decide/protection.ts';
-import { isTemporary } from '../shared/decide/until.ts';
+import { workloadKey } from '../shared/decide/admission/matching.ts';
+import { isTemporary } from '../shared/decide/nodes/belonging.ts';
+import { planOf } from '../shared/decide/nodes/plan.ts';
+import { entriesWithNothing, missingFrom } from '../shared/decide/reports/coverage.ts';
+import { clusterOf } from '../shared/decide/state/inventory.ts';
+import { closedTaints } from '../shared/decide/windows/lift.ts';
 import { type Client, hasStatus } from '../shared/kube/client.ts';
 import { request } from '../shared/kube/requests.ts';
 import { DAEMON_SETS, NAMESPACES, NODES, PODS, readAll } from '../shared/kube/resources.ts';
 import { pause } from '../shared/time.ts';
-import type { CheckFlags, Test } from './commands.ts';
-import { Page, print, sample } from './output.ts';
-import { persistently } from './patience.ts';
-import { NOT_INSTALLED, listPolicies, openSession } from './session.ts';
+import { withRetries } from './cluster/retry.ts';
+import { NOT_INSTALLED, listPolicies, openSession } from './cluster/session.ts';
+import type { CheckFlags, Test } from './flags.ts';
+import { Page, print, sample } from './output/page.ts';
 
 interface Result {
   test: Test;
@@ -31,7 +32,7 @@ export async function check(name: string, flags: CheckFlags): Promise<boolean> {
   const asked = TESTS.filter((test) => flags[test]);
   const deadline = performance.now() + (flags.wait ?? 0) * 1000;
   for (let last = ''; ;) {
-    const results = await persistently(() => evaluate(client, name, asked.length > 0 ? asked : ['registered']));
+    const results = await withRetries(() => evaluate(client, name, asked.length > 0 ? asked : ['registered']));
     const unmet = results.find(({ holds }) => !holds);
     if (!unmet || performance.now() >= deadline) {
       print(flags.output, { node: name, holds: !unmet, results }, show);
@@ -68,7 +69,7 @@ async function evaluate(client: Client, name: string, tests: readonly Test[]): P
   }));
 }
 
-/** A proxy can say 404 too, and that must not pass for a node that is gone. */
+/** A proxy can answer 404 too, so only the API server's own message shows that the node is gone. */
 async function readNode(client: Client, name: string): Promise<Node | undefined> {
   try {
     return NODES.parse(await request(client, { path: NODES.path({ name }) }));
@@ -88,9 +89,17 @@ async function uncovered(client: Client, present: Node, pods: Pod[]): Promise<st
     readAll(client, DAEMON_SETS),
   ]);
   if (!policies) throw new Error(NOT_INSTALLED);
-  const cluster = clusterOf({ nodes: [node], namespaces, daemonSets, pods, policies, webhook: undefined });
+  const cluster = clusterOf({
+    nodes: [node],
+    namespaces,
+    daemonSets,
+    pods,
+    podScope: 'everywhere',
+    policies,
+    webhook: undefined,
+  });
   const missing = cluster.policies.active.flatMap((policy) => missingFrom(node, policy, cluster));
-  const absent = cluster.plan(node).selected.flatMap((policy) => entriesWithNothing(policy, cluster));
+  const absent = planOf(node, cluster).selected.flatMap((policy) => entriesWithNothing(policy, cluster));
   return [
     ...new Set(missing.map((daemonSet) => `${workloadKey(daemonSet)} has no pod here`)),
     ...absent

@@ -1,21 +1,7 @@
-// The flags of the commands for people. Each resolves with whether its answer is yes.
+// Declares the commands for people. A command's function resolves with true if its answer is yes.
 import { type Command, Option } from 'commander';
-import type { Format } from './output.ts';
+import type { CheckFlags, CleanupFlags, CommonFlags, ExplainFlags, PlanFlags, StatusFlags } from './flags.ts';
 import { duration, namespaceName, nodeName } from './values.ts';
-
-export interface CommonFlags {
-  kubeconfig?: string;
-  context?: string;
-  namespace?: string;
-  output?: Format;
-}
-
-export type ExplainFlags = CommonFlags & { node?: string };
-export type PlanFlags = CommonFlags & { filename: string[]; state?: string[]; strict?: true };
-export type StatusFlags = CommonFlags & { wait?: true; timeout: number };
-export type Test = 'registered' | 'cordoned' | 'drained' | 'covered';
-export type CheckFlags = CommonFlags & Partial<Record<Test, true>> & { wait?: number };
-export type CleanupFlags = CommonFlags & { dryRun?: true; yes?: true };
 
 const OWN_NAMESPACE = "taintkeeper's own, if its guard does not tell";
 const WEEK = 7 * 86_400;

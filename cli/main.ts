@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { UsageError, messageOf } from '../shared/errors.ts';
+import { printable } from './output/terminal.ts';
 import { program, withCommandFirst } from './program.ts';
-import { printable } from './terminal.ts';
 
 // A reader such as `head` may leave early. The work goes on, and its exit code stands.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

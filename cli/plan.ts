@@ -1,17 +1,20 @@
 // `plan`: what applying policies would do.
-import type { Policy, StoredPolicy } from '../shared/api/policy.ts';
-import type { Cluster } from '../shared/decide/cluster.ts';
-import { NO_HISTORY, coverage } from '../shared/decide/coverage.ts';
-import { type Inventory, clusterOf } from '../shared/decide/inventory.ts';
-import { preview } from '../shared/decide/preview.ts';
-import { PolicySet } from '../shared/decide/protection.ts';
+import type { Policy, StoredPolicy } from '../shared/api/policy/policy.ts';
+import { planOf } from '../shared/decide/nodes/plan.ts';
+import { coverage } from '../shared/decide/reports/coverage.ts';
+import { preview } from '../shared/decide/reports/preview.ts';
+import type { Cluster } from '../shared/decide/state/cluster.ts';
+import { type Inventory, clusterOf } from '../shared/decide/state/inventory.ts';
+import { NOTHING_OBSERVED } from '../shared/decide/state/observations.ts';
+import { podsToForecast } from '../shared/decide/state/pod-scope.ts';
+import { asEnforced } from '../shared/decide/state/policy-set.ts';
 import { UsageError } from '../shared/errors.ts';
-import { MAX_LINES, changesIn, section, showChanges } from './changes.ts';
-import type { PlanFlags } from './commands.ts';
+import { listPolicies, openSession, takeInventory } from './cluster/session.ts';
+import type { PlanFlags } from './flags.ts';
 import { readPolicies } from './input/policies.ts';
 import { readState } from './input/state.ts';
-import { type Page, count, print, warn } from './output.ts';
-import { listPolicies, openSession, takeInventory } from './session.ts';
+import { MAX_LINES, changesIn, section, showChanges } from './output/changes.ts';
+import { type Page, count, print, warn } from './output/page.ts';
 
 /** Later than any policy that exists, which therefore wins a conflict. */
 const NOT_YET_CREATED = '9999-12-31T23:59:59Z';
@@ -24,16 +27,15 @@ export async function plan(flags: PlanFlags): Promise<boolean> {
   const inventory = flags.state ? await readState(flags.state, warn) : await liveInventory(flags, written);
   const before = clusterOf(inventory);
   const planned = written.map((policy) => asApplied(policy, before.policies.get(policy.name)));
-  const others = inventory.policies.filter(({ name }) => !planned.some((policy) => policy.name === name));
-  const outcome = preview(before, new PolicySet([...others, ...planned]));
+  const outcome = preview(before, before.policies.enforcing(...planned));
 
   const { after } = outcome;
   const report = {
     policies: planned.map((policy) => summary(policy, after)),
     ...changesIn(outcome),
-    problems: [...after.state.nodes.values()].flatMap((node) =>
-      after.plan(node).problems.map((problem) => ({ node: node.name, ...problem })),
-    ),
+    problems: after.state.nodes
+      .values()
+      .flatMap((node) => planOf(node, after).problems.map((problem) => ({ node: node.name, ...problem }))),
   };
   print(flags.output, report, (page) => {
     for (const policy of report.policies) showPolicy(page, policy);
@@ -54,11 +56,11 @@ export async function plan(flags: PlanFlags): Promise<boolean> {
 async function liveInventory(flags: PlanFlags, planned: Policy[]): Promise<Inventory> {
   const { client } = openSession(flags);
   const policies = (await listPolicies(client)) ?? [];
-  // A planned label can bring a node under another policy's taint, or take it from any DaemonSet.
-  const mayEvict = ({ taints, nodeLabels }: Policy): boolean =>
-    taints.some(({ effect }) => effect === 'NoExecute') || Object.keys(nodeLabels).length > 0;
-  const needsAll = [...planned, ...new PolicySet(policies).valid].some(mayEvict);
-  return takeInventory(client, policies, { planned, pods: needsAll ? 'all' : undefined });
+  return takeInventory(client, policies, (surroundings) => {
+    // The cluster's own policies count as applied too, since the plan includes whatever they have not finished.
+    const all = [...planned, ...surroundings.policies];
+    return podsToForecast(all, { ...surroundings, policies: all });
+  });
 }
 
 function asApplied(policy: Policy, stored: StoredPolicy | undefined): Policy {
@@ -68,12 +70,13 @@ function asApplied(policy: Policy, stored: StoredPolicy | undefined): Policy {
   }
   if (mode === 'DryRun') warn(`policy ${name} is a dry run; this is what it would do with mode: Enforce`);
   if (stored?.deleting) warn(`policy ${name} is being deleted; apply it once it is gone`);
-  return { ...policy, mode: 'Enforce', uid: stored?.uid ?? 'planned', created: stored?.created ?? NOT_YET_CREATED };
+  return { ...asEnforced(policy), uid: stored?.uid ?? 'planned', created: stored?.created ?? NOT_YET_CREATED };
 }
 
 function summary(policy: Policy, after: Cluster) {
-  const selected = [...after.state.nodes.values()].filter((node) => after.plan(node).selected.includes(policy));
-  const workloads = coverage(policy, after, { ...NO_HISTORY, isForecast: true }).map(({ key, wayIn, why }) => ({
+  const selected = after.state.nodes.values().filter((node) => planOf(node, after).selected.includes(policy));
+  const found = coverage(policy, after, { observed: NOTHING_OBSERVED, isForecast: true });
+  const workloads = (found === 'unknown' ? [] : found).map(({ key, wayIn, why }) => ({
     workload: key,
     wayIn,
     ...why,

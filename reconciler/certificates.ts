@@ -53,7 +53,7 @@ export class CertificateLoop {
     // A right to create Secrets cannot be limited to one name, so the chart creates it.
     if (!secret) throw new Error(`Secret ${keyOf(this.#address)} does not exist; apply the chart again`);
     const configuration = this.#configurations.store.get(NAME);
-    const now = Date.now();
+    const now = this.#context.clock.date().getTime();
     const material = rotation.readMaterial(secret.files, this.#terms, now);
     const untilRenewal = rotation.renewalTime(material, this.#terms) - now;
 
@@ -93,7 +93,7 @@ export class CertificateLoop {
       this.#configurations.store.observe(WEBHOOK_CONFIGURATIONS.parse(raw));
       log.info('published the CA bundle');
     }
-    if (this.#published.bundle !== bundle) this.#published = { bundle, since: performance.now() };
-    return performance.now() - this.#published.since;
+    if (this.#published.bundle !== bundle) this.#published = { bundle, since: this.#context.clock.now() };
+    return this.#context.clock.now() - this.#published.since;
   }
 }

@@ -5,8 +5,10 @@ import { hasStatus } from '../shared/kube/client.ts';
 import type { EventReason, Recorder } from '../shared/kube/events.ts';
 import { type QueueOptions, WorkQueue } from '../shared/kube/queue.ts';
 import type { WatchContext } from '../shared/kube/watch.ts';
-import type { Caches, Change } from './caches.ts';
 import type { ReconcilerMetrics } from './metrics.ts';
+import type { Caches } from './state/caches.ts';
+import type { Change, Changes } from './state/changes.ts';
+import type { ObservationStore } from './state/observations.ts';
 
 export interface Settings {
   /** taintkeeper's own. */
@@ -19,9 +21,11 @@ export interface Settings {
 /** What every loop of one term works with. */
 export interface Context extends Settings, WatchContext {
   caches: Caches;
+  observed: ObservationStore;
+  changes: Changes;
   metrics: ReconcilerMetrics;
   recorder: Recorder;
-  /** Start nothing new. `client` still works until the term is lost, so windows can be closed. */
+  /** Aborts when the loops must start nothing new. `client` works until the Lease is lost, so windows can still close. */
   signal: AbortSignal;
 }
 
@@ -29,13 +33,14 @@ export interface Context extends Settings, WatchContext {
 export class NotYet extends Error {}
 
 export function makeQueue(
-  { log, metrics, signal }: Context,
+  { clock, log, metrics, signal }: Context,
   name: string,
   options: Pick<QueueOptions, 'concurrency' | 'handle' | 'maxRetryMs'>,
 ): WorkQueue {
   const depth = metrics.queueDepth.labels(name);
   const queue: WorkQueue = new WorkQueue({
     ...options,
+    clock,
     signal,
     handle(key) {
       depth.set(queue.depth);
@@ -51,10 +56,24 @@ export function makeQueue(
 }
 
 /** Calls the listener at once with 'everything', then at each change until the term ends. */
-export function follow({ caches, signal }: Context, listener: (change: Change) => void): void {
+export function follow({ changes, signal }: Context, listener: (change: Change) => void): void {
   if (signal.aborted) return;
-  signal.addEventListener('abort', caches.subscribe(listener), { once: true });
+  signal.addEventListener('abort', changes.subscribe(listener), { once: true });
   listener({ of: 'everything' });
+}
+
+/** Runs the test at every change, until it passes, the time is up or the term ends. */
+export async function waitFor({ changes, clock, signal }: Context, test: () => boolean, ms: number): Promise<void> {
+  if (signal.aborted || test()) return;
+  const over = new AbortController();
+  const finish = (): void => over.abort();
+  over.signal.addEventListener(
+    'abort',
+    changes.subscribe(() => test() && finish()),
+  );
+  signal.addEventListener('abort', finish, { signal: over.signal });
+  await clock.pause(ms, over.signal);
+  finish();
 }
 
 /** How long to gather changes before work that visits every node, so that it takes a bounded share of the time. */

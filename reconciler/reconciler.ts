@@ -7,19 +7,18 @@ import { Recorder } from '../shared/kube/events.ts';
 import { type Term, lead } from '../shared/kube/leader.ts';
 import type { WatchContext } from '../shared/kube/watch.ts';
 import { whenAborted } from '../shared/time.ts';
-import { Caches } from './caches.ts';
 import { CertificateLoop, type SelfManagedTls } from './certificates.ts';
-import type { Settings } from './context.ts';
-import { DaemonSetLoop } from './daemon-sets.ts';
+import type { Context, Settings } from './context.ts';
 import { reconcilerMetrics } from './metrics.ts';
-import { NodeWriter } from './node-writer.ts';
-import { NodeLoop } from './nodes.ts';
-import { startPodLoop } from './pods.ts';
-import { PolicyLoop } from './policies.ts';
+import { NodeLoop } from './nodes/loop.ts';
+import { PolicyLoop } from './policies/loop.ts';
+import { Caches } from './state/caches.ts';
+import { Changes } from './state/changes.ts';
+import { ObservationStore } from './state/observations.ts';
+import { WindowLoop } from './windows/loop.ts';
 import { disarmClosedWindows } from './windows/recovery.ts';
-import { WindowReports } from './windows/reports.ts';
-import type { WindowContext } from './windows/window.ts';
-import { Windows } from './windows/windows.ts';
+import { DaemonSetLoop } from './workloads/daemon-set-loop.ts';
+import { startPodLoop } from './workloads/pod-loop.ts';
 
 interface ReconcilerOptions extends WatchContext, Settings {
   registry: Registry;
@@ -39,15 +38,17 @@ interface Reconciler {
 const LEAVING_MS = 15_000;
 
 export function startReconciler(options: ReconcilerOptions, stop: AbortSignal): Reconciler {
-  const { log } = options;
+  const { log, clock } = options;
   const watching = new AbortController();
-  const caches = new Caches(options, options.namespace, watching.signal);
+  const changes = new Changes();
+  const observed = new ObservationStore(changes, clock);
+  const caches = new Caches({ ...options, changes, observed }, watching.signal);
   const metrics = reconcilerMetrics(options.registry);
   const identity = `${hostname()}_${randomBytes(4).toString('hex')}`;
 
-  const contextFor = (client: Client, signal: AbortSignal): WindowContext => {
-    const base = { ...options, client, caches, metrics, recorder: new Recorder(client, log), signal };
-    return { ...base, writer: new NodeWriter(base), reports: new WindowReports(base) };
+  const contextFor = (client: Client, signal: AbortSignal): Context => {
+    const recorder = new Recorder({ client, log, clock });
+    return { ...options, client, caches, observed, changes, metrics, recorder, signal };
   };
   let hasHandedOver = false;
 
@@ -55,6 +56,7 @@ export function startReconciler(options: ReconcilerOptions, stop: AbortSignal): 
     const signal = AbortSignal.any([stop, lost]);
     setMaxListeners(0, signal);
     metrics.leader.set(1);
+    observed.clear();
     await runTerm(contextFor(client, signal), options.tls);
     hasHandedOver = !lost.aborted;
     // A standby must not go on reporting what it knew as the leader.
@@ -71,22 +73,24 @@ export function startReconciler(options: ReconcilerOptions, stop: AbortSignal): 
   return { isReady: () => caches.synced, done };
 }
 
-async function runTerm(context: WindowContext, tls: SelfManagedTls | undefined): Promise<void> {
+async function runTerm(context: Context, tls: SelfManagedTls | undefined): Promise<void> {
   const { caches, signal } = context;
   const ended = whenAborted(signal);
 
-  // Closing what the last leader left comes first, and waits for no cache but the markers.
+  // Windows that the last leader left open are closed first. That needs only the markers, so it waits for no other cache.
   const policiesAreFresh = caches.policies.resync();
   await Promise.race([caches.markers.resync(), ended]);
-  const windows = new Windows(context);
+  const windows = new WindowLoop(context);
   if (tls) new CertificateLoop(context, tls);
 
-  // A standby's watch may have stalled, and a stale policy would undo its predecessor's work.
+  // The policies are listed again, because a standby's watch may have stalled, and acting on an old policy would undo
+  // the last leader's work.
   await Promise.race([Promise.all([policiesAreFresh, caches.ready]), ended]);
   if (!signal.aborted) {
-    const nodes = new NodeLoop(context, context.writer);
-    startPodLoop(context, (node) => nodes.repaired(node));
-    new PolicyLoop(context, new DaemonSetLoop(context, context.writer), windows);
+    new NodeLoop(context);
+    startPodLoop(context);
+    new DaemonSetLoop(context);
+    new PolicyLoop(context);
     windows.start();
   }
 

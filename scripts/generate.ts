@@ -2,8 +2,8 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { parseAllDocuments, stringify } from 'yaml';
-import { policyCrd } from '../shared/api/crd.ts';
 import { DEFAULT_NAMESPACE } from '../shared/api/names.ts';
+import { policyCrd } from '../shared/api/policy/crd.ts';
 import { findTool } from '../test/support/tools.ts';
 
 function emit(path: string, content: string): void {

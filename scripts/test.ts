@@ -1,7 +1,9 @@
-// Runs the given test files, or all, and ends with a line of counts that any CI can read.
+// Runs the given test files and folders, or all, and ends with a line of counts that any CI can read.
 // Not by tap's own runner, which takes seconds to start each file.
 import { readdirSync } from 'node:fs';
 import { parseArgs } from 'node:util';
+import { Parser } from 'tap-parser';
+import { stringify } from 'yaml';
 import { run } from '../test/support/processes.ts';
 import { findTool } from '../test/support/tools.ts';
 
@@ -10,35 +12,47 @@ const JOBS = 3;
 const DEADLINE_MS = 600_000;
 
 const { values, positionals } = parseArgs({ options: { grep: { type: 'string' } }, allowPositionals: true });
-const all = ['test/integration', 'test/unit'].flatMap((folder) =>
-  readdirSync(folder).map((name) => `${folder}/${name}`),
-);
-const files = (positionals.length > 0 ? positionals : all).values();
+const filesAt = (path) => (path.endsWith('.ts') ? path : readdirSync(path).map((name) => `${path}/${name}`));
+const files = (positionals.length > 0 ? positionals : ['test/integration', 'test/unit']).flatMap(filesAt);
+const queue = files.values();
 const env = { ...process.env, TAP_TIMEOUT: '500', ...(values.grep && { TAP_GREP: values.grep }) };
 const totals = { passed: 0, failed: 0, skipped: 0 };
 
+/** Counts the assertions in a file's output. The report names each test, and has the details of each failure. */
+function readResults(output) {
+  const counts = { passed: 0, failed: 0, skipped: 0 };
+  const report = [];
+  const parser = new Parser();
+  parser.on('assert', ({ ok, name }) => report.push(`${ok ? 'ok' : 'not ok'} - ${name}`));
+  parser.on('extra', (line) => report.push(line.trimEnd()));
+  parser.on('result', ({ ok, skip, name, diag }) => {
+    counts[skip ? 'skipped' : ok ? 'passed' : 'failed'] += 1;
+    if (!ok) report.push(`failed: ${name}`, ...stringify(diag ?? {}).split('\n'));
+  });
+  parser.end(output);
+  return { counts, report, isComplete: parser.ok };
+}
+
 async function work() {
-  for (const file of files) {
+  for (const file of queue) {
     const started = performance.now();
     const { code, stdout, stderr } = await run(process.execPath, ['--import=tsx', file], {
       env,
       timeout: DEADLINE_MS,
       killSignal: 'SIGKILL',
     });
-    const count = (name) => Number(new RegExp(`^# \\{ total.* ${name}: (\\d+)`, 'm').exec(stdout)?.[1] ?? 0);
-    totals.passed += count('pass');
-    const isOk = code === 0 && count('pass') + count('skip') > 0;
-    totals.failed += count('fail') || Number(!isOk);
-    totals.skipped += count('skip');
-    // A line for each test that passes, and all that there is to say about one that fails.
-    const lines = stdout.split('\n').filter((line) => !/^( +ok \d|\s*(TAP version|# |1\.\.\d|$))/.test(line));
+    const { counts, report, isComplete } = readResults(stdout);
+    const isOk = code === 0 && isComplete && counts.passed + counts.skipped > 0;
+    totals.passed += counts.passed;
+    totals.failed += counts.failed || Number(!isOk);
+    totals.skipped += counts.skipped;
     const verdict = `${isOk ? 'ok' : 'not ok'} ${file}, in ${Math.round((performance.now() - started) / 1000)} s`;
-    console.log([verdict, ...lines, stderr].join('\n    ').trimEnd());
+    console.log([verdict, ...report, stderr].join('\n    ').trimEnd());
   }
 }
 
 // Here, so that files which run side by side do not each start to install.
-findTool('etcd');
+if (files.some((file) => !file.startsWith('test/unit/'))) findTool('etcd');
 await Promise.all(Array.from({ length: JOBS }, work));
 if (totals.skipped > 0) console.log(`${totals.skipped} were skipped`);
 console.log(`${totals.passed} passed, ${totals.failed} failed`);

@@ -1,11 +1,42 @@
-import { setTimeout } from 'node:timers/promises';
+/** The time, and timers. The servers are handed a clock, so that a test can hand them one that it moves itself. */
+export class Clock {
+  /** Milliseconds that never go back, for measuring how long something takes. */
+  now(): number {
+    return performance.now();
+  }
 
-/** Resolves after the time, or at once when the signal aborts. */
-export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  await setTimeout(Math.max(0, ms), undefined, { signal }).catch(() => undefined);
+  /** The time of day, for timestamps that others read. */
+  date(): Date {
+    return new Date();
+  }
+
+  /** Calls the action after the time. Returns a function that cancels the call. */
+  after(ms: number, action: () => void): () => void {
+    const timer = setTimeout(action, Math.max(0, ms));
+    return () => clearTimeout(timer);
+  }
+
+  /** Resolves after the time, or at once when the signal aborts. */
+  pause(ms: number, signal?: AbortSignal): Promise<void> {
+    if (signal?.aborted) return Promise.resolve();
+    return new Promise((resolve) => {
+      const finish = (): void => {
+        cancel();
+        signal?.removeEventListener('abort', finish);
+        resolve();
+      };
+      const cancel = this.after(ms, finish);
+      signal?.addEventListener('abort', finish);
+    });
+  }
 }
 
-/** For a check after an await, where the compiler would trust an earlier one. */
+/** A pause in real time, for commands and scripts. */
+export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Clock().pause(ms, signal);
+}
+
+/** TypeScript assumes that `signal.aborted` cannot change between two checks, even across an await. This checks anew. */
 export function isAborted(signal: AbortSignal): boolean {
   return signal.aborted;
 }
@@ -23,11 +54,11 @@ export function backoff(failures: number, firstMs: number, maxMs: number): numbe
 }
 
 /** Kubernetes' Time. */
-export function timestamp(date = new Date()): string {
+export function timestamp(date: Date): string {
   return date.toISOString().replace(/\.\d+Z$/, 'Z');
 }
 
 /** Kubernetes' MicroTime, which must have six fractional digits. */
-export function microTimestamp(date = new Date()): string {
+export function microTimestamp(date: Date): string {
   return date.toISOString().replace('Z', '000Z');
 }

@@ -2,6 +2,7 @@
 import type { Logger } from 'pino';
 import * as z from 'zod';
 import { messageOf } from '../shared/errors.ts';
+import type { Clock } from '../shared/time.ts';
 import type { Knowledge } from './caches.ts';
 import type { WebhookMetrics } from './metrics.ts';
 import { mutate } from './mutate.ts';
@@ -11,6 +12,7 @@ interface Answerer {
   knowledge: Knowledge;
   metrics: WebhookMetrics;
   log: Logger;
+  clock: Clock;
   onRevert: (daemonSet: Target) => void;
 }
 
@@ -26,8 +28,8 @@ interface Response {
   patch?: string;
 }
 
-export async function answer(body: unknown, { knowledge, metrics, log, onRevert }: Answerer): Promise<Answer> {
-  const started = performance.now();
+export async function answer(body: unknown, { knowledge, metrics, log, clock, onRevert }: Answerer): Promise<Answer> {
+  const started = clock.now();
   const parsed = reviewSchema.safeParse(body);
   if (!parsed.success) {
     metrics.admissions.inc({ kind: 'Other', result: 'malformed' });
@@ -56,6 +58,6 @@ export async function answer(body: unknown, { knowledge, metrics, log, onRevert 
     metrics.admissions.inc({ kind: 'Other', result: 'unreadable' });
     log.warn({ uid: request.uid, error: messageOf(error).slice(0, 500) }, 'allowed an object that cannot be read');
   }
-  metrics.duration.observe((performance.now() - started) / 1000);
+  metrics.duration.observe((clock.now() - started) / 1000);
   return { status: 200, body: { apiVersion, kind, response } };
 }

@@ -1,10 +1,9 @@
 import type { Namespace } from '../shared/api/node.ts';
-import { type StoredPolicy, sameIntent } from '../shared/api/policy.ts';
-import { PolicySet } from '../shared/decide/protection.ts';
+import { type StoredPolicy, sameIntent } from '../shared/api/policy/policy.ts';
+import { PolicySet } from '../shared/decide/state/policy-set.ts';
 import { NAMESPACES, POLICIES } from '../shared/kube/resources.ts';
 import { Store } from '../shared/kube/store.ts';
 import { Watch, type WatchContext } from '../shared/kube/watch.ts';
-import { pause } from '../shared/time.ts';
 
 /** All that admission knows of the cluster. */
 export interface Knowledge {
@@ -26,7 +25,8 @@ export function watchKnowledge(context: WatchContext, signal: AbortSignal): Know
   const namespaces = new Watch(context, NAMESPACES, new Store<Namespace>(), signal);
 
   async function awaitNamespace(name: string): Promise<Namespace | undefined> {
-    for (let i = 0; i < NAMESPACE_POLLS && !namespaces.store.get(name); i++) await pause(NAMESPACE_POLL_MS);
+    for (let i = 0; i < NAMESPACE_POLLS && !namespaces.store.get(name); i++)
+      await context.clock.pause(NAMESPACE_POLL_MS);
     return namespaces.store.get(name);
   }
 

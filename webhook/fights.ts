@@ -1,6 +1,9 @@
 import { FIGHT_REPORT_MS } from '../shared/kube/events.ts';
 
-/** An operator that reverts at each resync stays far below this. One that retries until it has its way does not. */
+/**
+ * An operator that reverts once at each resync stays far below this rate. An operator that retries in a loop exceeds
+ * it.
+ */
 const REVERTS = 10;
 const PERIOD_MS = 60_000;
 

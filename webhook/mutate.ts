@@ -2,9 +2,9 @@
 import { splitList } from '../shared/api/meta.ts';
 import { INJECTED, ORPHAN, OWNED, RELEASE } from '../shared/api/names.ts';
 import type { Namespace } from '../shared/api/node.ts';
-import { bornTainted } from '../shared/decide/birth.ts';
-import { type Injection, admit, droppedTolerations } from '../shared/decide/injection.ts';
-import type { PolicySet } from '../shared/decide/protection.ts';
+import { type Injection, admit, droppedTolerations } from '../shared/decide/admission/injection.ts';
+import { taintsAtRegistration } from '../shared/decide/admission/node-registration.ts';
+import type { PolicySet } from '../shared/decide/state/policy-set.ts';
 import { type Operation, annotationPatch, listPatch } from './patch.ts';
 import { type Review, type Target, readDaemonSet, readNode, readPod } from './review.ts';
 
@@ -42,7 +42,8 @@ function mutatePod(review: Review, namespace: Namespace | undefined, policies: P
 function mutateDaemonSet(review: Review, namespace: Namespace | undefined, policies: PolicySet): Mutation {
   const subject = readDaemonSet(review.object, review.namespace ?? '');
   const old = review.oldObject ? readDaemonSet(review.oldObject, subject.namespace) : undefined;
-  // An ask that got stored, because admission did not see it at the time, is out of date.
+  // The reconciler asks for a release with an annotation. If the stored object has it too, it is left over from a
+  // request that the webhook did not see, and is ignored.
   const asked = (key: string): string[] =>
     old && old.annotations?.[key] === undefined ? splitList(subject.annotations?.[key]) : [];
   const after = admit({ subject, old, release: asked(RELEASE), orphan: asked(ORPHAN) }, namespace, policies);
@@ -52,7 +53,7 @@ function mutateDaemonSet(review: Review, namespace: Namespace | undefined, polic
 
 function mutateNode(review: Review, policies: PolicySet): Operation[] {
   const { node, annotations } = readNode(review.object);
-  const { taints, owned } = bornTainted(node, policies);
+  const { taints, owned } = taintsAtRegistration(node, policies);
   return [...listPatch('/spec/taints', node.taints, taints), ...annotationPatch(annotations, { [OWNED]: owned })];
 }
 

@@ -29,7 +29,7 @@ export type Review = z.output<typeof reviewSchema>['request'];
 export interface Target extends Subject {
   uid: string;
   specPath: string;
-  /** Ours only. Undefined if the object has no annotations at all. */
+  /** Only taintkeeper's own annotations. Undefined if the object has no annotations at all. */
   annotations: Partial<Labels> | undefined;
 }
 

@@ -14,7 +14,9 @@ export interface Server {
 
 /** A review holds the object twice, and the API server takes objects of up to 3 MiB. */
 const BODY_LIMIT = 7 * 1024 * 1024;
-/** Go keeps an idle connection for 90 s. Whoever closes first must be the caller, or a request meets the close. */
+/**
+ * The API server keeps an idle connection for 90 s. If we closed it first, a request could be sent just as it closes.
+ */
 const KEEP_ALIVE_MS = 120_000;
 /** The API server gives a webhook at most this long. */
 const REQUEST_TIMEOUT_MS = 30_000;
@@ -46,7 +48,7 @@ export async function serve(
   await app.listen(listen);
 
   return {
-    port: (app.server.address() as AddressInfo).port, // It is no pipe, and it is listening.
+    port: (app.server.address() as AddressInfo).port, // A TCP server that is listening has such an address.
     useCertificate: (pair) => app.server.setSecureContext({ cert: pair.cert, key: pair.key }),
     async drain(delayMs) {
       isDraining = true;

@@ -22,23 +22,23 @@ export interface Webhook extends Server {
 }
 
 export async function startWebhook(options: WebhookOptions): Promise<Webhook> {
-  const { client, log, registry, listen, certificate } = options;
+  const { clock, log, registry, listen, certificate } = options;
   const stop = new AbortController();
   const knowledge = watchKnowledge(options, stop.signal);
   const metrics = webhookMetrics(registry);
-  const recorder = new Recorder(client, log);
+  const recorder = new Recorder(options);
   const reverts = new Reverts();
 
   function onRevert({ uid, namespace, owner: { name } }: Target): void {
     metrics.reverts.inc();
-    if (!reverts.count(uid, performance.now())) return;
+    if (!reverts.count(uid, clock.now())) return;
     log.warn({ namespace, name }, "a DaemonSet's operator is fighting the injection");
     const regarding = { apiVersion: 'apps/v1', kind: 'DaemonSet', namespace, name, uid };
     const note = `the operator of ${namespace}/${name} keeps removing the toleration; consider templateInjection: Disabled`;
     recorder.record(regarding, 'OperatorFight', note, options.namespace);
   }
 
-  const answerer = { knowledge, metrics, log, onRevert };
+  const answerer = { knowledge, metrics, log, clock, onRevert };
   const server = await serve(listen, certificate, (body) => answer(body, answerer));
   metrics.certificateExpiry.set(expiryOf(certificate.cert) / 1000);
   log.info({ host: listen.host, port: server.port }, 'the webhook is listening');

@@ -2,19 +2,19 @@
 import { createInterface } from 'node:readline';
 import { keyOf } from '../../shared/api/meta.ts';
 import { NAME, POLICY_FINALIZER } from '../../shared/api/names.ts';
-import type { StoredPolicy } from '../../shared/api/policy.ts';
-import { Cluster } from '../../shared/decide/cluster.ts';
-import { preview } from '../../shared/decide/preview.ts';
-import { PolicySet } from '../../shared/decide/protection.ts';
-import { snapshot } from '../../shared/decide/snapshot.ts';
+import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
+import { preview } from '../../shared/decide/reports/preview.ts';
+import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { clusterOf } from '../../shared/decide/state/inventory.ts';
+import { podsToForecast } from '../../shared/decide/state/pod-scope.ts';
 import { UsageError } from '../../shared/errors.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { MARKERS, readAll } from '../../shared/kube/resources.ts';
-import { type Changes, changesIn, showChanges } from '../changes.ts';
-import type { CleanupFlags } from '../commands.ts';
-import { liveLeader } from '../leader.ts';
-import { Page, print, sample } from '../output.ts';
-import { listPolicies, openSession, ownNamespace, takeInventory } from '../session.ts';
+import { liveLeader } from '../cluster/leader.ts';
+import { listPolicies, openSession, ownNamespace, takeInventory } from '../cluster/session.ts';
+import type { CleanupFlags } from '../flags.ts';
+import { type Changes, changesIn, showChanges } from '../output/changes.ts';
+import { Page, print, sample } from '../output/page.ts';
 import { isMarked, undo } from './undo.ts';
 
 interface Work extends Changes {
@@ -45,7 +45,7 @@ export async function cleanup(flags: CleanupFlags): Promise<boolean> {
     if (!(await confirmed(`Do this on ${server}? [y/N] `))) throw new Error('nothing has been changed');
     await refuseLeader(client, namespace);
   }
-  const left = await undo(client, namespace, () => leaving(client));
+  const left = await undo(client, namespace, async () => (await leaving(client)).cluster);
   print(flags.output, { ...work, left }, (page) => {
     for (const message of left) page.text(message, 'left: ', 'red');
     page.text(
@@ -60,10 +60,10 @@ export async function cleanup(flags: CleanupFlags): Promise<boolean> {
 /** The cluster as if every policy were being deleted. */
 async function leaving(client: Client): Promise<{ cluster: Cluster; hasWebhook: boolean }> {
   const stored = (await listPolicies(client)) ?? [];
-  const inventory = await takeInventory(client, []);
-  const policies = stored.map((policy): StoredPolicy => ({ ...policy, deleting: true }));
+  const inventory = await takeInventory(client, [], (surroundings) => podsToForecast([], surroundings));
+  const policies = stored.map((policy): StoredPolicy => ({ ...policy, deleting: true, status: {} }));
   return {
-    cluster: new Cluster(snapshot(inventory), new PolicySet(policies)),
+    cluster: clusterOf({ ...inventory, policies }),
     hasWebhook: inventory.webhook !== undefined,
   };
 }

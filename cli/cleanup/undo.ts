@@ -1,20 +1,21 @@
-// The writes of `cleanup`, in the reconciler's order: windows, then taints, then tolerations, then finalizers.
+// The writes of `cleanup`. It carries out the actions that the reconciler would, if every policy were being deleted.
+import pMap from 'p-map';
 import { pino } from 'pino';
-import { releaseDirectly } from '../../reconciler/release.ts';
 import { disarm } from '../../reconciler/windows/guard.ts';
 import { outlastStaleViews } from '../../reconciler/windows/stale-views.ts';
+import { releaseDirectly } from '../../reconciler/workloads/release.ts';
+import { setFinalizer, updateNode } from '../../reconciler/writes.ts';
 import type { Marker } from '../../shared/api/marker.ts';
 import { type Meta, keyOf } from '../../shared/api/meta.ts';
-import { NAME, OWNED, POLICY_FINALIZER } from '../../shared/api/names.ts';
+import { NAME, OWNED } from '../../shared/api/names.ts';
 import type { Node } from '../../shared/api/node.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
-import type { Cluster } from '../../shared/decide/cluster.ts';
-import { type Step, desiredNode, nodePatch } from '../../shared/decide/desired-node.ts';
-import { isLifted } from '../../shared/decide/lift.ts';
-import { unwantedTolerations } from '../../shared/decide/release.ts';
+import { dueActions, finalizerChange, nextAction, nodeUpdate } from '../../shared/decide/actions.ts';
+import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { isLifted } from '../../shared/decide/windows/lift.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { Client } from '../../shared/kube/client.ts';
-import { ifFound, mergePatch, remove } from '../../shared/kube/requests.ts';
+import { remove } from '../../shared/kube/requests.ts';
 import {
   DAEMON_SETS,
   MARKERS,
@@ -24,107 +25,118 @@ import {
   read,
   readAll,
 } from '../../shared/kube/resources.ts';
-import { inBatches } from '../batches.ts';
-import { Page } from '../output.ts';
-import { persistently } from '../patience.ts';
+import { Clock } from '../../shared/time.ts';
+import { withRetries } from '../cluster/retry.ts';
+import { IN_PARALLEL } from '../cluster/session.ts';
+import { Page } from '../output/page.ts';
+import { GUARD_DELAYS } from '../servers/flags.ts';
 
-/** The reconciler's defaults. */
-const DELAYS = { disarmDelaySeconds: 2, restartDelaySeconds: 60 };
-
+/** Whether the object still has one of taintkeeper's records. */
 export function isMarked(object: Node | DaemonSet): boolean {
-  if ('injected' in object) return object.injected.length > 0 && !object.deleting;
+  if (object.kind === 'DaemonSet') return object.injected.length > 0 && !object.deleting;
   return object.owned !== undefined || object.window !== undefined || isLifted(object);
 }
 
-/** Returns what it had to leave. One object's failure does not hold up the others. */
-export async function undo(
-  client: Client,
-  namespace: string,
-  look: () => Promise<{ cluster: Cluster }>,
-): Promise<string[]> {
-  const left: string[] = [];
-  /** Resolves with the objects for which the work was done. A conflict is one of the errors that are ridden out. */
-  async function forEach<T extends Meta>(
-    kind: string,
-    objects: T[],
-    work: (object: T) => Promise<unknown>,
-  ): Promise<T[]> {
-    const done = await inBatches(objects, (object) =>
-      persistently(() => work(object)).then(
-        () => [object],
-        (error: unknown) => void left.push(`${kind} ${keyOf(object)}: ${messageOf(error)}`),
-      ),
-    );
-    return done.flatMap((objects) => objects ?? []);
+/** Returns a message for each thing that it had to leave. `look` lists the cluster afresh. */
+export async function undo(client: Client, namespace: string, look: () => Promise<Cluster>): Promise<string[]> {
+  /** By the name that messages give the object. One object's failure does not hold up the others. */
+  const left = new Map<string, string>();
+  async function forEach<T>(
+    items: T[],
+    nameOf: (item: T) => string,
+    work: (item: T) => Promise<unknown>,
+  ): Promise<void> {
+    const attempt = (item: T): Promise<unknown> =>
+      withRetries(() => work(item)).catch((error: unknown) => left.set(nameOf(item), messageOf(error)));
+    await pMap(items, attempt, IN_PARALLEL);
   }
 
   await remove(client, WEBHOOK_CONFIGURATIONS.path({ name: NAME }));
-  const { cluster } = await look();
+  let cluster = await look();
   const markers = await readAll(client, MARKERS, namespace);
-  const closed = await forEach('the window on', markers, (marker) =>
-    write(client, marker, cluster, { step: 'close', marker }),
-  );
-  const unclosed = markers.filter((marker) => !closed.includes(marker)).map(({ name }) => name);
-  const nodes = [...cluster.state.nodes.values()].filter(
-    (node) => (isMarked(node) || closed.some(({ name }) => name === node.name)) && !unclosed.includes(node.name),
-  );
-  await forEach('node', nodes, (node) => write(client, node, cluster, { step: 'plan', marker: undefined }));
+  await forEach(markers, windowName, (marker) => closeWindow(client, marker, cluster));
+  const closed = markers.filter((marker) => !left.has(windowName(marker)));
+  if (closed.length > 0) cluster = await look();
 
-  const { cluster: after } = await look();
-  await forEach('DaemonSet', [...after.state.daemonSets.values()].filter(isMarked), (one) =>
-    release(client, one, after),
-  );
-  if (closed.length > 0) new Page(process.stderr).text('until no scheduler can still see an open node', 'waiting: ');
-  await forEach('the marker of', closed, (marker) => standDown(client, marker));
-
-  const { state } = (await look()).cluster;
-  const isExplained = (object: Meta): boolean => left.some((message) => message.includes(` ${keyOf(object)}: `));
-  for (const object of [...state.nodes.values(), ...state.daemonSets.values()].filter(isMarked)) {
-    if (isExplained(object)) continue;
-    left.push(
-      'injected' in object
-        ? `DaemonSet ${keyOf(object)}: it may still need ${object.injected.join(', ')} on a node that was left`
-        : `node ${object.name}: this version cannot read ${OWNED}, or a policy that it names`,
+  // After each round the cluster is listed again, since removing a taint makes the release of its tolerations due.
+  const tried = new Set<string>();
+  for (;;) {
+    const targets = dueActions(cluster).flatMap(({ target }) =>
+      target.kind === 'Pod' || tried.has(versionOf(target)) || isLeft(target, left) ? [] : target,
     );
+    if (targets.length === 0) break;
+    for (const target of targets) tried.add(versionOf(target));
+    await forEach(targets, nameOfObject, (target) => bringUpToDate(client, target, cluster));
+    cluster = await look();
   }
-  // Without its policy, a second run would remove what was to be orphaned.
-  const mayGo = after.policies.stored.filter(
-    (policy) => left.length === 0 || policy.invalid !== undefined || policy.deletionPolicy !== 'Orphan',
+
+  if (closed.length > 0) new Page(process.stderr).text('until no scheduler can still see an open node', 'waiting: ');
+  await forEach(
+    closed,
+    ({ name }) => `the marker of ${name}`,
+    (marker) => removeMarker(client, marker),
   );
-  await forEach('policy', mayGo, (policy) => dropFinalizer(client, policy));
-  return left;
+
+  const { state, policies } = cluster;
+  for (const object of [...state.nodes.values(), ...state.daemonSets.values()].filter(isMarked)) {
+    if (!isLeft(object, left)) left.set(nameOfObject(object), whyStillMarked(object));
+  }
+  // If an Orphan policy went while anything is left, a second run would remove what that policy meant to keep.
+  const mayGo = policies.stored.filter(
+    (policy) => left.size === 0 || policy.invalid !== undefined || policy.deletionPolicy !== 'Orphan',
+  );
+  await forEach(
+    mayGo,
+    ({ name }) => `policy ${name}`,
+    (policy) => dropFinalizer(client, policy),
+  );
+  return [...left].map(([name, message]) => `${name}: ${message}`);
 }
 
-async function write(client: Client, { name }: Meta, cluster: Cluster, next: Step): Promise<void> {
-  const node = await read(client, NODES, { name });
-  const patch = node && nodePatch(node, desiredNode(node, cluster, next));
-  if (patch) await ifFound(mergePatch(client, NODES.path({ name }), patch));
+const windowName = ({ name }: Meta): string => `the window on ${name}`;
+const nameOfObject = (object: Node | DaemonSet): string =>
+  `${object.kind === 'Node' ? 'node' : object.kind} ${keyOf(object)}`;
+
+function isLeft(object: Node | DaemonSet, left: ReadonlyMap<string, string>): boolean {
+  return left.has(nameOfObject(object)) || (object.kind === 'Node' && left.has(windowName(object)));
 }
 
-async function release(client: Client, address: Meta, cluster: Cluster): Promise<void> {
-  const daemonSet = await read(client, DAEMON_SETS, address);
-  if (!daemonSet) return;
-  const { release, orphan } = unwantedTolerations(daemonSet, cluster);
-  if (release.length + orphan.length === 0) return;
-  const { injected } = await releaseDirectly(client, daemonSet, { release, orphan });
+/** Changes with the object's record. An action that is due again for the same record has not worked. */
+function versionOf(object: Node | DaemonSet): string {
+  return `${object.uid} ${object.kind === 'Node' ? (object.owned ?? '') : object.injected.join()}`;
+}
+
+function whyStillMarked(object: Node | DaemonSet): string {
+  if (object.kind === 'Node') return `this version cannot read ${OWNED}, or a policy that it names`;
+  return `it may still need ${object.injected.join(', ')} on a node that was left`;
+}
+
+async function closeWindow(client: Client, marker: Marker, cluster: Cluster): Promise<void> {
+  const node = await read(client, NODES, { name: marker.name });
+  const action = node && nodeUpdate(node, cluster, { step: 'close', marker });
+  if (action) await updateNode(client, action);
+}
+
+/** Reads the object again and decides from that, so that a retry after a conflict can succeed. */
+async function bringUpToDate(client: Client, target: Node | DaemonSet, cluster: Cluster): Promise<void> {
+  const fresh = await read<Node | DaemonSet>(client, target.kind === 'Node' ? NODES : DAEMON_SETS, target);
+  const action = fresh && nextAction(fresh, cluster);
+  if (action?.type === 'UpdateNode') await updateNode(client, action);
+  if (action?.type !== 'ReleaseTolerations') return;
+  const { injected } = await releaseDirectly(client, action);
   // An API server goes on calling a webhook for a moment after its configuration is deleted.
-  if ([...release, ...orphan].some((entry) => injected.includes(entry))) throw new Error('admission put it back');
+  if ([...action.release, ...action.orphan].some((entry) => injected.includes(entry)))
+    throw new Error('admission put it back');
 }
 
-async function standDown(client: Client, marker: Marker): Promise<void> {
-  const never = new AbortController().signal;
-  await outlastStaleViews(
-    { ...DELAYS, client, namespace: marker.namespace, log: pino({ enabled: false }), signal: never },
-    marker,
-  );
+async function removeMarker(client: Client, marker: Marker): Promise<void> {
+  const quietly = { clock: new Clock(), log: pino({ enabled: false }), signal: new AbortController().signal };
+  await outlastStaleViews({ ...GUARD_DELAYS, ...quietly, client, namespace: marker.namespace }, marker);
   await disarm(client, marker);
 }
 
 async function dropFinalizer(client: Client, { name }: Meta): Promise<void> {
   const policy = await read(client, POLICIES, { name });
-  if (!policy?.finalizers.includes(POLICY_FINALIZER)) return;
-  const finalizers = policy.finalizers.filter((finalizer) => finalizer !== POLICY_FINALIZER);
-  await ifFound(
-    mergePatch(client, POLICIES.path(policy), { metadata: { resourceVersion: policy.resourceVersion, finalizers } }),
-  );
+  const action = policy && finalizerChange(policy, false);
+  if (action) await setFinalizer(client, action);
 }

@@ -1,15 +1,17 @@
 // Whether injection and the guard work.
 import { randomBytes } from 'node:crypto';
+import pMap from 'p-map';
 import { GUARD_NOT_LIVE, arm, disarm, isGuardLive } from '../../reconciler/windows/guard.ts';
 import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
 import type { Namespace } from '../../shared/api/node.ts';
 import type { WebhookConfiguration } from '../../shared/api/webhook.ts';
-import { type PolicySet, pointsTo } from '../../shared/decide/protection.ts';
-import { hiding } from '../../shared/decide/way-in.ts';
+import { pointsTo } from '../../shared/decide/admission/matching.ts';
+import { hiddenFromWebhook } from '../../shared/decide/admission/obstacles.ts';
+import type { PolicySet } from '../../shared/decide/state/policy-set.ts';
 import { type Client, hasStatus, isRefusal } from '../../shared/kube/client.ts';
 import { NAMESPACES, readAll } from '../../shared/kube/resources.ts';
 import { pause } from '../../shared/time.ts';
-import { inBatches } from '../batches.ts';
+import { IN_PARALLEL } from '../cluster/session.ts';
 import { type Finding, REAPPLY, failed, ok, seePods, unchecked, warning } from './finding.ts';
 import { missedByAdmission, webhookFault } from './probes.ts';
 
@@ -31,12 +33,15 @@ export async function checkInjection(install: Install): Promise<Finding[]> {
       (entries.length === 0 ? namespace.optedIn : entries.some((entry) => pointsTo(entry, namespace))),
   );
   if (namespaces.length === 0) return [ok('no namespace is protected yet, so there is none to probe')];
-  return inBatches(namespaces, (namespace) =>
-    probeNamespace(namespace, install).catch((error: unknown) => {
-      if (!isRefusal(error)) throw error;
-      const message = `cannot check injection in namespace ${namespace.name}: ${error.message}`;
-      return unchecked(message, `have that rule allow the toleration, and dry runs named taintkeeper-probe`);
-    }),
+  return pMap(
+    namespaces,
+    (namespace) =>
+      probeNamespace(namespace, install).catch((error: unknown) => {
+        if (!isRefusal(error)) throw error;
+        const message = `cannot check injection in namespace ${namespace.name}: ${error.message}`;
+        return unchecked(message, `have that rule allow the toleration, and dry runs named taintkeeper-probe`);
+      }),
+    IN_PARALLEL,
   );
 }
 
@@ -49,7 +54,7 @@ async function probeNamespace(
     const fix = `kubectl label namespace ${name} ${INJECT_LABEL}=${INJECT_ENABLED}`;
     return warning(`namespace ${name} has not opted in, so only windows serve it`, fix);
   }
-  const hidden = hiding(webhook, namespace);
+  const hidden = hiddenFromWebhook(webhook, namespace);
   if (hidden) return warning(hidden.message, "if that is the provider's doing, leave fallback.mode at Untaint");
   const fault = await webhookFault(client, name);
   const fix = `${seePods(own, 'webhook')}; the API server must be able to reach their port`;

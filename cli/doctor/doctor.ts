@@ -1,14 +1,14 @@
 // `doctor`: whether the install works, and what to do where it does not.
 import { annotationsSchema } from '../../shared/api/meta.ts';
 import { DEV_RUN, GUARD_NAME, NAME } from '../../shared/api/names.ts';
-import type { StoredPolicy } from '../../shared/api/policy.ts';
-import { PolicySet } from '../../shared/decide/protection.ts';
-import { type Client, ApiError, hasStatus } from '../../shared/kube/client.ts';
+import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
+import { PolicySet } from '../../shared/decide/state/policy-set.ts';
+import { ApiError, type Client, hasStatus } from '../../shared/kube/client.ts';
 import { ADMISSION, WEBHOOK_CONFIGURATIONS, read, resource } from '../../shared/kube/resources.ts';
-import type { CommonFlags } from '../commands.ts';
-import { liveLeader } from '../leader.ts';
-import { type Page, count, print } from '../output.ts';
-import { NOT_INSTALLED, listPolicies, openSession, ownNamespace, unlessDenied } from '../session.ts';
+import { liveLeader } from '../cluster/leader.ts';
+import { NOT_INSTALLED, listPolicies, openSession, ownNamespace, unlessDenied } from '../cluster/session.ts';
+import type { CommonFlags } from '../flags.ts';
+import { type Page, count, print } from '../output/page.ts';
 import { checkGuard, checkInjection } from './admission.ts';
 import { checkCertificate } from './certificate.ts';
 import { type Finding, REAPPLY, failed, ok, seePods, unchecked, warning } from './finding.ts';

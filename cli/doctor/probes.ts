@@ -1,15 +1,15 @@
 // Live probes of admission. The objects are only ever sent as dry runs.
 import * as z from 'zod';
-import type { LabelSelector } from '../../shared/api/labels.ts';
 import { annotationsSchema } from '../../shared/api/meta.ts';
 import { RELEASE } from '../../shared/api/names.ts';
 import type { Namespace } from '../../shared/api/node.ts';
-import { BUILT_IN_GROUPS, type WorkloadEntry } from '../../shared/api/spec.ts';
-import type { ObstacleReason, Why } from '../../shared/api/status.ts';
+import type { LabelSelector } from '../../shared/api/policy/labels.ts';
+import { BUILT_IN_GROUPS, type WorkloadEntry } from '../../shared/api/policy/spec.ts';
+import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
 import { textOf } from '../../shared/api/taints.ts';
-import { injectableTaints } from '../../shared/decide/injection.ts';
-import type { PolicySet } from '../../shared/decide/protection.ts';
-import { isTolerated } from '../../shared/decide/tolerations.ts';
+import { injectableTaints } from '../../shared/decide/admission/injection.ts';
+import { isTolerated } from '../../shared/decide/scheduling/tolerations.ts';
+import type { PolicySet } from '../../shared/decide/state/policy-set.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { DRY_RUN, create, request } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS, PODS } from '../../shared/kube/resources.ts';
@@ -35,7 +35,7 @@ async function probeSpec(client: Client, namespace: string): Promise<object> {
   };
 }
 
-/** Whatever the policies are, our webhook takes this annotation off. */
+/** Tests whether the webhook is called, with a dry run that has an annotation which the webhook always removes. */
 export async function webhookFault(client: Client, namespace: string): Promise<Why<ObstacleReason> | undefined> {
   const labels = { app: PROBE };
   const template = { metadata: { labels }, spec: await probeSpec(client, namespace) };

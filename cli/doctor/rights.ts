@@ -3,7 +3,7 @@ import * as z from 'zod';
 import type { Client } from '../../shared/kube/client.ts';
 import { create } from '../../shared/kube/requests.ts';
 import { pathOf } from '../../shared/kube/resources.ts';
-import { sample } from '../output.ts';
+import { sample } from '../output/page.ts';
 import { type Finding, REAPPLY, failed, ok } from './finding.ts';
 import ROLES from './roles.json' with { type: 'json' };
 

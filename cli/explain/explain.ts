@@ -1,18 +1,19 @@
 // `explain`: node by node, what keeps a workload off or lets it on.
+import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
-import type { Cluster } from '../../shared/decide/cluster.ts';
-import { type Explanation, type Remedy, explainOn } from '../../shared/decide/explain.ts';
-import { admit } from '../../shared/decide/injection.ts';
-import { clusterOf, reportedHistory } from '../../shared/decide/inventory.ts';
-import { groupBy } from '../../shared/decide/snapshot.ts';
+import { admit } from '../../shared/decide/admission/injection.ts';
+import { type Explanation, type Remedy, explainOn } from '../../shared/decide/reports/explain.ts';
+import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { clusterOf, reportedObservations } from '../../shared/decide/state/inventory.ts';
+import { joinScopes, podsToEnforce } from '../../shared/decide/state/pod-scope.ts';
 import { hasStatus } from '../../shared/kube/client.ts';
-import type { ExplainFlags } from '../commands.ts';
+import { NOT_INSTALLED, listPolicies, openSession, takeInventory } from '../cluster/session.ts';
 import { webhookFault } from '../doctor/probes.ts';
-import { type Page, type Tone, count, print, sample } from '../output.ts';
-import { NOT_INSTALLED, listPolicies, openSession, takeInventory } from '../session.ts';
+import type { ExplainFlags } from '../flags.ts';
+import { type Page, type Tone, count, print, sample } from '../output/page.ts';
 import { type Fix, fixesFor } from './fixes.ts';
-import { isPodOf, parseReference, readSubject } from './subject.ts';
+import { isPodOf, parseReference, readWorkload } from './reference.ts';
 
 interface Report {
   workload: string;
@@ -37,9 +38,11 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
   const reference = parseReference(text);
   const { client, namespace: usual } = openSession(flags);
   const namespace = flags.namespace ?? usual;
-  const subject = await readSubject(client, reference, namespace);
+  const subject = await readWorkload(client, reference, namespace);
   const policies = await listPolicies(client);
-  const inventory = await takeInventory(client, policies ?? [], { pods: { namespace } });
+  const inventory = await takeInventory(client, policies ?? [], (surroundings) =>
+    joinScopes(podsToEnforce(surroundings.policies, surroundings.namespaces), new Set([namespace])),
+  );
   const nodes = inventory.nodes.filter(({ name }) => name === (flags.node ?? name));
   if (flags.node && nodes.length === 0) throw new Error(`there is no node ${flags.node}`);
 
@@ -57,18 +60,19 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
     fault === undefined,
   );
 
-  const history = reportedHistory(inventory.policies);
+  const observed = reportedObservations(inventory.policies);
   const occupied = new Set(pods.map(({ nodeName }) => nodeName));
   const explained = nodes
     .sort((a, b) => compareText(a.name, b.name))
     .map((node) => ({
       node: node.name,
       hasPod: occupied.has(node.name),
-      ...explainOn(workload, node, cluster, history),
+      ...explainOn(workload, node, cluster, observed),
     }));
   const situation = { workload, cluster, isCronJob: reference.kind === 'CronJob' };
   const protectedBy = cluster.protections(workload).map(({ policy }) => policy.name);
-  // Unless asked about, the control plane's taint, and one that its policies leave out, are meant to keep it off.
+  // The control plane's taint, and a taint that the workload's policies leave out, are probably meant to keep it off.
+  // We suggest a policy for those only when asked about that one node.
   const hasPolicy = cluster.policies.valid.some((policy) => cluster.protects(policy, workload));
   const isSought = (remedy: Remedy): boolean =>
     remedy.to !== 'writePolicy' || nodes.length === 1 || !(hasPolicy || CONTROL_PLANE.test(remedy.taint.key));

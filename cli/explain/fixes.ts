@@ -1,16 +1,16 @@
 // Remedies, as commands to paste.
-import { EVERY_NODE, labelValue, objectName } from '../../shared/api/labels.ts';
+import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
 import { API_VERSION, INJECT_ENABLED, INJECT_LABEL, POLICY_KIND } from '../../shared/api/names.ts';
 import { type Node, WHITELIST } from '../../shared/api/node.ts';
-import { BUILT_IN_GROUPS } from '../../shared/api/spec.ts';
+import { EVERY_NODE, labelValue, objectName } from '../../shared/api/policy/labels.ts';
+import { BUILT_IN_GROUPS } from '../../shared/api/policy/spec.ts';
 import { type Taint, taintId, textOf } from '../../shared/api/taints.ts';
 import type { Workload } from '../../shared/api/workload.ts';
-import type { Cluster } from '../../shared/decide/cluster.ts';
-import type { Remedy } from '../../shared/decide/explain.ts';
-import { topOwner } from '../../shared/decide/protection.ts';
-import { groupBy } from '../../shared/decide/snapshot.ts';
-import { shellWord, toYaml } from '../output.ts';
+import { topOwner } from '../../shared/decide/admission/matching.ts';
+import type { Remedy } from '../../shared/decide/reports/explain.ts';
+import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { shellWord, toYaml } from '../output/page.ts';
 
 export interface Fix {
   advice: string;
@@ -20,7 +20,7 @@ export interface Fix {
 interface Situation {
   workload: Workload;
   cluster: Cluster;
-  /** Its Jobs have another name each time. */
+  /** A CronJob cannot be matched by name, as each of its Jobs has another. */
   isCronJob: boolean;
 }
 
@@ -91,7 +91,7 @@ function clearing({ obstacle, taint }: Extract<Remedy, { to: 'clear' }>, workloa
   }
 }
 
-/** The narrowest that will also match its later pods. */
+/** The narrowest entry of `workloads` that will also match the workload's later pods. */
 function entryFor({ workload, isCronJob }: Situation): object {
   const { namespace, labels } = workload;
   const { apiGroup, kind, name } = topOwner(workload);
@@ -100,7 +100,7 @@ function entryFor({ workload, isCronJob }: Situation): object {
   return Object.keys(labels).length > 0 ? { ...owner, podSelector: { matchLabels: labels } } : owner;
 }
 
-/** External, so that it taints nothing, however wide its selector is. */
+/** The suggested policy is External, so that it taints nothing, however wide its selector is. */
 function newPolicy(blocks: readonly { taint: Taint; node: Node }[], situation: Situation): Fix {
   const { workload, cluster } = situation;
   const taints = [...groupBy(blocks, ({ taint }) => [taintId(taint)]).values()].flatMap((group) => {

@@ -1,12 +1,12 @@
 // `import`: other tools' configuration, as policies.
 import { API_VERSION, POLICY_KIND } from '../../shared/api/names.ts';
-import { parsePolicy } from '../../shared/api/policy.ts';
+import { parsePolicy } from '../../shared/api/policy/policy.ts';
 import { UsageError } from '../../shared/errors.ts';
-import type { CommonFlags } from '../commands.ts';
+import type { CommonFlags } from '../flags.ts';
 import { about, nearest } from '../input/faults.ts';
 import { type Manifest, readManifests } from '../input/manifests.ts';
 import { withoutNulls } from '../input/nulls.ts';
-import { Page, print, toYaml, warn } from '../output.ts';
+import { Page, print, toYaml, warn } from '../output/page.ts';
 import type { Draft, Note } from './draft.ts';
 import { fromNodeTainter, isNodeTainter } from './node-tainter.ts';
 import { fromReadinessRule } from './readiness-rule.ts';

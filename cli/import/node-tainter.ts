@@ -1,5 +1,6 @@
 // A node-tainter DaemonSet, as a policy. That tool lifts a taint for a namespace's pods, and never sets it.
 import * as z from 'zod';
+import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
 import {
   EVERY_NODE,
   labelKey,
@@ -8,8 +9,7 @@ import {
   namespaceName,
   objectName,
   unreservedKey,
-} from '../../shared/api/labels.ts';
-import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
+} from '../../shared/api/policy/labels.ts';
 import { UsageError } from '../../shared/errors.ts';
 import { about, nearest, parseIn } from '../input/faults.ts';
 import type { Manifest, Path } from '../input/manifests.ts';

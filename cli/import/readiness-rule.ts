@@ -1,7 +1,7 @@
 // A NodeReadinessRule, as a policy with `until`.
 import * as z from 'zod';
-import { EVERY_NODE, labelSelector, objectName } from '../../shared/api/labels.ts';
-import { policyTaint } from '../../shared/api/spec.ts';
+import { EVERY_NODE, labelSelector, objectName } from '../../shared/api/policy/labels.ts';
+import { policyTaint } from '../../shared/api/policy/spec.ts';
 import { parseIn } from '../input/faults.ts';
 import { type Manifest, isRecord } from '../input/manifests.ts';
 import type { Draft, Note } from './draft.ts';

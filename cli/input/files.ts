@@ -3,6 +3,7 @@ import { createReadStream } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { compareText } from '../../shared/api/meta.ts';
 import { UsageError, messageOf } from '../../shared/errors.ts';
 
@@ -56,13 +57,14 @@ async function readBytes(file: string): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-/** All that a decision reads is ASCII, so a legacy encoding can spoil only comments and the like. */
+/**
+ * As for kubectl, a file is UTF-8 unless its byte order mark says UTF-16. Everything that a decision reads is ASCII,
+ * so a legacy encoding such as Windows-1252 can spoil only comments and the like.
+ */
 function decode(bytes: Buffer): string {
-  const [first, second] = bytes;
-  const isBigEndian = first === 0 || (first === 0xfe && second === 0xff);
-  const isLittleEndian = second === 0 || (first === 0xff && second === 0xfe);
-  const text = new TextDecoder(isBigEndian ? 'utf-16be' : isLittleEndian ? 'utf-16le' : 'utf-8').decode(bytes);
-  if (text.includes('\0')) throw new Error('it is not text in UTF-8 or UTF-16 throughout');
+  const text = legacyHookDecode(bytes);
+  if (text.includes('\0'))
+    throw new Error('it is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8');
   // Files that were joined keep their byte order marks.
   return text.replace(/\r\n?/g, '\n').replace(/^\uFEFF/gm, '');
 }

@@ -14,7 +14,7 @@ export interface Manifest {
   locate(path: Path): { at: string; typed?: string | undefined };
 }
 
-/** Only a fault needs a line, and finding it in more than this would take longer than it is worth. */
+/** Finding a fault's line means parsing the document again with a slower parser, which is skipped above this size. */
 const MAX_LOCATED = 2 ** 20;
 
 export function isRecord(value: unknown): value is Record<string, unknown> {

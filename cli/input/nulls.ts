@@ -1,6 +1,6 @@
 // A key with nothing after it is null, and the API server drops it.
 import { UsageError } from '../../shared/errors.ts';
-import type { Warn } from '../output.ts';
+import type { Warn } from '../output/page.ts';
 import { about } from './faults.ts';
 import { type Manifest, type Path, isRecord } from './manifests.ts';
 

@@ -1,11 +1,11 @@
 // Policies in files, accepted exactly when `kubectl apply` would have them accepted.
 import * as z from 'zod';
-import { labelKey, labelValue, objectName } from '../../shared/api/labels.ts';
 import { API_VERSION, GROUP, POLICY_KIND } from '../../shared/api/names.ts';
-import { type Policy, parsePolicy } from '../../shared/api/policy.ts';
-import { specSchema } from '../../shared/api/spec.ts';
+import { labelKey, labelValue, objectName } from '../../shared/api/policy/labels.ts';
+import { type Policy, parsePolicy } from '../../shared/api/policy/policy.ts';
+import { specSchema } from '../../shared/api/policy/spec.ts';
 import { UsageError } from '../../shared/errors.ts';
-import type { Warn } from '../output.ts';
+import type { Warn } from '../output/page.ts';
 import { about, nearest, parseIn } from './faults.ts';
 import { type Manifest, readManifests } from './manifests.ts';
 import { withoutNulls } from './nulls.ts';

@@ -3,14 +3,14 @@ import * as z from 'zod';
 import { type Meta, keyOf } from '../../shared/api/meta.ts';
 import { API_VERSION, NAME, POLICY_KIND } from '../../shared/api/names.ts';
 import { namespaceSchema, nodeSchema } from '../../shared/api/node.ts';
-import { type StoredPolicy, parsePolicy } from '../../shared/api/policy.ts';
+import { type StoredPolicy, parsePolicy } from '../../shared/api/policy/policy.ts';
 import { readOwned } from '../../shared/api/records.ts';
 import { webhookConfigurationSchema } from '../../shared/api/webhook.ts';
 import { daemonSetSchema, podSchema } from '../../shared/api/workload.ts';
-import type { Inventory } from '../../shared/decide/inventory.ts';
+import type { Inventory } from '../../shared/decide/state/inventory.ts';
 import { UsageError } from '../../shared/errors.ts';
 import { ADMISSION } from '../../shared/kube/resources.ts';
-import type { Warn } from '../output.ts';
+import type { Warn } from '../output/page.ts';
 import { about, parseIn } from './faults.ts';
 import { type Manifest, readManifests } from './manifests.ts';
 
@@ -54,11 +54,12 @@ export async function readState(paths: readonly string[], warn: Warn): Promise<I
     if (meant && meant !== type) throw new UsageError(about(manifest, ['kind'], `did you mean ${meant}?`));
     byType.get(type)?.add(manifest);
   }
-  const inventory = {
+  const inventory: Inventory = {
     nodes: nodes.all(),
     namespaces: namespaces.all(),
     daemonSets: daemonSets.all(),
     pods: pods.all(),
+    podScope: 'everywhere',
     policies: policies.all(),
     webhook: configurations.all().find(({ name }) => name === NAME),
   };
@@ -68,7 +69,7 @@ export async function readState(paths: readonly string[], warn: Warn): Promise<I
 
 const DUMP = 'kubectl get nodes,ns,ds,pods -A -o json, and add taintpolicies if there are any';
 
-/** What a dump leaves out must not pass for something that does not exist. */
+/** Warns of what the dump seems to leave out, and stands in for it, so that it is not mistaken for deleted. */
 function withGapsFilled(inventory: Inventory, warn: Warn): Inventory {
   const { nodes, namespaces, daemonSets, pods, policies } = inventory;
   if (pods.length === 0) warn('the state has no pods, so no eviction can be foreseen');
@@ -83,8 +84,8 @@ function withGapsFilled(inventory: Inventory, warn: Warn): Inventory {
   );
 
   const records = policies.length > 0 ? [] : nodes.map(({ owned }) => readOwned(owned));
-  const holders = new Set(records.flatMap((record) => (record === 'damaged' ? [] : record.map(({ name }) => name))));
-  if (holders.size > 0) warn(`the state lacks the policies that its nodes name; what they added counts as staying`);
-  const unread = [...holders].map((name): StoredPolicy => parsePolicy({ metadata: { name } }));
+  const owners = new Set(records.flatMap((record) => (record === 'damaged' ? [] : record.map(({ name }) => name))));
+  if (owners.size > 0) warn(`the state lacks the policies that its nodes name; what they added counts as staying`);
+  const unread = [...owners].map((name): StoredPolicy => parsePolicy({ metadata: { name } }));
   return { ...inventory, namespaces: [...namespaces, ...assumed], policies: [...policies, ...unread] };
 }

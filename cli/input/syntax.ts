@@ -71,14 +71,14 @@ function parsePart({ name, text, offset }: Part): unknown {
     return load(text, { schema: KUBECTL, ...limits });
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
-    // Its types promise a mark, which a fault of the whole text lacks.
+    // The library's types say that every error has a position, but an error about the whole text has none.
     const line = offset + 1 + ((error as Partial<YAMLException>).mark?.line ?? 0);
     const hint = HINTS.find(([pattern]) => pattern.test(text))?.[1];
     throw new UsageError(`${name}:${line}: not valid YAML or JSON: ${error.reason}${hint ? `; ${hint}` : ''}`);
   }
 }
 
-/** An alias costs nothing to parse, and as much as what it names to read. */
+/** A small file can expand enormously through YAML aliases, so this limits the size and depth of the parsed value. */
 function excessIn(value: unknown, depth: number, budget: { values: number }): string | undefined {
   if (--budget.values < 0) return `its aliases expand to more than ${MAX_EXPANSION} values`;
   if (typeof value !== 'object' || value === null) return undefined;

@@ -1,40 +1,8 @@
 // The flags of the three servers. Each has a TAINTKEEPER_* variable.
 import { type Command, Option } from 'commander';
 import { DEFAULT_NAMESPACE } from '../../shared/api/names.ts';
-import { type Listen, duration, listenAddress, namespaceName, objectName } from '../values.ts';
-
-export interface ServerFlags {
-  kubeconfig?: string;
-  context?: string;
-  metricsListen: Listen;
-  logLevel: string;
-  watchTimeout: number;
-}
-
-export interface WebhookFlags extends ServerFlags {
-  namespace: string;
-  listen: Listen;
-  tlsCertFile: string;
-  tlsKeyFile: string;
-  shutdownDelay: number;
-}
-
-export interface TimingFlags {
-  leaseDuration: number;
-  webhookGrace: number;
-  disarmDelay: number;
-  restartDelay: number;
-}
-
-export interface ReconcilerFlags extends ServerFlags, TimingFlags {
-  namespace: string;
-  tlsSecret?: string;
-  tlsLifetime: number;
-}
-
-export interface DevFlags extends ServerFlags, TimingFlags {
-  listen: Listen;
-}
+import { duration, listenAddress, namespaceName, objectName } from '../values.ts';
+import { type DevFlags, GUARD_DELAYS, type ReconcilerFlags, type WebhookFlags } from './flags.ts';
 
 function flag(name: string, description: string, fallback?: string, parse: (text: string) => unknown = String): Option {
   const option = new Option(name, description).argParser(parse);
@@ -60,8 +28,18 @@ const timingFlags = (): Option[] => [
     '30s',
     duration(0, 86_400),
   ),
-  flag('--disarm-delay <duration>', 'how long the guard outlasts a window', '2s', duration(0.1, 60)),
-  flag('--restart-delay <duration>', 'how much longer, if the API server restarted', '60s', duration(1, 3600)),
+  flag(
+    '--disarm-delay <duration>',
+    'how long the guard outlasts a window',
+    `${GUARD_DELAYS.disarmDelaySeconds}s`,
+    duration(0.1, 60),
+  ),
+  flag(
+    '--restart-delay <duration>',
+    'how much longer, if the API server restarted',
+    `${GUARD_DELAYS.restartDelaySeconds}s`,
+    duration(1, 3600),
+  ),
 ];
 
 export function addServerCommands(root: Command): void {

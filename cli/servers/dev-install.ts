@@ -39,7 +39,7 @@ function rendered(...kinds: string[]): Manifest[] {
 
 async function applyAs(client: Client, run: string, { metadata, ...rest }: Manifest): Promise<void> {
   const path = pathOf(rest.apiVersion, PLURALS[rest.kind] ?? '', metadata);
-  // Not the chart's annotations: one of them would have cert-manager replace our CA.
+  // The chart's annotations are dropped, because one of them would have cert-manager replace our CA.
   await apply(client, path, { ...rest, metadata: { ...metadata, annotations: { [DEV_RUN]: run } } }, `${NAME}-dev`);
 }
 
@@ -79,7 +79,7 @@ export async function installWebhook(
   }
 }
 
-/** Unless a later run has taken it over. */
+/** Removes the webhook configuration, unless a later run of `dev` has taken it over. */
 export async function removeWebhook(client: Client, run: string): Promise<void> {
   const found = object.optional().parse(await get(client, WEBHOOK_PATH));
   if (found?.metadata.annotations[DEV_RUN] !== run) return;

@@ -5,8 +5,8 @@ import { startReconciler } from '../../reconciler/reconciler.ts';
 import { DEFAULT_NAMESPACE } from '../../shared/api/names.ts';
 import { pause } from '../../shared/time.ts';
 import { startWebhook } from '../../webhook/webhook.ts';
-import type { DevFlags } from './commands.ts';
 import { installApi, installWebhook, refuseRealInstall, removeWebhook } from './dev-install.ts';
+import type { DevFlags } from './flags.ts';
 import { bindable, startProcess } from './process.ts';
 import { timings } from './reconciler.ts';
 

@@ -8,8 +8,9 @@ import { Registry, collectDefaultMetrics } from 'prom-client';
 import { connect } from '../../shared/kube/client.ts';
 import { loadConfig } from '../../shared/kube/config.ts';
 import type { WatchContext } from '../../shared/kube/watch.ts';
+import { Clock } from '../../shared/time.ts';
 import type { Listen } from '../values.ts';
-import type { ServerFlags } from './commands.ts';
+import type { ServerFlags } from './flags.ts';
 
 interface ServerProcess extends WatchContext {
   registry: Registry;
@@ -32,7 +33,8 @@ export async function startProcess(name: string, flags: ServerFlags): Promise<Se
 
   const stop = new AbortController();
   for (const signal of ['SIGTERM', 'SIGINT'] as const) {
-    // Not `once`: npm passes on a Ctrl-C that the terminal has sent already, and a second must not cut the stop short.
+    // The handler stays installed, because npm forwards a Ctrl-C that the terminal has already sent, and that second
+    // signal must not kill the process while it stops.
     process.on(signal, () => {
       if (!stop.signal.aborted) log.info({ signal }, 'stopping');
       stop.abort();
@@ -45,6 +47,7 @@ export async function startProcess(name: string, flags: ServerFlags): Promise<Se
   return {
     client,
     log,
+    clock: new Clock(),
     registry,
     stop: stop.signal,
     watchTimeoutSeconds: Math.ceil(flags.watchTimeout),
@@ -81,6 +84,6 @@ async function serveHealth(listen: Listen, registry: Registry, isReady: () => bo
     }
   });
   await once(server.listen(bindable(listen)), 'listening');
-  const { address, port } = server.address() as AddressInfo; // It is no pipe, and it is listening.
+  const { address, port } = server.address() as AddressInfo; // A TCP server that is listening has such an address.
   log.info({ host: address, port }, 'health and metrics are being served');
 }

@@ -1,5 +1,5 @@
 import { startReconciler } from '../../reconciler/reconciler.ts';
-import type { ReconcilerFlags, TimingFlags } from './commands.ts';
+import type { ReconcilerFlags, TimingFlags } from './flags.ts';
 import { startProcess } from './process.ts';
 
 export function timings(flags: TimingFlags) {

@@ -1,6 +1,6 @@
 import { newPairs, readPair } from '../../certs/files.ts';
 import { startWebhook } from '../../webhook/webhook.ts';
-import type { WebhookFlags } from './commands.ts';
+import type { WebhookFlags } from './flags.ts';
 import { bindable, startProcess } from './process.ts';
 
 export async function runWebhook(flags: WebhookFlags): Promise<void> {

@@ -1,8 +1,8 @@
 // The status of policies, for a person.
-import { reportKey } from '../../shared/api/status.ts';
-import { groupBy } from '../../shared/decide/snapshot.ts';
-import { type Page, sample } from '../output.ts';
-import type { PolicyReport } from './status.ts';
+import { groupBy } from '../../shared/api/group-by.ts';
+import { reportKey } from '../../shared/api/policy/status.ts';
+import { type Page, sample } from '../output/page.ts';
+import type { PolicyReport } from './report.ts';
 
 /** What fits in 80 columns beside the nodes' names. */
 const MAX_COLUMNS = 8;

@@ -1,34 +1,25 @@
 // `status`: workloads against nodes. It is worked out afresh, so it is true even while no reconciler runs.
-import { IdleWorkloads } from '../../reconciler/idle.ts';
+import { IdleEntries } from '../../reconciler/state/idle-entries.ts';
+import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
-import type { Policy, StoredPolicy } from '../../shared/api/policy.ts';
-import type { Status } from '../../shared/api/status.ts';
-import { Cluster } from '../../shared/decide/cluster.ts';
-import { entriesWithNothing, missingFrom } from '../../shared/decide/coverage.ts';
-import { countsEvictions, dryRunStatus } from '../../shared/decide/dry-run.ts';
-import { clusterOf, reportedHistory } from '../../shared/decide/inventory.ts';
-import { PolicySet, workloadKey } from '../../shared/decide/protection.ts';
-import { selects } from '../../shared/decide/selectors.ts';
-import { groupBy } from '../../shared/decide/snapshot.ts';
-import { invalidStatus, statusOf } from '../../shared/decide/status.ts';
-import { isLive } from '../../shared/decide/way-in.ts';
+import type { Policy, StoredPolicy } from '../../shared/api/policy/policy.ts';
+import { workloadKey } from '../../shared/decide/admission/matching.ts';
+import { planOf } from '../../shared/decide/nodes/plan.ts';
+import { entriesWithNothing, missingFrom } from '../../shared/decide/reports/coverage.ts';
+import { currentStatus } from '../../shared/decide/reports/current-status.ts';
+import { selects } from '../../shared/decide/scheduling/selectors.ts';
+import { Cluster } from '../../shared/decide/state/cluster.ts';
+import { clusterOf, reportedObservations } from '../../shared/decide/state/inventory.ts';
+import { podsForStatus } from '../../shared/decide/state/pod-scope.ts';
+import { asEnforced } from '../../shared/decide/state/policy-set.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { backoff, pause, timestamp } from '../../shared/time.ts';
-import type { StatusFlags } from '../commands.ts';
-import { Page, print } from '../output.ts';
-import { persistently } from '../patience.ts';
-import { NOT_INSTALLED, listPolicies, openSession, takeInventory } from '../session.ts';
+import { withRetries } from '../cluster/retry.ts';
+import { NOT_INSTALLED, listPolicies, openSession, takeInventory } from '../cluster/session.ts';
+import type { StatusFlags } from '../flags.ts';
+import { Page, print } from '../output/page.ts';
 import { showStatus } from './page.ts';
-
-export interface PolicyReport {
-  name: string;
-  /** Whether both conditions are true, and the reconciler has seen this version. */
-  healthy: boolean;
-  observed: boolean;
-  status: Status;
-  /** For each selected node, how many pods each workload has there. A DaemonSet that does not belong is absent. */
-  nodes: { name: string; pods: Record<string, number> }[];
-}
+import type { PolicyReport } from './report.ts';
 
 const POLL_MS = 500;
 const MAX_RECHECK_MS = 10_000;
@@ -52,8 +43,9 @@ export async function status(name: string | undefined, flags: StatusFlags): Prom
 
 async function reports(client: Client, name: string | undefined): Promise<PolicyReport[]> {
   const { all, chosen } = choose(await listPolicies(client), name);
-  const pods = new PolicySet(chosen).valid.some(countsEvictions) ? 'all' : undefined;
-  const cluster = clusterOf(await takeInventory(client, all, { pods }));
+  const cluster = clusterOf(
+    await takeInventory(client, all, (surroundings) => podsForStatus(surroundings.policies, surroundings)),
+  );
   return Promise.all(chosen.map((policy) => report(policy, cluster, client)));
 }
 
@@ -69,7 +61,7 @@ async function waitUntilReported(client: Client, name: string | undefined, deadl
   const progress = new Page(process.stderr);
   let last: string[] = [];
   for (;;) {
-    const { chosen } = choose(await persistently(() => listPolicies(client)), name);
+    const { chosen } = choose(await withRetries(() => listPolicies(client)), name);
     const lines = chosen.flatMap(({ name, generation, status: { observedGeneration, conditions = [], nodes } }) => {
       if (observedGeneration !== generation) return `${name}: the reconciler has not seen this version yet`;
       const unmet = conditions.find((condition) => condition.status !== 'True');
@@ -89,32 +81,31 @@ async function waitUntilReported(client: Client, name: string | undefined, deadl
 async function report(policy: StoredPolicy, cluster: Cluster, client: Client): Promise<PolicyReport> {
   const { name } = policy;
   const observed = policy.status.observedGeneration === policy.generation;
-  if (policy.invalid !== undefined) {
-    return { name, healthy: false, observed, status: invalidStatus(policy, timestamp()), nodes: [] };
-  }
-  const idle = new IdleWorkloads(client);
-  await idle.refresh(entriesWithNothing(policy, cluster));
-  const history = { ...reportedHistory([policy], policy.status), isIdle: idle.has.bind(idle) };
-  const status = (policy.mode === 'DryRun' ? dryRunStatus : statusOf)(policy, cluster, history, timestamp());
+  const idle = new IdleEntries();
+  if (policy.invalid === undefined) await idle.refresh(client, entriesWithNothing(policy, cluster), performance.now());
+  const status = currentStatus(policy, cluster, {
+    observed: { ...reportedObservations([policy]), isIdle: (entry) => idle.has(entry) },
+    before: policy.status,
+    now: timestamp(new Date()),
+  });
+  const healthy = observed && (status.conditions ?? []).every((condition) => condition.status === 'True');
+  return { name, healthy, observed, status, nodes: policy.invalid === undefined ? podsByNode(policy, cluster) : [] };
+}
 
-  const enforced: Policy = { ...policy, mode: 'Enforce' };
-  const others = cluster.policies.stored.filter((other) => other !== policy);
-  const underIt = policy.mode === 'DryRun' ? new Cluster(cluster.state, new PolicySet([...others, enforced])) : cluster;
-  const selected = [...cluster.state.nodes.values()].filter((node) =>
-    selects(policy.nodeSelector, cluster.plan(node).labels),
-  );
-  const nodes = selected
+function podsByNode(policy: Policy, cluster: Cluster): PolicyReport['nodes'] {
+  const enforced = asEnforced(policy);
+  const underIt = new Cluster(cluster.state, cluster.policies.enforcing(enforced));
+  return cluster.state.nodes
+    .values()
+    .filter((node) => selects(policy.nodeSelector, planOf(node, cluster).labels))
     .sort((a, b) => compareText(a.name, b.name))
     .map((node) => {
-      const here = [...cluster.state.podsOn(node.name)].filter(
-        (pod) => pod.nodeName && isLive(pod) && cluster.protects(policy, pod),
-      );
+      const here = cluster.protectedPodsOn(policy, node.name);
+      const byWorkload = groupBy(here === 'unknown' ? [] : here, (pod) => [workloadKey(pod)]);
       const counts = [
         ...missingFrom(node, enforced, underIt).map((daemonSet) => [workloadKey(daemonSet), 0] as const),
-        ...[...groupBy(here, (pod) => [workloadKey(pod)])].map(([key, pods]) => [key, pods.length] as const),
+        ...[...byWorkload].map(([key, pods]) => [key, pods.length] as const),
       ];
       return { name: node.name, pods: Object.fromEntries(counts) };
     });
-  const healthy = observed && (status.conditions ?? []).every((condition) => condition.status === 'True');
-  return { name, healthy, observed, status, nodes };
 }

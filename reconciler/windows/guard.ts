@@ -1,7 +1,8 @@
-// Arming, proving and disarming the guard, all of which is done to the marker.
+// The guard is an admission policy that keeps other pods off an open node. Creating a marker arms it for that node,
+// and deleting the marker disarms it.
 import { type Marker, type NewMarker, markerObject } from '../../shared/api/marker.ts';
 import { GUARD_NAME, MARKER_FINALIZER, MARKER_PROOF, PROOF_MESSAGE } from '../../shared/api/names.ts';
-import type { Outcome } from '../../shared/decide/outcome.ts';
+import type { Outcome } from '../../shared/decide/windows/outcome.ts';
 import { type Client, hasStatus, isRefusal } from '../../shared/kube/client.ts';
 import { DRY_RUN, create, get, ifFound, mergePatch, remove } from '../../shared/kube/requests.ts';
 import { MARKERS } from '../../shared/kube/resources.ts';
@@ -31,7 +32,10 @@ export async function isGuardLive(client: Client, marker: Marker, timeoutMs?: nu
   }
 }
 
-/** Deletes first: a marker that is left with only its finalizer still guards, and the next leader still finds it. */
+/**
+ * Deletes the marker, and then removes its finalizer. If we stop in between, the marker still guards the node, and the
+ * next leader still finds it.
+ */
 export async function disarm(client: Client, marker: Marker): Promise<void> {
   const path = MARKERS.path(marker);
   try {

@@ -1,20 +1,21 @@
-// Sees to it that every marker's window gets closed, whoever opened it.
+// Closes every window that has a marker and that this leader is not working on: one that an earlier leader left, or
+// one whose closing failed.
 import type { Marker } from '../../shared/api/marker.ts';
-import { isClosed, isShut } from '../../shared/decide/lift.ts';
+import { hasTaintsInPlace, recordsClosingOf } from '../../shared/decide/windows/lift.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
-import { follow, makeQueue } from '../context.ts';
-import { type WindowContext, recoverWindow, standDown } from './window.ts';
+import { type Context, follow, makeQueue } from '../context.ts';
+import { type WindowContext, disarmWhenSafe, recoverWindow } from './lifecycle.ts';
+import { WindowReports } from './reports.ts';
 
-/** A node whose window is open waits for this retry. */
+/** This is short, because a node stays without its taints until the retry succeeds. */
 const MAX_RETRY_MS = 1000;
 
 export class Recovery {
   readonly #context: WindowContext;
   readonly #queue: WorkQueue;
 
-  /** `isRunning` says whether this term still has the node's window in hand. */
-  constructor(context: WindowContext, isRunning: (node: string) => boolean) {
-    const { caches, reports } = context;
+  constructor(context: WindowContext) {
+    const { caches, observed, reports } = context;
     this.#context = context;
     this.#queue = makeQueue(context, 'recovery', {
       concurrency: 16,
@@ -22,19 +23,19 @@ export class Recovery {
       handle: async (name) => {
         reports.guarded(this.#markers());
         const marker = caches.markerOf(name);
-        if (marker && !isRunning(name)) await recoverWindow(context, marker);
+        if (marker && !observed.runningWindows.get(name)) await recoverWindow(context, marker);
       },
     });
     for (const { name } of this.#markers()) this.#queue.add(name, 'urgent');
     follow(context, (change) => {
-      if (change.of === 'marker') this.#queue.add(change.name, 'urgent');
+      if (change.of === 'window') this.#queue.add(change.name, 'urgent');
     });
   }
 
   /** For the end of the term: one last attempt at whatever is still open. */
   async finish(): Promise<void> {
     await this.#queue.settled();
-    const open = this.#markers().filter(({ name }) => !isShut(this.#context.caches.nodes.store.get(name)));
+    const open = this.#markers().filter(({ name }) => !hasTaintsInPlace(this.#context.caches.nodes.store.get(name)));
     await Promise.allSettled(open.map((marker) => recoverWindow(this.#context, marker)));
   }
 
@@ -47,8 +48,9 @@ export class Recovery {
  * For a leader that has handed over, in case it has no successor. A closed window can never be opened again, so
  * disarming it needs no Lease.
  */
-export async function disarmClosedWindows(context: WindowContext): Promise<void> {
+export async function disarmClosedWindows(base: Context): Promise<void> {
+  const context = { ...base, reports: new WindowReports(base) };
   const { markers, nodes } = context.caches;
-  const closed = [...markers.store.values()].filter((marker) => isClosed(nodes.store.get(marker.name), marker));
-  await Promise.allSettled(closed.map((marker) => standDown(context, marker, nodes.store.get(marker.name))));
+  const closed = markers.store.values().filter((marker) => recordsClosingOf(nodes.store.get(marker.name), marker));
+  await Promise.allSettled(closed.map((marker) => disarmWhenSafe(context, marker, nodes.store.get(marker.name))));
 }

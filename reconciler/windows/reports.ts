@@ -1,26 +1,23 @@
 // What is remembered, logged and recorded of windows.
 import type { Marker } from '../../shared/api/marker.ts';
 import { keyOf } from '../../shared/api/meta.ts';
-import { type LastWindow, MAX_SAMPLES } from '../../shared/api/status.ts';
+import { type LastWindow, MAX_SAMPLES } from '../../shared/api/policy/status.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import type { Pod } from '../../shared/api/workload.ts';
-import { WindowBackoff } from '../../shared/decide/backoff.ts';
-import type { Need } from '../../shared/decide/needs.ts';
-import type { Outcome } from '../../shared/decide/outcome.ts';
+import type { Candidate } from '../../shared/decide/windows/candidates.ts';
+import type { Outcome } from '../../shared/decide/windows/outcome.ts';
 import type { EventReason } from '../../shared/kube/events.ts';
 import { timestamp } from '../../shared/time.ts';
 import { type Context, nodeEvent, policyEvent } from '../context.ts';
-import type { Result } from './entry.ts';
+import type { Result } from './monitor.ts';
 
-type Subject = Pick<Marker, 'name' | 'policies'>;
+type WindowIdentity = Pick<Marker, 'name' | 'policies'>;
 
 const isSuccess = ({ reason }: Outcome): boolean => reason === 'PodBound' || reason === 'VolumeProvisioning';
 
 export class WindowReports {
-  readonly backoff = new WindowBackoff();
   readonly #context: Context;
-  /** By the policy's uid. */
-  readonly #last = new Map<string, LastWindow>();
+
   /** What is to be said of a window once its taints are back, by the marker's uid. */
   readonly #due = new Map<string, () => void>();
 
@@ -28,21 +25,18 @@ export class WindowReports {
     this.#context = context;
   }
 
-  lastWindow(policyUid: string): LastWindow | undefined {
-    return this.#last.get(policyUid);
-  }
-
-  opened(marker: Marker, needs: readonly Need[]): void {
-    const [taints, workloads] = [marker.taints.map(textOf), needs.map(({ key }) => key)];
+  opened(marker: Marker, candidates: readonly Candidate[]): void {
+    const [taints, workloads] = [marker.taints.map(textOf), candidates.map(({ key }) => key)];
     this.#context.log.info({ node: marker.name, taints, workloads }, 'opened a window');
     this.#event(marker, 'WindowOpened', `lifted ${taints.join(', ')} from ${marker.name} for ${workloads.join(', ')}`);
   }
 
-  ended(subject: Subject, results: readonly Result[], residents: ReadonlySet<string>): void {
-    for (const { need, outcome, pod } of results) this.backoff.record(need, outcome, pod, residents, performance.now());
+  ended(window: WindowIdentity, results: readonly Result[], residents: ReadonlySet<string>): void {
+    for (const { candidate, outcome, pod } of results)
+      this.#context.observed.backoff.record(candidate, outcome, pod, residents, this.#context.clock.now());
     const outcomes = results.map(({ outcome }) => outcome);
     const outcome = outcomes.find((one) => !isSuccess(one)) ?? outcomes[0];
-    if (outcome) this.#announce(subject, outcome);
+    if (outcome) this.#announce(window, outcome);
   }
 
   /** Closing may take several attempts, and until one succeeds the window has not ended. */
@@ -72,7 +66,7 @@ export class WindowReports {
     this.#event(marker, 'Intruder', `got onto ${marker.name} during a window, with no pass: ${intruders.join(', ')}`);
     const unknown = {
       node: marker.name,
-      closedAt: timestamp(),
+      closedAt: timestamp(this.#context.clock.date()),
       reason: 'WindowInterrupted',
       message: 'it was found closed',
     };
@@ -82,27 +76,36 @@ export class WindowReports {
     }));
   }
 
-  #announce(subject: Subject, outcome: Outcome): void {
+  #announce(window: WindowIdentity, outcome: Outcome): void {
     const { reason, message } = outcome;
     this.#context.metrics.windows.inc({ outcome: reason });
     this.#context.log[isSuccess(outcome) ? 'info' : 'warn'](
-      { node: subject.name, reason, detail: message },
+      { node: window.name, reason, detail: message },
       'a window ended',
     );
-    const note = `the window on ${subject.name} ended with ${reason}: ${message}`;
-    this.#event(subject, isSuccess(outcome) ? 'WindowClosed' : 'WindowFailed', note);
-    this.#remember(subject, () => ({ node: subject.name, closedAt: timestamp(), reason, message }));
+    const note = `the window on ${window.name} ended with ${reason}: ${message}`;
+    this.#event(window, isSuccess(outcome) ? 'WindowClosed' : 'WindowFailed', note);
+    this.#remember(window, () => ({
+      node: window.name,
+      closedAt: timestamp(this.#context.clock.date()),
+      reason,
+      message,
+    }));
   }
 
-  #remember({ policies }: Subject, update: (last: LastWindow | undefined) => LastWindow): void {
-    const { caches } = this.#context;
-    const uids = new Map([...caches.policies.store.values()].map(({ name, uid }) => [uid, name]));
-    for (const uid of this.#last.keys()) if (!uids.has(uid)) this.#last.delete(uid);
-    for (const [uid, name] of uids) if (policies.includes(name)) this.#last.set(uid, update(this.#last.get(uid)));
-    caches.announce({ of: 'status' });
+  #remember({ policies }: WindowIdentity, update: (last: LastWindow | undefined) => LastWindow): void {
+    const {
+      caches,
+      observed: { lastWindows },
+    } = this.#context;
+    const uids = new Map(caches.policies.store.values().map(({ name, uid }) => [uid, name]));
+    for (const [uid] of lastWindows.entries()) if (!uids.has(uid)) lastWindows.set(uid, undefined);
+    for (const [uid, name] of uids) if (policies.includes(name)) lastWindows.set(uid, update(lastWindows.get(uid)));
+    // The backoff may have changed even if the last window reads the same.
+    this.#context.changes.announce({ of: 'status' });
   }
 
-  #event({ name, policies }: Subject, reason: EventReason, note: string): void {
+  #event({ name, policies }: WindowIdentity, reason: EventReason, note: string): void {
     const node = this.#context.caches.nodes.store.get(name);
     if (node) nodeEvent(this.#context, node, reason, note);
     for (const policy of policies) policyEvent(this.#context, policy, reason, note);

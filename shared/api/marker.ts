@@ -1,4 +1,5 @@
-// A window's marker: the per-node lock, and the parameter of the guard.
+// A window lifts a node's taints for a moment. Its marker is the object that tells the guard, an admission policy,
+// which node is open and who may enter. There is one marker for each open node, so it also serves as a lock.
 //
 // It is an empty LimitRange, named after the node, because the API server always caches that kind. A custom resource
 // leaves the guard blind for 30 s after some API server restarts, a ConfigMap freezes once the guard is reinstalled,
@@ -8,7 +9,7 @@ import { type Meta, metadata, own, splitList, text, textMap, toMeta } from './me
 import * as names from './names.ts';
 import { type Taint, parseTaintText, textOf } from './taints.ts';
 
-/** Who may enter. Everything is `namespace/name`, where `?` stands for one generated character. */
+/** Who may enter through the window. Everything is `namespace/name`, where `?` stands for one generated character. */
 export interface Passes {
   pods: string[];
   daemonSets: string[];
@@ -21,7 +22,10 @@ export interface Marker extends Meta {
   created: string;
   finalizers: string[];
   taints: Taint[];
-  /** The identity of every taint that the node had. With `taints`, a spare copy of the node's record. */
+  /**
+   * The key and effect of every taint that the node had, in order. With `taints`, it lets us close the window even if
+   * someone removes the node's annotation.
+   */
   order: string[];
   policies: string[];
   passes: Passes;

@@ -5,6 +5,7 @@ import { INJECT_ENABLED, INJECT_LABEL, OWNED, WINDOW } from './names.ts';
 import { type Taint, type Toleration, taintSchema, tolerationSchema } from './taints.ts';
 
 export interface Node extends Meta {
+  kind: 'Node';
   /** RFC 3339 in UTC. */
   created: string;
   labels: Labels;
@@ -28,6 +29,7 @@ export const nodeSchema = z
     status: z.object({ conditions: z.array(z.object({ type: z.string(), status: z.string() })).nullish() }).nullish(),
   })
   .transform(({ metadata, spec, status }): Node => ({
+    kind: 'Node',
     ...toMeta(metadata),
     created: metadata.creationTimestamp ?? '',
     labels: metadata.labels ?? {},

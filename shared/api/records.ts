@@ -1,33 +1,36 @@
 // The two annotations that we keep on a node. Later releases must read every version that is written here.
 import * as z from 'zod';
-import { objectName } from './labels.ts';
 import { readJson } from './meta.ts';
 import { isReserved } from './names.ts';
+import { objectName } from './policy/labels.ts';
 import { parseTaintText, taintSchema } from './taints.ts';
 
 // A record that names a reserved key was not written by us, and acting on it would touch that key.
 const unreserved = z.string().refine((item) => !isReserved(item));
 
-const holding = z.strictObject({
+const record = z.strictObject({
   name: objectName,
   /** `key=value:Effect` */
   taints: z.array(unreserved.refine(parseTaintText)).optional(),
   /** `key=value` */
   labels: z.array(unreserved.includes('=')).optional(),
-  /** `<policy uid>/<node uid>`, so that it holds for neither's namesake. */
+  /**
+   * Set once the policy's gate has opened here. It is `<policy uid>/<node uid>`, so that it does not apply to a later
+   * policy or node with the same name.
+   */
   bootstrapped: z.string().optional(),
 });
-const owned = z.strictObject({ v: z.literal(1), policies: z.array(holding) });
+const owned = z.strictObject({ v: z.literal(1), policies: z.array(record) });
 
 /** What one policy has on one node. */
-export type Holding = z.output<typeof holding>;
+export type PolicyRecord = z.output<typeof record>;
 
-export function readOwned(annotation: string | undefined): Holding[] | 'damaged' {
+export function readOwned(annotation: string | undefined): PolicyRecord[] | 'damaged' {
   if (annotation === undefined) return [];
   return readJson(annotation, owned)?.policies ?? 'damaged';
 }
 
-export function writeOwned(policies: Holding[]): string | undefined {
+export function writeOwned(policies: PolicyRecord[]): string | undefined {
   return policies.length > 0 ? JSON.stringify({ v: 1, policies }) : undefined;
 }
 

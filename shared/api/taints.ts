@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { text } from './meta.ts';
 
-// Loose, because these lists are written back whole, and fields that we do not know must survive.
+// These schemas keep unknown fields, because the lists are written back whole and must lose nothing.
 export const taintSchema = z.looseObject({ key: z.string(), value: text, effect: z.string() });
 export const tolerationSchema = z.looseObject({
   key: text,

@@ -14,9 +14,9 @@ export interface Owner {
 export interface Subject {
   kind: 'Pod' | 'DaemonSet';
   namespace: string;
-  /** The pod's, or the template's. */
+  /** The labels of the pod, or of the DaemonSet's template. */
   labels: Labels;
-  /** The pod's controller. A DaemonSet, and a pod with no controller, stand for themselves. */
+  /** The pod's controller. For a DaemonSet, or a pod with no controller, this is the object itself. */
   owner: Owner;
   tolerations: Toleration[];
   /** Our record of what we added. */
@@ -181,9 +181,14 @@ export const daemonSetSchema = z
     surges: updateStrategy?.type !== 'OnDelete' && parseInt(String(updateStrategy?.rollingUpdate?.maxSurge)) > 0,
   }));
 
-/** What the pod's template was when the pod was made, as its controller labelled it. */
+/** Identifies the version of the template: the DaemonSet's present one, or the one that the pod was made from. */
 export function revisionOf(workload: Workload): string {
   if (workload.kind === 'DaemonSet') return workload.templateGeneration;
   const labels = ['pod-template-generation', 'pod-template-hash', 'controller-revision-hash'];
   return labels.map((label) => own(workload.labels, label)).find(Boolean) ?? '';
+}
+
+/** Neither finished, on its way out, nor the mirror of a static pod, which is the kubelet's alone. */
+export function isLive(pod: Pod): boolean {
+  return !pod.finished && !pod.deleting && pod.owner.kind !== 'Node';
 }

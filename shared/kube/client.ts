@@ -115,7 +115,9 @@ export function connect(config: KubeConfig): Client & { server: string; close():
   return { open, server: server.origin, close: () => agent.destroy() };
 }
 
-/** Not by joining buffers: the allocator never gives such large ones back. */
+/**
+ * This appends text and does not join buffers, because the allocator never returns such large buffers to the system.
+ */
 export async function readText(response: IncomingMessage): Promise<string> {
   let text = '';
   for await (const chunk of response.setEncoding('utf8')) text += String(chunk);

@@ -1,11 +1,11 @@
-// Kubernetes Events. They are a courtesy: never awaited, never retried, and dropped rather than allowed to flood.
+// Kubernetes Events. No work waits for one and none is retried. Past a rate limit they are dropped.
 import { hostname } from 'node:os';
 import type { Logger } from 'pino';
 import * as z from 'zod';
 import { type Meta, metadata, text, toMeta } from '../api/meta.ts';
 import { GROUP, NAME } from '../api/names.ts';
 import { messageOf } from '../errors.ts';
-import { microTimestamp } from '../time.ts';
+import { type Clock, microTimestamp } from '../time.ts';
 import type { Client } from './client.ts';
 import { create } from './requests.ts';
 import { type Resource, pathOf, resource } from './resources.ts';
@@ -35,7 +35,7 @@ interface Regarding {
 }
 
 const EVENTS = 'events.k8s.io/v1';
-/** For each kind and reason, so that a bulk change cannot crowd out a warning. */
+/** The limit applies to each kind and reason separately, so that a bulk change cannot crowd out a warning. */
 const BURST = 25;
 const REFILL_MS = 2000;
 const REPEAT_MS = 60_000;
@@ -45,11 +45,13 @@ const MAX_NOTE = 340;
 export class Recorder {
   readonly #client: Client;
   readonly #log: Logger;
+  readonly #clock: Clock;
   /** When each bucket will be full again. */
   readonly #fullAt = new Map<string, number>();
   readonly #sentAt = new Map<string, number>();
 
-  constructor(client: Client, log: Logger) {
+  constructor({ client, log, clock }: { client: Client; log: Logger; clock: Clock }) {
+    this.#clock = clock;
     this.#client = client;
     this.#log = log;
   }
@@ -59,7 +61,7 @@ export class Recorder {
     if (!this.#allows(`${regarding.kind} ${reason}`, `${regarding.uid} ${reason} ${note}`)) return;
     const event = {
       metadata: { generateName: `${NAME}-` },
-      eventTime: microTimestamp(),
+      eventTime: microTimestamp(this.#clock.date()),
       reportingController: `${GROUP}/${NAME}`,
       reportingInstance: hostname(),
       type: EVENT_REASONS[reason],
@@ -74,7 +76,7 @@ export class Recorder {
   }
 
   #allows(bucket: string, content: string): boolean {
-    const now = performance.now();
+    const now = this.#clock.now();
     for (const [key, at] of this.#sentAt) {
       if (now - at < REPEAT_MS) break;
       this.#sentAt.delete(key);

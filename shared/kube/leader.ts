@@ -4,7 +4,7 @@ import type { Logger } from 'pino';
 import * as z from 'zod';
 import { NAME } from '../api/names.ts';
 import { messageOf } from '../errors.ts';
-import { isAborted, microTimestamp, pause } from '../time.ts';
+import { type Clock, isAborted, microTimestamp } from '../time.ts';
 import { type Client, hasStatus } from './client.ts';
 import { create, get, replace } from './requests.ts';
 import { pathOf } from './resources.ts';
@@ -12,6 +12,7 @@ import { pathOf } from './resources.ts';
 interface Candidacy {
   client: Client;
   log: Logger;
+  clock: Clock;
   namespace: string;
   identity: string;
   leaseSeconds: number;
@@ -21,12 +22,15 @@ interface Candidacy {
 
 /** One unbroken time as the leader. */
 export interface Term {
-  /** Refuses to send once the term is lost, and abandons what it has sent. */
+  /** Once the Lease is lost, this client refuses new requests and aborts those that are under way. */
   client: Client;
   lost: AbortSignal;
 }
 
-/** A successor waits for the whole lease, which leaves the last third for requests that are on their way. */
+/**
+ * A leader stops writing when this share of the Lease's duration has passed without a renewal. A successor waits for
+ * the whole duration, which leaves the last third for requests that are still on their way.
+ */
 const TERM_SHARE = 2 / 3;
 const RENEW_SHARE = 1 / 5;
 /** A released Lease is taken within this time. */
@@ -68,7 +72,7 @@ export async function lead(
 }
 
 async function acquire(candidacy: Candidacy, takeOver: boolean, stop: AbortSignal): Promise<Held | undefined> {
-  const { log, identity, leaseSeconds } = candidacy;
+  const { clock, log, identity, leaseSeconds } = candidacy;
   let seen = { version: '', at: 0 };
   let lastError = '';
   while (!stop.aborted) {
@@ -76,8 +80,8 @@ async function acquire(candidacy: Candidacy, takeOver: boolean, stop: AbortSigna
       const lease = await read(candidacy, stop);
       const { holderIdentity, leaseDurationSeconds = leaseSeconds } = lease?.spec ?? {};
       const version = lease?.metadata.resourceVersion ?? '';
-      if (version !== seen.version) seen = { version, at: performance.now() };
-      const hasExpired = performance.now() - seen.at > leaseDurationSeconds * 1000;
+      if (version !== seen.version) seen = { version, at: clock.now() };
+      const hasExpired = clock.now() - seen.at > leaseDurationSeconds * 1000;
       if (!holderIdentity || holderIdentity === identity || hasExpired || takeOver)
         return await write(candidacy, lease);
       lastError = '';
@@ -85,17 +89,17 @@ async function acquire(candidacy: Candidacy, takeOver: boolean, stop: AbortSigna
       const isNews = !hasStatus(error, 409) && messageOf(error) !== lastError && !isAborted(stop);
       if (isNews) log.warn({ error: (lastError = messageOf(error)) }, 'cannot take part in the election');
     }
-    await pause(POLL_MS, stop);
+    await clock.pause(POLL_MS, stop);
   }
   return undefined;
 }
 
 async function hold(candidacy: Candidacy, first: Held, work: (term: Term) => Promise<void>): Promise<void> {
-  const { client, log, identity, leaseSeconds } = candidacy;
+  const { client, clock, log, identity, leaseSeconds } = candidacy;
   const [lost, done] = [new AbortController(), new AbortController()];
   setMaxListeners(0, lost.signal);
   let held = first;
-  const remaining = (): number => held.at + leaseSeconds * 1000 * TERM_SHARE - performance.now();
+  const remaining = (): number => held.at + leaseSeconds * 1000 * TERM_SHARE - clock.now();
   const lose = (cause: string): void => {
     if (!lost.signal.aborted) log.warn({ cause }, 'lost the leadership');
     lost.abort(new Error('no longer the leader'));
@@ -103,13 +107,13 @@ async function hold(candidacy: Candidacy, first: Held, work: (term: Term) => Pro
   };
 
   async function expire(): Promise<void> {
-    while (!done.signal.aborted && remaining() > 0) await pause(remaining(), done.signal);
+    while (!done.signal.aborted && remaining() > 0) await clock.pause(remaining(), done.signal);
     if (remaining() <= 0) lose('the Lease could not be renewed in time');
   }
 
   async function renew(): Promise<void> {
     for (let hasFailed = false; ;) {
-      await pause(hasFailed ? POLL_MS : leaseSeconds * 1000 * RENEW_SHARE, done.signal);
+      await clock.pause(hasFailed ? POLL_MS : leaseSeconds * 1000 * RENEW_SHARE, done.signal);
       if (done.signal.aborted) return;
       try {
         // After a failure, our last write may or may not have landed.
@@ -126,7 +130,7 @@ async function hold(candidacy: Candidacy, first: Held, work: (term: Term) => Pro
 
   const fenced: Client = {
     async open(request) {
-      // After a pause of the whole process, a write could otherwise run before the timer does.
+      // If the whole process was frozen, a request could run before the timer in `expire` has fired.
       if (remaining() <= 0) lose('the Lease could not be renewed in time');
       lost.signal.throwIfAborted();
       return client.open({ ...request, signal: lost.signal });
@@ -151,9 +155,9 @@ async function read(candidacy: Candidacy, signal: AbortSignal): Promise<Lease | 
 }
 
 async function write(candidacy: Candidacy, before: Lease | undefined): Promise<Held> {
-  const { client, namespace, identity, leaseSeconds } = candidacy;
-  const at = performance.now();
-  const now = microTimestamp();
+  const { client, clock, namespace, identity, leaseSeconds } = candidacy;
+  const at = clock.now();
+  const now = microTimestamp(clock.date());
   const transitions = before ? (before.spec.leaseTransitions ?? 0) + 1 : 0;
   const since =
     before?.spec.holderIdentity === identity ? before.spec : { acquireTime: now, leaseTransitions: transitions };

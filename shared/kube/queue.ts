@@ -1,7 +1,8 @@
-import { backoff } from '../time.ts';
+import { type Clock, backoff } from '../time.ts';
 import { retryAfter } from './client.ts';
 
 export interface QueueOptions {
+  clock: Clock;
   concurrency: number;
   /** Reads the present state for the key. If it throws, the key is tried again, later each time. */
   handle: (key: string) => Promise<void> | void;
@@ -10,7 +11,7 @@ export interface QueueOptions {
   signal: AbortSignal;
 }
 
-/** A conflict is retried all but at once. */
+/** Most failures are conflicts, which succeed on the next try. */
 const FIRST_RETRY_MS = 5;
 const MAX_RETRY_MS = 30_000;
 /** Most keys need no request, so thousands could run without the event loop getting a turn. */
@@ -25,13 +26,13 @@ export class WorkQueue {
   /** Keys that were added while running, and whether urgently. */
   readonly #again = new Map<string, boolean>();
   readonly #failures = new Map<string, number>();
-  readonly #timers = new Map<string, { due: number; timer: NodeJS.Timeout }>();
+  readonly #timers = new Map<string, { due: number; cancel: () => void }>();
   #sliceEnds = 0;
   #isScheduled = false;
 
   constructor(options: QueueOptions) {
     this.#options = options;
-    const clearTimers = (): void => this.#timers.forEach(({ timer }) => clearTimeout(timer));
+    const clearTimers = (): void => this.#timers.forEach(({ cancel }) => cancel());
     options.signal.addEventListener('abort', clearTimers, { once: true });
   }
 
@@ -50,17 +51,17 @@ export class WorkQueue {
     this.#schedule();
   }
 
-  /** Of several times asked for one key, the earliest holds. */
+  /** Adds the key after the time. If the key already waits for an earlier time, the earlier time stands. */
   addAfter(key: string, ms: number, priority?: 'urgent' | 'bulk'): void {
-    const due = performance.now() + ms;
+    const due = this.#options.clock.now() + ms;
     const pending = this.#timers.get(key);
     if (this.#options.signal.aborted || (pending && pending.due <= due)) return;
-    clearTimeout(pending?.timer);
-    const timer = setTimeout(() => {
+    pending?.cancel();
+    const cancel = this.#options.clock.after(ms, () => {
       this.#timers.delete(key);
       this.add(key, priority);
-    }, ms);
-    this.#timers.set(key, { due, timer });
+    });
+    this.#timers.set(key, { due, cancel });
   }
 
   /** Resolves once what is running now has finished. */
@@ -73,7 +74,7 @@ export class WorkQueue {
     this.#isScheduled = true;
     setImmediate(() => {
       this.#isScheduled = false;
-      this.#sliceEnds = performance.now() + SLICE_MS;
+      this.#sliceEnds = this.#options.clock.now() + SLICE_MS;
       this.#start();
     });
   }
@@ -96,7 +97,7 @@ export class WorkQueue {
   async #work(key: string, wasUrgent: boolean): Promise<void> {
     const { handle, onError, maxRetryMs = MAX_RETRY_MS, signal } = this.#options;
     try {
-      // After a turn, so that the key counts as running before the handler can add it again.
+      // The handler starts in a later microtask, so that the key counts as running before the handler can add it again.
       await Promise.resolve(key).then(handle);
       this.#failures.delete(key);
     } catch (error) {
@@ -110,7 +111,7 @@ export class WorkQueue {
     const again = this.#again.get(key);
     this.#again.delete(key);
     if (again !== undefined) this.add(key, again ? 'urgent' : 'bulk');
-    if (performance.now() < this.#sliceEnds) this.#start();
+    if (this.#options.clock.now() < this.#sliceEnds) this.#start();
     else if (this.depth > 0) this.#schedule();
   }
 }

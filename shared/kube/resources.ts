@@ -2,7 +2,7 @@
 import { type Marker, markerSchema } from '../api/marker.ts';
 import { API_VERSION, WINDOW } from '../api/names.ts';
 import { type Namespace, type Node, namespaceSchema, nodeSchema } from '../api/node.ts';
-import { type StoredPolicy, parsePolicy } from '../api/policy.ts';
+import { type StoredPolicy, parsePolicy } from '../api/policy/policy.ts';
 import { type Secret, type WebhookConfiguration, secretSchema, webhookConfigurationSchema } from '../api/webhook.ts';
 import { type DaemonSet, type Pod, daemonSetSchema, podSchema } from '../api/workload.ts';
 import type { Client } from './client.ts';

@@ -3,15 +3,22 @@ import { type Meta, keyOf } from '../api/meta.ts';
 
 export type Listener<T> = (before: T | undefined, after: T | undefined) => void;
 
+export const NONE: readonly never[] = [];
+
 /** Resource versions of one kind are decimal numbers that only grow. */
 function isNewer(a: string, b: string): boolean {
   return a.length === b.length ? a > b : a.length > b.length;
 }
 
-/** The objects of one watch. The listener hears only of changes to what was kept of them. */
+/**
+ * The objects of one watch. A new version counts as a change only if it differs in a field that we keep, so a node's
+ * heartbeat is none. The lists that a store returns stay the same array until their content changes.
+ */
 export class Store<T extends Meta> {
   readonly #objects = new Map<string, T>();
-  readonly #index = new Map<string, Set<T>>();
+  readonly #index = new Map<string, { objects: Set<T>; list?: readonly T[] }>();
+  #list: readonly T[] | undefined;
+  #revision = 0;
   readonly #listener: Listener<T>;
   readonly #indexKeys: (object: T) => string[];
 
@@ -24,16 +31,22 @@ export class Store<T extends Meta> {
     return this.#objects.size;
   }
 
+  /** Grows with every change. */
+  get revision(): number {
+    return this.#revision;
+  }
+
   get(key: string): T | undefined {
     return this.#objects.get(key);
   }
 
-  values(): IterableIterator<T> {
-    return this.#objects.values();
+  values(): readonly T[] {
+    return (this.#list ??= [...this.#objects.values()]);
   }
 
-  indexed(key: string): Iterable<T> {
-    return this.#index.get(key) ?? [];
+  indexed(key: string): readonly T[] {
+    const bucket = this.#index.get(key);
+    return bucket ? (bucket.list ??= [...bucket.objects]) : NONE;
   }
 
   put(object: T): void {
@@ -62,15 +75,17 @@ export class Store<T extends Meta> {
   #set(key: string, after: T | undefined): void {
     const before = this.get(key);
     if (before && after && isDeepStrictEqual({ ...before, resourceVersion: after.resourceVersion }, after)) {
-      // In place, so that what was worked out from the object still holds after a heartbeat.
+      // The object keeps its identity, so that what was worked out from it still holds after a heartbeat.
       before.resourceVersion = after.resourceVersion;
       return;
     }
+    this.#revision += 1;
+    this.#list = undefined;
     if (before) this.#unindex(before);
     if (after) {
       this.#objects.set(key, after);
       for (const indexKey of this.#indexKeys(after)) {
-        this.#index.set(indexKey, (this.#index.get(indexKey) ?? new Set<T>()).add(after));
+        this.#index.set(indexKey, { objects: (this.#index.get(indexKey)?.objects ?? new Set<T>()).add(after) });
       }
     } else {
       this.#objects.delete(key);
@@ -80,9 +95,10 @@ export class Store<T extends Meta> {
 
   #unindex(object: T): void {
     for (const indexKey of this.#indexKeys(object)) {
-      const bucket = this.#index.get(indexKey);
-      bucket?.delete(object);
-      if (bucket?.size === 0) this.#index.delete(indexKey);
+      const objects = this.#index.get(indexKey)?.objects;
+      objects?.delete(object);
+      if (objects?.size) this.#index.set(indexKey, { objects });
+      else this.#index.delete(indexKey);
     }
   }
 }

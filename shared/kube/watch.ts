@@ -10,7 +10,7 @@ import type { Logger } from 'pino';
 import * as z from 'zod';
 import type { Meta } from '../api/meta.ts';
 import { messageOf } from '../errors.ts';
-import { backoff, pause } from '../time.ts';
+import { type Clock, backoff } from '../time.ts';
 import { ApiError, type Client, hasStatus, retryAfter } from './client.ts';
 import { list } from './requests.ts';
 import type { Resource } from './resources.ts';
@@ -19,13 +19,17 @@ import type { Store } from './store.ts';
 export interface WatchContext {
   client: Client;
   log: Logger;
+  clock: Clock;
   /** How long each watch request lasts, and so how long a dead connection can go unnoticed. */
   watchTimeoutSeconds: number;
 }
 
 const FIRST_RETRY_MS = 100;
 const MAX_RETRY_MS = 5000;
-/** A watch that ends sooner than this has failed, even if it ended politely. */
+/**
+ * A watch that ends sooner than this counts as failed, even with no error, so that we do not reconnect in a tight
+ * loop.
+ */
 const HEALTHY_MS = 900;
 
 const event = z.object({
@@ -72,6 +76,7 @@ export class Watch<T extends Meta> {
   }
 
   async #run(stop: AbortSignal): Promise<void> {
+    const { clock } = this.#context;
     let failures = 0;
     while (!stop.aborted) {
       const { signal } = (this.#attempt = new AbortController());
@@ -79,7 +84,7 @@ export class Watch<T extends Meta> {
       let failure: unknown;
       try {
         if (this.#version === undefined || this.#waiting.length > 0) await this.#list(signal);
-        started = performance.now();
+        started = clock.now();
         await this.#watch(signal);
       } catch (error) {
         failure = error;
@@ -87,12 +92,12 @@ export class Watch<T extends Meta> {
       if (signal.aborted) continue;
       // 504 is "Too large resource version": the server is behind what we have seen, as after a restore.
       if (hasStatus(failure, 410, 504)) this.#version = undefined;
-      if (performance.now() - started > HEALTHY_MS) failures = 0;
-      if (!failure && performance.now() - started > HEALTHY_MS) continue;
+      if (clock.now() - started > HEALTHY_MS) failures = 0;
+      if (!failure && clock.now() - started > HEALTHY_MS) continue;
       failures += 1;
       const fields = { path: this.#path, failures, error: failure ? messageOf(failure) : 'it ended at once' };
       this.#context.log[failures > 1 || !this.#synced ? 'warn' : 'debug'](fields, 'watch failed');
-      await pause(Math.max(backoff(failures, FIRST_RETRY_MS, MAX_RETRY_MS), retryAfter(failure)), signal);
+      await clock.pause(Math.max(backoff(failures, FIRST_RETRY_MS, MAX_RETRY_MS), retryAfter(failure)), signal);
     }
   }
 
@@ -131,7 +136,7 @@ export class Watch<T extends Meta> {
   }
 }
 
-/** Not `readline`, which also breaks at U+2028, and takes a line that was cut off for a whole one. */
+/** `readline` would not do: it also breaks at U+2028, and would pass on a last line that was cut off. */
 export async function eachLine(response: IncomingMessage, take: (line: string) => void): Promise<void> {
   let rest = '';
   for await (const chunk of response.setEncoding('utf8')) {

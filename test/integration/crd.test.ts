@@ -1,5 +1,5 @@
 import t from 'tap';
-import { parsePolicy } from '../../shared/api/policy.ts';
+import { parsePolicy } from '../../shared/api/policy/policy.ts';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
 import * as o from '../support/objects.ts';
 import { ACCEPTED, REFUSED } from '../support/policy-cases.ts';

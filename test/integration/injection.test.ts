@@ -3,9 +3,9 @@ import t from 'tap';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
 import { ref } from '../support/api.ts';
 import * as o from '../support/objects.ts';
+import { forbid } from '../support/rules.ts';
 import { startDev } from '../support/servers.ts';
 import { clusterFor, story } from '../support/setup.ts';
-import { forbid } from '../support/rules.ts';
 
 const cluster = await clusterFor(t);
 const { api } = cluster;

@@ -1,6 +1,6 @@
 import t from 'tap';
-import { startControlPlane } from '../support/control-plane.ts';
 import { Cluster } from '../support/cluster.ts';
+import { startControlPlane } from '../support/control-plane.ts';
 import * as o from '../support/objects.ts';
 import { install } from '../support/servers.ts';
 

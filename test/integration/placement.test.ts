@@ -1,7 +1,7 @@
 // "May this pod go on this node": our answer against the DaemonSet controller's and the scheduler's.
 import fc from 'fast-check';
 import t from 'tap';
-import { blockingTaints, misfit } from '../../shared/decide/placement.ts';
+import { blockingTaints, mismatchedField } from '../../shared/decide/scheduling/fit.ts';
 import { DAEMON_SETS, NODES, PODS } from '../../shared/kube/resources.ts';
 import * as any from '../support/arbitrary.ts';
 import * as o from '../support/objects.ts';
@@ -20,7 +20,8 @@ const shapes = sample(fc.record({ labels: any.labels(), taints }), NAMES.length)
 const nodes = (await Promise.all(NAMES.map((name, i) => cluster.addNode(name, shapes[i])))).map(NODES.parse);
 const namespace = await cluster.addNamespace();
 
-const allows = (workload, node) => !misfit(workload, node) && blockingTaints(workload, node.taints).length === 0;
+const allows = (workload, node) =>
+  !mismatchedField(workload, node) && blockingTaints(workload, node.taints).length === 0;
 
 function compare(t, cases) {
   t.same(

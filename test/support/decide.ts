@@ -1,12 +1,12 @@
 // A cluster as plain objects, for tests of pure decisions.
-import { parsePolicy } from '../../shared/api/policy.ts';
-import { Cluster } from '../../shared/decide/cluster.ts';
-import { NO_HISTORY } from '../../shared/decide/coverage.ts';
-import { desiredNode } from '../../shared/decide/desired-node.ts';
-import { settled } from '../../shared/decide/preview.ts';
-import { PolicySet } from '../../shared/decide/protection.ts';
-import { snapshot } from '../../shared/decide/snapshot.ts';
-import { statusOf } from '../../shared/decide/status.ts';
+import { parsePolicy } from '../../shared/api/policy/policy.ts';
+import { desiredNode } from '../../shared/decide/nodes/update.ts';
+import { settled } from '../../shared/decide/reports/preview.ts';
+import { statusOf } from '../../shared/decide/reports/status.ts';
+import { Cluster } from '../../shared/decide/state/cluster.ts';
+import { NOTHING_OBSERVED } from '../../shared/decide/state/observations.ts';
+import { PolicySet } from '../../shared/decide/state/policy-set.ts';
+import { snapshot } from '../../shared/decide/state/snapshot.ts';
 import { DAEMON_SETS, NAMESPACES, NODES, PODS } from '../../shared/kube/resources.ts';
 
 export const namespace = (name, optedIn = true) => ({
@@ -38,6 +38,9 @@ export const settledUnder = ({ state }, policies) =>
   settled(new Cluster(state, new PolicySet(policies.map(parsePolicy))));
 
 export function statusIn(cluster, name, of = statusOf) {
-  const history = { ...NO_HISTORY, before: {}, nodeFailure: () => undefined };
-  return of(cluster.policies.get(name), cluster, history, '2030-01-01T00:00:00Z');
+  return of(cluster.policies.get(name), cluster, {
+    observed: NOTHING_OBSERVED,
+    before: {},
+    now: '2030-01-01T00:00:00Z',
+  });
 }

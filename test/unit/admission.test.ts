@@ -2,7 +2,8 @@ import fc from 'fast-check';
 import { pino } from 'pino';
 import { Registry } from 'prom-client';
 import t from 'tap';
-import { isTolerated } from '../../shared/decide/tolerations.ts';
+import { isTolerated } from '../../shared/decide/scheduling/tolerations.ts';
+import { Clock } from '../../shared/time.ts';
 import { answer } from '../../webhook/answer.ts';
 import { webhookMetrics } from '../../webhook/metrics.ts';
 import { mutate } from '../../webhook/mutate.ts';
@@ -102,6 +103,7 @@ await t.test('arbitrary JSON, in any part of a review, gets a 400 or is allowed'
     knowledge: { policies: () => cluster.policies, namespace: (name) => cluster.state.namespaces.get(name) },
     metrics: webhookMetrics(new Registry()),
     log: pino({ level: 'silent' }),
+    clock: new Clock(),
     onRevert: () => undefined,
   };
   const pathsOf = (value, path = '') => [

@@ -39,7 +39,6 @@ const FORMS = {
   'joined files with a BOM each': (objects) => objects.map((one) => `\uFEFF---\n${yaml(one)}`).join(''),
   'Windows-1252 in a comment': (objects) => Buffer.from(`# café\n${documents(objects)}`, 'latin1'),
   "PowerShell's UTF-16": (objects) => utf16(`\uFEFF${json(list(objects))}`),
-  'UTF-16 with no BOM': (objects) => utf16(documents(objects)),
   'big-endian UTF-16': (objects) => utf16(`\uFEFF${documents(objects)}`).swap16(),
 };
 
@@ -67,6 +66,13 @@ await t.test('every form gives the same policies and the same state as a clean f
   const anchored = `kind: List\nitems:\n- &a ${JSON.stringify(POLICIES[1])}\n- {<<: *a, metadata: {name: c}}`;
   t.match(await read(readPolicies, anchored), [{ name: 'b' }, { name: 'c', taints: [o.LB] }], 'anchors');
 });
+
+await t.test(
+  'UTF-16 with no byte order mark is refused with the remedy, as kubectl cannot read it either',
+  async (t) => {
+    await t.rejects(read(readPolicies, utf16(documents(POLICIES))), /f\.yaml: .*byte order mark; save it as UTF-8/);
+  },
+);
 
 await t.test('a typo gives the file, the line, the field and a suggestion', async (t) => {
   const until = { mode: 'Continuous', conditions: [{ type: 'Ready', status: 'True' }] };

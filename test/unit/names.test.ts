@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import t from 'tap';
 import * as names from '../../shared/api/names.ts';
-import { GENERATED } from '../../shared/decide/needs.ts';
+import { GENERATED } from '../../shared/decide/windows/passes.ts';
 
 const manifests = readFileSync(new URL('../../manifests/install.yaml', import.meta.url), 'utf8');
 const used = new Set(manifests.match(/(?<![.\w])taintkeeper\.dev\/[a-z0-9]+/g));

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import t from 'tap';
-import { desiredNode, nodePatch } from '../../shared/decide/desired-node.ts';
+import { desiredNode, nodePatch } from '../../shared/decide/nodes/update.ts';
 import { NODES } from '../../shared/kube/resources.ts';
 import * as any from '../support/arbitrary.ts';
 import { clusterOf, reconciled } from '../support/decide.ts';

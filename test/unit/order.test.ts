@@ -1,8 +1,12 @@
 // Decisions that a real cluster passes through too quickly for a test to be sure of seeing them.
 import t from 'tap';
-import { mayOpen } from '../../shared/decide/may-open.ts';
-import { unwantedTolerations } from '../../shared/decide/release.ts';
-import { clusterOf, namespace, withMeta } from '../support/decide.ts';
+import { dueActions, resultOf } from '../../shared/decide/actions.ts';
+import { unwantedTolerations } from '../../shared/decide/admission/release.ts';
+import { planOf } from '../../shared/decide/nodes/plan.ts';
+import { Cluster } from '../../shared/decide/state/cluster.ts';
+import { snapshot } from '../../shared/decide/state/snapshot.ts';
+import { mayOpen } from '../../shared/decide/windows/permit.ts';
+import { clusterOf, namespace, settledOf, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';
 
 const agent = o.daemonSet('ns', 'agent');
@@ -17,7 +21,7 @@ await t.test('NoExecute is held back for a template that may not be touched, tho
     agent,
     o.policy('p', { taints: [o.LB_EVICTING], workloads }),
   ]);
-  t.match(cluster.plan(parsed(cluster).node), { taints: { length: 0 }, problems: [{ reason: 'TaintHeldBack' }] });
+  t.match(planOf(parsed(cluster).node, cluster), { taints: { length: 0 }, problems: [{ reason: 'TaintHeldBack' }] });
 });
 
 await t.test("a deleted policy's toleration stays for as long as its taint is on a node", async (t) => {
@@ -49,4 +53,23 @@ await t.test('a taint is not lifted while another policy wants it and does not p
   }
   t.match(permitAmong(), { taints: [o.LB] });
   t.match(permitAmong(o.policy('strict')), { reason: 'TaintNotLiftable', message: 'policy strict' });
+});
+
+await t.test('a swap of taints is three actions, each due only once the one before is done', async (t) => {
+  const protecting = (taint) => o.policy('p', { taints: [taint], workloads: [o.entryFor(agent)] });
+  let { state } = settledOf([namespace('ns'), poolNode(), agent, protecting(o.LB)]);
+  const { policies } = clusterOf([protecting({ ...o.LB, value: 'new' })]);
+  for (const type of ['AddTolerations', 'UpdateNode', 'ReleaseTolerations']) {
+    const actions = dueActions(new Cluster(state, policies));
+    t.same(
+      actions.map((action) => action.type),
+      [type],
+    );
+    const next = (object) => (object === actions[0].target ? resultOf(actions[0]) : object);
+    const [nodes, namespaces, daemonSets] = [state.nodes, state.namespaces, state.daemonSets].map((all) =>
+      all.values().map(next),
+    );
+    state = snapshot({ nodes, namespaces, daemonSets });
+  }
+  t.same(dueActions(new Cluster(state, policies)), []);
 });

@@ -1,6 +1,7 @@
 import { EventEmitter, once } from 'node:events';
 import t from 'tap';
 import { WorkQueue } from '../../shared/kube/queue.ts';
+import { Clock } from '../../shared/time.ts';
 
 /** A queue whose work lasts until the test finishes it. */
 function scene(t, concurrency) {
@@ -13,7 +14,13 @@ function scene(t, concurrency) {
       started.push(key);
       events.emit('start');
     });
-  const queue = new WorkQueue({ concurrency, handle, onError: (key) => errors.push(key), signal: stop.signal });
+  const queue = new WorkQueue({
+    clock: new Clock(),
+    concurrency,
+    handle,
+    onError: (key) => errors.push(key),
+    signal: stop.signal,
+  });
   async function startedAre(count) {
     while (started.length < count) await once(events, 'start');
     return started;

@@ -1,6 +1,6 @@
 import t from 'tap';
-import { selects } from '../../shared/decide/selectors.ts';
-import { isWhitelisted, staysUnder, tolerates } from '../../shared/decide/tolerations.ts';
+import { selects } from '../../shared/decide/scheduling/selectors.ts';
+import { isWhitelisted, staysUnder, tolerates } from '../../shared/decide/scheduling/tolerations.ts';
 import { LB, LB_EVICTING } from '../support/objects.ts';
 
 const TOLERATES = {

@@ -1,4 +1,5 @@
 import t from 'tap';
+import { planOf } from '../../shared/decide/nodes/plan.ts';
 import { NODES } from '../../shared/kube/resources.ts';
 import { Store } from '../../shared/kube/store.ts';
 import { clusterOf, namespace, withMeta } from '../support/decide.ts';
@@ -22,7 +23,7 @@ function agentPod(placedAt, readySince) {
 function holds(objects, taints) {
   const node = withMeta(o.node('a', { labels: { pool: 'lb' }, taints }), { creationTimestamp: CREATED });
   const cluster = clusterOf([namespace('ns'), agent, gate, node, ...objects]);
-  return !cluster.plan(cluster.state.nodes.get('a')).waiting.some(({ policy }) => policy === 'gate');
+  return !planOf(cluster.state.nodes.get('a'), cluster).waiting.some(({ policy }) => policy === 'gate');
 }
 
 const otherGate = { mode: 'Continuous', conditions: [{ type: 'Other', status: 'True' }] };

@@ -1,0 +1,81 @@
+// A command's connection, and the lists that it takes of a cluster.
+import * as z from 'zod';
+import { DEFAULT_NAMESPACE, GUARD_NAME, NAME } from '../../shared/api/names.ts';
+import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
+import type { Inventory } from '../../shared/decide/state/inventory.ts';
+import type { PodScope, Surroundings } from '../../shared/decide/state/pod-scope.ts';
+import { PolicySet } from '../../shared/decide/state/policy-set.ts';
+import { messageOf } from '../../shared/errors.ts';
+import { ApiError, type Client, connect, hasStatus } from '../../shared/kube/client.ts';
+import { type ConfigOptions, loadConfig } from '../../shared/kube/config.ts';
+import { ifFound } from '../../shared/kube/requests.ts';
+import * as kinds from '../../shared/kube/resources.ts';
+
+interface Session {
+  client: Client;
+  server: string;
+  /** The context's. */
+  namespace: string;
+}
+
+export const NOT_INSTALLED = 'taintkeeper is not installed in this cluster';
+/** How many requests a command has under way at once. */
+export const IN_PARALLEL = { concurrency: 16 };
+/** Past this many namespaces, one list of all pods is quicker. */
+const MAX_LISTS = 20;
+
+export function openSession(flags: ConfigOptions): Session {
+  const config = loadConfig(flags, process.env);
+  const connection = connect(config);
+  const { server } = connection;
+  const client: Client = {
+    open: (request) =>
+      connection.open(request).catch((error: unknown) => {
+        if (hasStatus(error, 401)) throw new ApiError(401, `${server} does not accept your credentials; log in again`);
+        throw error instanceof ApiError ? error : new Error(`cannot reach ${server}: ${messageOf(error)}`);
+      }),
+  };
+  return { client, server, namespace: config.getContextObject(config.currentContext)?.namespace ?? 'default' };
+}
+
+/** Undefined if the CRD is not installed. */
+export function listPolicies(client: Client): Promise<StoredPolicy[] | undefined> {
+  return ifFound(kinds.readAll(client, kinds.POLICIES));
+}
+
+/** Ignores a 403. Use it only for a read that adds detail, and whose absence cannot change an answer. */
+export function unlessDenied(error: unknown): undefined {
+  if (!hasStatus(error, 403)) throw error;
+  return undefined;
+}
+
+/** `scopeOf` says which pods to list, once the namespaces and DaemonSets are known. */
+export async function takeInventory(
+  client: Client,
+  policies: StoredPolicy[],
+  scopeOf: (surroundings: Surroundings) => PodScope,
+): Promise<Inventory> {
+  const [nodes, namespaces, daemonSets, webhook] = await Promise.all([
+    kinds.readAll(client, kinds.NODES),
+    kinds.readAll(client, kinds.NAMESPACES),
+    kinds.readAll(client, kinds.DAEMON_SETS),
+    kinds.read(client, kinds.WEBHOOK_CONFIGURATIONS, { name: NAME }).catch(unlessDenied),
+  ]);
+  const podScope = scopeOf({ policies: new PolicySet(policies).valid, namespaces, daemonSets });
+  const lists = podScope === 'everywhere' || podScope.size > MAX_LISTS ? [undefined] : [...podScope];
+  const pods = await Promise.all(lists.map((namespace) => kinds.readAll(client, kinds.PODS, namespace)));
+  return { nodes, namespaces, daemonSets, pods: pods.flat(), podScope, policies, webhook };
+}
+
+const GUARD_BINDINGS = kinds.resource(kinds.ADMISSION, 'validatingadmissionpolicybindings', (raw) =>
+  z.object({ spec: z.object({ paramRef: z.object({ namespace: z.string() }) }) }).parse(raw),
+);
+
+/**
+ * The namespace where taintkeeper is installed. The guard's binding wins over -n, which people often pass out of
+ * habit.
+ */
+export async function ownNamespace(client: Client, given: string | undefined): Promise<string> {
+  const binding = await kinds.read(client, GUARD_BINDINGS, { name: GUARD_NAME }).catch(unlessDenied);
+  return binding?.spec.paramRef.namespace ?? given ?? DEFAULT_NAMESPACE;
+}

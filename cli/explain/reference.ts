@@ -1,0 +1,70 @@
+// From KIND/NAME to the workload.
+import * as z from 'zod';
+import { objectName } from '../../shared/api/policy/labels.ts';
+import { BUILT_IN_GROUPS } from '../../shared/api/policy/spec.ts';
+import type { Pod, Workload } from '../../shared/api/workload.ts';
+import { matches } from '../../shared/decide/admission/matching.ts';
+import { UsageError } from '../../shared/errors.ts';
+import type { Client } from '../../shared/kube/client.ts';
+import { get } from '../../shared/kube/requests.ts';
+import { DAEMON_SETS, PODS, pathOf } from '../../shared/kube/resources.ts';
+
+const SHORT_NAMES = {
+  Pod: 'po',
+  DaemonSet: 'ds',
+  Deployment: 'deploy',
+  StatefulSet: 'sts',
+  ReplicaSet: 'rs',
+  ReplicationController: 'rc',
+  Job: 'job',
+  CronJob: 'cj',
+};
+
+interface Reference {
+  kind: string;
+  apiGroup: string;
+  name: string;
+}
+
+export function parseReference(text: string): Reference {
+  const [, word = '', group, name = ''] = /^([^./]+)(?:\.(?:v1\.?)?([^/]*))?\/(.+)$/s.exec(text) ?? [];
+  if (!word) throw new UsageError(`give KIND/NAME, as in ds/${objectName.safeParse(text).data ?? 'dns-default'}`);
+  for (const [kind, short] of Object.entries(SHORT_NAMES)) {
+    const apiGroup = BUILT_IN_GROUPS.get(kind) ?? 'batch';
+    const spellings = [short, kind.toLowerCase(), `${kind.toLowerCase()}s`];
+    if (!spellings.includes(word.toLowerCase()) || (group ?? apiGroup) !== apiGroup) continue;
+    if (!objectName.safeParse(name).success) throw new UsageError(`${JSON.stringify(name)} cannot be a ${kind}'s name`);
+    return { kind, apiGroup, name };
+  }
+  const known = Object.values(SHORT_NAMES).join(', ');
+  throw new UsageError(`cannot explain a ${word}; give one of its pods, or one of ${known}`);
+}
+
+const withTemplate = z.object({
+  spec: z.object({ template: z.object({ metadata: z.looseObject({}).optional(), spec: z.unknown() }) }),
+});
+const cronJob = z.object({ spec: z.object({ jobTemplate: withTemplate }) }).transform(({ spec }) => spec.jobTemplate);
+
+/** The DaemonSet or the pod. For any other kind, a pod as its template would make it. */
+export async function readWorkload(
+  client: Client,
+  { kind, apiGroup, name }: Reference,
+  namespace: string,
+): Promise<Workload> {
+  const raw = await get(
+    client,
+    pathOf(apiGroup ? `${apiGroup}/v1` : 'v1', `${kind.toLowerCase()}s`, { namespace, name }),
+  );
+  if (!raw) throw new Error(`there is no ${kind} ${name} in namespace ${namespace}`);
+  if (kind === 'DaemonSet') return DAEMON_SETS.parse(raw);
+  if (kind === 'Pod') return PODS.parse(raw);
+  const { metadata, spec } = (kind === 'CronJob' ? cronJob : withTemplate).parse(raw).spec.template;
+  const owner = kind === 'CronJob' ? { apiGroup, kind: 'Job', name: `${name}-0` } : { apiGroup, kind, name };
+  return { ...PODS.parse({ metadata: { ...metadata, namespace, name }, spec }), owner };
+}
+
+export function isPodOf({ kind, apiGroup, name }: Reference, pod: Pod): boolean {
+  if (kind === 'Pod') return pod.name === name;
+  if (kind === 'CronJob') return pod.owner.kind === 'Job' && pod.owner.name.replace(/-\d+$/, '') === name;
+  return matches({ kind, apiGroup, name, templateInjection: 'Enabled' }, pod);
+}

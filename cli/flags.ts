@@ -1,0 +1,16 @@
+// The flags of the commands for people, as commander parses them.
+import type { Format } from './output/page.ts';
+
+export interface CommonFlags {
+  kubeconfig?: string;
+  context?: string;
+  namespace?: string;
+  output?: Format;
+}
+
+export type ExplainFlags = CommonFlags & { node?: string };
+export type PlanFlags = CommonFlags & { filename: string[]; state?: string[]; strict?: true };
+export type StatusFlags = CommonFlags & { wait?: true; timeout: number };
+export type Test = 'registered' | 'cordoned' | 'drained' | 'covered';
+export type CheckFlags = CommonFlags & Partial<Record<Test, true>> & { wait?: number };
+export type CleanupFlags = CommonFlags & { dryRun?: true; yes?: true };

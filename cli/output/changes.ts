@@ -1,0 +1,62 @@
+// A preview, as `plan` and `cleanup` report it.
+import { groupBy } from '../../shared/api/group-by.ts';
+import { keyOf } from '../../shared/api/meta.ts';
+import { textOf } from '../../shared/api/taints.ts';
+import type { Preview, Retolerated } from '../../shared/decide/reports/preview.ts';
+import { type Page, count, sample } from './page.ts';
+
+export type Changes = ReturnType<typeof changesIn>;
+
+export const MAX_LINES = 20;
+
+export function changesIn({ nodes, rolled, repaired, evicted, windows }: Preview) {
+  const retolerated = ({ workload, added, removed }: Retolerated) => ({ name: keyOf(workload), added, removed });
+  return {
+    nodes,
+    daemonSetsRolled: rolled.map(retolerated),
+    podsRepaired: repaired.map(retolerated),
+    podsEvicted: evicted.map(({ pod, cause }) => ({ name: keyOf(pod), node: pod.nodeName, cause })),
+    windows: windows.map(({ key, node, taints }) => ({ workload: key, node: node.name, taints: taints.map(textOf) })),
+  };
+}
+
+/** Prints items that have the same description on one line, followed by a sample of their names. */
+export function section<T>(
+  page: Page,
+  title: string,
+  items: readonly T[],
+  describe: (item: T) => [what: string, who: string],
+  tone?: 'red',
+): void {
+  if (items.length === 0) return;
+  page.text(title, '', tone ?? 'bold');
+  const groups = [...groupBy(items.map(describe), ([what]) => [what])];
+  for (const [what, members] of groups.slice(0, MAX_LINES)) {
+    const [, mark = '', text = ''] = /^([-+] )?(.*)$/s.exec(what) ?? [];
+    page.text(`${text} ${sample(members.map(([, who]) => who))}`, `  ${mark || '* '}`, tone);
+  }
+  if (groups.length > MAX_LINES) page.text(`and ${groups.length - MAX_LINES} more; -o yaml shows all`, '  ');
+  page.blank();
+}
+
+export function showChanges(
+  page: Page,
+  { nodes, daemonSetsRolled, podsRepaired, podsEvicted, windows }: Changes,
+): void {
+  const tolerations = ({ name, added, removed }: Changes['podsRepaired'][number]): [string, string] => {
+    const parts = [...added.map((text) => `tolerate ${text}`), ...removed.map((text) => `stop tolerating ${text}`)];
+    return [`to ${parts.join(' and ')}:`, name];
+  };
+  section(page, `${count(new Set(nodes.map(({ node }) => node)).size, 'node')} changed`, nodes, (change) => [
+    `${change.action === 'add' ? '+' : '-'} ${change.field === 'taints' ? 'taint' : 'label'} ${change.text} on`,
+    change.node,
+  ]);
+  section(page, `${count(daemonSetsRolled.length, 'DaemonSet')} rolled, on every node`, daemonSetsRolled, tolerations);
+  section(page, `${count(podsRepaired.length, 'pod')} patched in place`, podsRepaired, tolerations);
+  const evictions = `${count(podsEvicted.length, 'pod')} evicted`;
+  section(page, evictions, podsEvicted, ({ cause, name }) => [`${cause}:`, name], 'red');
+  section(page, `${count(windows.length, 'window')} opened`, windows, ({ workload, node }) => [
+    `for ${workload} on`,
+    node,
+  ]);
+}

@@ -1,0 +1,12 @@
+// What `status` prints about one policy.
+import type { Status } from '../../shared/api/policy/status.ts';
+
+export interface PolicyReport {
+  name: string;
+  /** Whether both conditions are true, and the reconciler has seen this version. */
+  healthy: boolean;
+  observed: boolean;
+  status: Status;
+  /** For each selected node, how many pods each workload has there. A DaemonSet that does not belong is absent. */
+  nodes: { name: string; pods: Record<string, number> }[];
+}

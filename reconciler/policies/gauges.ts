@@ -1,0 +1,27 @@
+// The metrics that repeat what the policies' status says.
+import type { Status } from '../../shared/api/policy/status.ts';
+import type { Context } from '../context.ts';
+
+const NODE_STATES = ['selected', 'upToDate', 'tainted'] as const;
+
+/** With no status, the policy's series are removed. */
+export function measurePolicy({ metrics }: Context, policy: string, status: Status | undefined): void {
+  const { policyReady, policyNodes, uncovered } = metrics;
+  if (!status) {
+    for (const gauge of [policyReady, uncovered]) gauge.remove({ policy });
+    for (const state of NODE_STATES) policyNodes.remove({ policy, state });
+    return;
+  }
+  const { conditions = [], nodes, coverage = { workloads: 0, covered: 0 } } = status;
+  policyReady.set({ policy }, Number(conditions.some(({ type, status }) => type === 'Ready' && status === 'True')));
+  uncovered.set({ policy }, coverage.workloads - coverage.covered);
+  for (const state of NODE_STATES) policyNodes.set({ policy, state }, nodes?.[state] ?? 0);
+}
+
+export function measureFights({ caches, observed, metrics }: Context): void {
+  metrics.fights.reset();
+  if (observed.fightReports.size === 0) return;
+  for (const { namespace, name } of caches.daemonSets.store.values().filter((one) => observed.isFighting(one))) {
+    metrics.fights.set({ namespace, daemonset: name }, 1);
+  }
+}

@@ -1,0 +1,104 @@
+// The loop that keeps each policy's finalizer and status.
+import { isDeepStrictEqual } from 'node:util';
+import { POLICY_FINALIZER } from '../../shared/api/names.ts';
+import { type Policy, type StoredPolicy, sameIntent } from '../../shared/api/policy/policy.ts';
+import type { Status } from '../../shared/api/policy/status.ts';
+import { finalizerChange } from '../../shared/decide/actions.ts';
+import { entriesWithNothing } from '../../shared/decide/reports/coverage.ts';
+import { currentStatus } from '../../shared/decide/reports/current-status.ts';
+import { FIGHT_REPORT_MS } from '../../shared/kube/events.ts';
+import type { WorkQueue } from '../../shared/kube/queue.ts';
+import { ifFound, jsonPatch } from '../../shared/kube/requests.ts';
+import { POLICIES } from '../../shared/kube/resources.ts';
+import { timestamp } from '../../shared/time.ts';
+import { type Context, follow, gatherMs, makeQueue } from '../context.ts';
+import type { Change } from '../state/changes.ts';
+import { IDLE_RECHECK_MS } from '../state/idle-entries.ts';
+import { keepFinalizer } from './finalizer.ts';
+import { measureFights, measurePolicy } from './gauges.ts';
+
+/** A status is costly in a large cluster, above all a dry run's. Working it out gets at most a tenth of the time. */
+const REST_FACTOR = 10;
+
+export class PolicyLoop {
+  readonly #context: Context;
+  readonly #queue: WorkQueue;
+  /** For each policy that has a status, and so has metrics: how long the last status took to work out. */
+  readonly #costMs = new Map<string, number>();
+
+  constructor(context: Context) {
+    this.#context = context;
+    this.#queue = makeQueue(context, 'policies', { concurrency: 4, handle: (name) => this.#reconcile(name) });
+    follow(context, (change) => this.#enqueue(change));
+  }
+
+  #enqueue(change: Change): void {
+    const { policies } = this.#context.caches.cluster;
+    const delay = 2 * gatherMs(this.#context, 50);
+    for (const { name } of this.#affectedBy(change)) {
+      this.#queue.addAfter(name, Math.max(delay, REST_FACTOR * (this.#costMs.get(name) ?? 0)));
+    }
+    if (change.of !== 'everything') return;
+    for (const name of this.#costMs.keys()) if (!policies.get(name)) this.#queue.add(name);
+    for (const policy of policies.active) if (finalizerChange(policy, true)) this.#queue.add(policy.name);
+  }
+
+  #affectedBy(change: Change): readonly StoredPolicy[] {
+    const { cluster } = this.#context.caches;
+    if (change.of !== 'pod' && change.of !== 'forecast') return cluster.policies.stored;
+    return cluster.policies.valid.filter(
+      (policy) => policy.mode === 'DryRun' || (change.of === 'pod' && cluster.protects(policy, change.pod)),
+    );
+  }
+
+  async #reconcile(name: string): Promise<void> {
+    const { caches, clock } = this.#context;
+    measureFights(this.#context);
+    const stored = caches.policies.store.get(name);
+    if (!stored) {
+      this.#costMs.delete(name);
+      return measurePolicy(this.#context, name, undefined);
+    }
+    if (await keepFinalizer(this.#context, stored)) return;
+    if (stored.deleting && !stored.finalizers.includes(POLICY_FINALIZER)) return;
+
+    // Decisions know a policy by the object in the PolicySet, which has the same spec as `stored` but an older status.
+    const policy = caches.cluster.policies.get(name);
+    if (!policy || !sameIntent(policy, stored)) return;
+    if (policy.invalid === undefined && !(await this.#prepare(policy, stored.status))) return;
+
+    const started = clock.now();
+    const basis = { observed: this.#context.observed, before: stored.status, now: timestamp(clock.date()) };
+    const status = currentStatus(policy, caches.cluster, basis);
+    this.#costMs.set(name, clock.now() - started);
+    measurePolicy(this.#context, name, status);
+    if (!isDeepStrictEqual(status, stored.status)) await this.#writeStatus(stored, status);
+  }
+
+  /** Looks up what no watch tells, and returns whether enough is known for a status. */
+  async #prepare(policy: Policy, before: Status): Promise<boolean> {
+    const { client, caches, clock, observed } = this.#context;
+    const { cluster } = caches;
+    // A new leader keeps its predecessor's status until it has listed the pods, and a dry run does not guess.
+    if (!cluster.knowsPods(cluster.scopeOf(policy))) {
+      return before.observedGeneration !== policy.generation && policy.mode !== 'DryRun';
+    }
+    if (await observed.idleEntries.refresh(client, entriesWithNothing(policy, cluster), clock.now())) {
+      this.#queue.addAfter(policy.name, IDLE_RECHECK_MS);
+    }
+    if (cluster.daemonSetsOf(policy).some((daemonSet) => observed.isFighting(daemonSet))) {
+      this.#queue.addAfter(policy.name, FIGHT_REPORT_MS / 4);
+    }
+    return caches.cluster === cluster;
+  }
+
+  async #writeStatus(policy: StoredPolicy, status: Status): Promise<void> {
+    const { client, caches } = this.#context;
+    const patch = [
+      { op: 'replace', path: '/metadata/resourceVersion', value: policy.resourceVersion },
+      { op: 'add', path: '/status', value: status },
+    ];
+    const raw = await ifFound(jsonPatch(client, `${POLICIES.path(policy)}/status`, patch));
+    if (raw) caches.policies.store.observe(POLICIES.parse(raw));
+  }
+}

@@ -1,0 +1,131 @@
+// The reconciler's copy of the cluster, kept current by watches. It announces each change that could alter a decision.
+// A standby keeps its caches warm too, so that it can take over without listing every node first.
+import type { Marker } from '../../shared/api/marker.ts';
+import { keyOf } from '../../shared/api/meta.ts';
+import type { Namespace, Node } from '../../shared/api/node.ts';
+import { type StoredPolicy, sameIntent } from '../../shared/api/policy/policy.ts';
+import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
+import { Cluster } from '../../shared/decide/state/cluster.ts';
+import { joinScopes, podsToEnforce } from '../../shared/decide/state/pod-scope.ts';
+import { PolicySet } from '../../shared/decide/state/policy-set.ts';
+import type { State } from '../../shared/decide/state/state.ts';
+import { FIGHTS } from '../../shared/kube/events.ts';
+import { DAEMON_SETS, MARKERS, NAMESPACES, NODES, POLICIES } from '../../shared/kube/resources.ts';
+import { Store } from '../../shared/kube/store.ts';
+import { Watch, type WatchContext } from '../../shared/kube/watch.ts';
+import { type Changes, changeOf } from './changes.ts';
+import type { ObservationStore } from './observations.ts';
+import { PodCaches } from './pod-caches.ts';
+
+interface CacheContext extends WatchContext {
+  /** taintkeeper's own. */
+  namespace: string;
+  changes: Changes;
+  observed: ObservationStore;
+}
+
+export class Caches {
+  readonly policies: Watch<StoredPolicy>;
+  readonly namespaces: Watch<Namespace>;
+  readonly nodes: Watch<Node>;
+  readonly daemonSets: Watch<DaemonSet>;
+  readonly markers: Watch<Marker>;
+  readonly pods: PodCaches;
+  readonly ready: Promise<unknown>;
+  readonly #context: CacheContext;
+  readonly #state: State;
+  #cluster: Cluster | undefined;
+  #synced = false;
+
+  constructor(context: CacheContext, signal: AbortSignal) {
+    const { namespace, changes, observed } = context;
+    const onNode = (before?: Node, after = before): void => changes.announce({ of: 'node', name: after?.name ?? '' });
+    const onMarker = (before?: Marker, after = before): void =>
+      changes.announce({ of: 'window', name: after?.name ?? '' });
+    const onWorkload = this.#onWorkload.bind(this);
+    this.#context = context;
+    this.policies = new Watch(context, POLICIES, new Store(this.#onPolicy.bind(this)), signal);
+    this.namespaces = new Watch(context, NAMESPACES, new Store(this.#onNamespace.bind(this)), signal);
+    this.nodes = new Watch(context, NODES, new Store(onNode), signal);
+    this.daemonSets = new Watch(context, DAEMON_SETS, new Store<DaemonSet>(onWorkload), signal);
+    this.markers = new Watch(context, MARKERS, new Store(onMarker), signal, namespace);
+    new Watch(context, FIGHTS, observed.fightReports, signal, namespace);
+    this.pods = new PodCaches(context, onWorkload, () => this.#startOver());
+    signal.addEventListener('abort', () => this.pods.watch(new Set()), { once: true });
+
+    const sources = [this.nodes.store, this.namespaces.store, this.daemonSets.store, this.pods, observed];
+    this.#state = {
+      nodes: this.nodes.store,
+      namespaces: this.namespaces.store,
+      daemonSets: this.daemonSets.store,
+      knowsPodsIn: (name) => this.pods.knows(name),
+      podsIn: (name) => this.pods.inNamespace(name),
+      knownPodsOn: (node) => this.pods.onNode(node),
+      obstacle: (workload) => observed.obstacle(workload),
+      revision: () => sources.reduce((sum, { revision }) => sum + revision, 0),
+    };
+    const essential = [this.policies, this.namespaces, this.nodes, this.daemonSets, this.markers];
+    this.ready = Promise.all(essential.map((watch) => watch.ready)).then(() => {
+      this.#synced = true;
+      this.#startOver();
+    });
+  }
+
+  get synced(): boolean {
+    return this.#synced;
+  }
+
+  /** A live view of the caches. It is replaced only when the spec of a policy changes. */
+  get cluster(): Cluster {
+    return (this.#cluster ??= new Cluster(this.#state, new PolicySet(this.policies.store.values())));
+  }
+
+  markerOf(node: string): Marker | undefined {
+    return this.markers.store.get(keyOf({ namespace: this.#context.namespace, name: node }));
+  }
+
+  #onPolicy(before?: StoredPolicy, after?: StoredPolicy): void {
+    if (sameIntent(before, after)) return this.#context.changes.announce({ of: 'status' });
+    this.#cluster = undefined;
+    this.#startOver();
+  }
+
+  #onNamespace(...versions: (Namespace | undefined)[]): void {
+    if (!this.#synced) return;
+    const matters = (namespace: Namespace): boolean =>
+      podsToEnforce(this.cluster.policies.valid, [namespace]).size > 0 ||
+      this.daemonSets.store.values().some((one) => one.namespace === namespace.name && one.injected.length > 0);
+    if (versions.some((namespace) => namespace && matters(namespace))) this.#startOver();
+  }
+
+  #onWorkload(before?: Workload, after?: Workload): void {
+    const { changes, observed } = this.#context;
+    if (before && before.uid !== after?.uid) observed.setObstacle(before, undefined);
+    const latest = after ?? before;
+    if (!latest || !this.#synced) return;
+    if (latest.kind === 'DaemonSet') this.#watchPods();
+    if ([before, after].some((version) => version && this.#isProtectedOrInjected(version))) {
+      changes.announce(changeOf(latest));
+    } else if (this.cluster.policies.valid.some(({ mode }) => mode === 'DryRun')) {
+      changes.announce({ of: 'forecast' });
+    }
+  }
+
+  #isProtectedOrInjected(workload: Workload): boolean {
+    const { cluster } = this;
+    if (workload.injected.length > 0 || cluster.protections(workload).length > 0) return true;
+    const inactive = cluster.policies.valid.filter((policy) => policy.mode === 'DryRun' || policy.deleting);
+    return inactive.some((policy) => cluster.protects(policy, workload));
+  }
+
+  #watchPods(): void {
+    const { cluster } = this;
+    this.pods.watch(cluster.policies.valid.map((policy) => cluster.scopeOf(policy)).reduce(joinScopes, new Set()));
+  }
+
+  #startOver(): void {
+    if (!this.#synced) return;
+    this.#watchPods();
+    this.#context.changes.announce({ of: 'everything' });
+  }
+}

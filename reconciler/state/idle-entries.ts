@@ -1,0 +1,39 @@
+import * as z from 'zod';
+import { BUILT_IN_GROUPS, type WorkloadEntry } from '../../shared/api/policy/spec.ts';
+import type { Client } from '../../shared/kube/client.ts';
+import { get } from '../../shared/kube/requests.ts';
+import { pathOf } from '../../shared/kube/resources.ts';
+
+/** Owners are not watched, so an answer is asked for again after this long. */
+export const IDLE_RECHECK_MS = 15_000;
+
+const owner = z.object({ spec: z.object({ replicas: z.number().default(0) }) });
+
+/** Tells a workload that wants no pods, such as a Deployment that is scaled to zero, from one that does not exist. */
+export class IdleEntries {
+  readonly #answers = new WeakMap<WorkloadEntry, { isIdle: boolean; at: number }>();
+
+  has(entry: WorkloadEntry): boolean {
+    return this.#answers.get(entry)?.isIdle ?? false;
+  }
+
+  /** Returns whether any of the entries names an owner that can be looked up. */
+  async refresh(client: Client, entries: readonly WorkloadEntry[], now: number): Promise<boolean> {
+    const named = entries.flatMap((entry) => {
+      const path = ownerPath(entry);
+      return path ? [{ entry, path }] : [];
+    });
+    for (const { entry, path } of named) {
+      if (now - (this.#answers.get(entry)?.at ?? -Infinity) < IDLE_RECHECK_MS) continue;
+      const found = owner.optional().parse(await get(client, path));
+      this.#answers.set(entry, { isIdle: found?.spec.replicas === 0, at: now });
+    }
+    return named.length > 0;
+  }
+}
+
+function ownerPath({ namespace, kind = '', name, apiGroup }: WorkloadEntry): string | undefined {
+  const group = BUILT_IN_GROUPS.get(kind);
+  if (!namespace || !name || !group || kind === 'DaemonSet' || (apiGroup ?? group) !== group) return undefined;
+  return pathOf(`${group}/v1`, `${kind.toLowerCase()}s`, { namespace, name });
+}

@@ -1,0 +1,98 @@
+import type { Pod } from '../../shared/api/workload.ts';
+import type { PodScope } from '../../shared/decide/state/pod-scope.ts';
+import { type Known, nodesOf } from '../../shared/decide/state/state.ts';
+import { PODS } from '../../shared/kube/resources.ts';
+import { type Listener, NONE, Store } from '../../shared/kube/store.ts';
+import { Watch, type WatchContext } from '../../shared/kube/watch.ts';
+
+const EVERYWHERE = '';
+/** Each watch is a connection. Past this many, one watch of the whole cluster costs less. */
+const MAX_WATCHES = 50;
+
+/** Pods, watched only where a policy points. */
+export class PodCaches {
+  readonly #watches = new Map<string, { watch: Watch<Pod>; stop: AbortController }>();
+  /** The answers of `onNode`, which must stay the same array until they change. */
+  readonly #byNode = new Map<string, readonly Pod[]>();
+  #revision = 0;
+  readonly #context: WatchContext;
+  readonly #onPod: Listener<Pod>;
+  readonly #onSynced: () => void;
+
+  constructor(context: WatchContext, onPod: Listener<Pod>, onSynced: () => void) {
+    this.#context = context;
+    this.#onPod = onPod;
+    this.#onSynced = onSynced;
+  }
+
+  /** Grows with every change to a pod, or to which pods are known. */
+  get revision(): number {
+    return this.#revision;
+  }
+
+  watch(namespaces: PodScope): void {
+    const scopes = namespaces === 'everywhere' || namespaces.size > MAX_WATCHES ? new Set([EVERYWHERE]) : namespaces;
+    for (const [scope, { stop }] of this.#watches) {
+      if (scopes.has(scope)) continue;
+      stop.abort();
+      this.#watches.delete(scope);
+      this.#changed();
+    }
+    for (const scope of scopes) if (!this.#watches.has(scope)) this.#start(scope);
+  }
+
+  knows(namespace: string): boolean {
+    return this.#watchOf(namespace)?.synced ?? false;
+  }
+
+  inNamespace(namespace: string): Known<readonly Pod[]> {
+    const watch = this.#watchOf(namespace);
+    return watch?.synced ? watch.store.indexed(`in ${namespace}`) : 'unknown';
+  }
+
+  onNode(node: string): readonly Pod[] {
+    const pods =
+      this.#byNode.get(node) ?? [...this.#watches.values()].flatMap(({ watch }) => watch.store.indexed(node));
+    if (pods.length === 0) return NONE;
+    this.#byNode.set(node, pods);
+    return pods;
+  }
+
+  *values(): Iterable<Pod> {
+    for (const { watch } of this.#watches.values()) yield* watch.store.values();
+  }
+
+  get(key: string): Pod | undefined {
+    return this.#watchOf(key.slice(0, key.indexOf('/')))?.store.get(key);
+  }
+
+  observe(pod: Pod): void {
+    this.#watchOf(pod.namespace)?.store.observe(pod);
+  }
+
+  #watchOf(namespace: string): Watch<Pod> | undefined {
+    return (this.#watches.get(namespace) ?? this.#watches.get(EVERYWHERE))?.watch;
+  }
+
+  #start(scope: string): void {
+    const stop = new AbortController();
+    const store = new Store<Pod>(
+      (before, after) => {
+        this.#changed([before, after].flatMap((pod) => (pod ? nodesOf(pod) : [])));
+        if (watch.synced) this.#onPod(before, after);
+      },
+      (pod) => [`in ${pod.namespace}`, ...nodesOf(pod)],
+    );
+    const watch: Watch<Pod> = new Watch(this.#context, PODS, store, stop.signal, scope);
+    this.#watches.set(scope, { watch, stop });
+    void watch.ready.then(() => {
+      this.#changed();
+      this.#onSynced();
+    });
+  }
+
+  #changed(nodes: Iterable<string> = this.#byNode.keys()): void {
+    this.#revision += 1;
+    for (const node of nodes) this.#byNode.delete(node);
+  }
+}

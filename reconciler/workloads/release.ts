@@ -1,0 +1,63 @@
+// Takes tolerations out of a DaemonSet's template, and leaves the field's ownership with its operator.
+import * as z from 'zod';
+import { INJECTED, ORPHAN, RELEASE } from '../../shared/api/names.ts';
+import type { DaemonSet } from '../../shared/api/workload.ts';
+import type { ReleaseTolerations } from '../../shared/decide/actions.ts';
+import { withoutEntries } from '../../shared/decide/admission/injection.ts';
+import type { Client } from '../../shared/kube/client.ts';
+import { DRY_RUN, jsonPatch, mergePatch, request } from '../../shared/kube/requests.ts';
+import { DAEMON_SETS } from '../../shared/kube/resources.ts';
+import { NotYet } from '../context.ts';
+
+const NO_ASK = { [RELEASE]: null, [ORPHAN]: null };
+
+const bookkeeping = z.object({
+  metadata: z.object({
+    annotations: z.record(z.string(), z.string()).default({}),
+    managedFields: z.array(z.unknown()).optional(),
+  }),
+});
+
+/**
+ * Sends annotations that ask the webhook to remove the tolerations, because a field that admission changes keeps its
+ * owner. The webhook removes those annotations too, so they are normally never stored. Returns the DaemonSet afterwards.
+ */
+export async function releaseTolerations(client: Client, action: ReleaseTolerations): Promise<DaemonSet> {
+  const { target: daemonSet, ...entries } = action;
+  const path = DAEMON_SETS.path(daemonSet);
+  const annotations = { [RELEASE]: entries.release.join(), [ORPHAN]: entries.orphan.join() };
+  const ask = { metadata: { resourceVersion: daemonSet.resourceVersion, annotations } };
+  // The annotations do get stored if the namespace opts out at that very moment. The webhook ignores stored ones as out
+  // of date, so they must be removed before we can ask again.
+  if (RELEASE in bookkeeping.parse(await request(client, { path })).metadata.annotations) {
+    return DAEMON_SETS.parse(await mergePatch(client, path, { metadata: { annotations: NO_ASK } }));
+  }
+  const trial = await mergePatch(client, path, ask, DRY_RUN);
+  if (RELEASE in bookkeeping.parse(trial).metadata.annotations) return releaseDirectly(client, action);
+  const left = DAEMON_SETS.parse(trial).injected;
+  if ([...entries.release, ...entries.orphan].every((entry) => left.includes(entry))) {
+    throw new NotYet('the webhook still wants the tolerations');
+  }
+  return DAEMON_SETS.parse(await mergePatch(client, path, ask));
+}
+
+/**
+ * Removes the tolerations from a DaemonSet that the webhook does not see. That write makes us the owner of the list, so
+ * a second write restores `managedFields`.
+ */
+export async function releaseDirectly(
+  client: Client,
+  { target: daemonSet, ...entries }: ReleaseTolerations,
+): Promise<DaemonSet> {
+  const path = DAEMON_SETS.path(daemonSet);
+  const { managedFields } = bookkeeping.parse(await request(client, { path })).metadata;
+  const { tolerations, injected } = withoutEntries(daemonSet, entries);
+  const annotations = { [INJECTED]: injected.join() || null, ...NO_ASK };
+  const released = await mergePatch(client, path, {
+    metadata: { resourceVersion: daemonSet.resourceVersion, annotations },
+    spec: { template: { spec: { tolerations: tolerations.length > 0 ? tolerations : null } } },
+  });
+  if (managedFields)
+    await jsonPatch(client, path, [{ op: 'add', path: '/metadata/managedFields', value: managedFields }]);
+  return DAEMON_SETS.parse(released);
+}

@@ -1,0 +1,108 @@
+// Which tolerations a pod or a DaemonSet's template is given.
+import { INJECT_ENABLED, INJECT_LABEL } from '../../api/names.ts';
+import { type Namespace, WHITELIST } from '../../api/node.ts';
+import type { ObstacleReason, Why } from '../../api/policy/status.ts';
+import { type Taint, type Toleration, textOf } from '../../api/taints.ts';
+import type { Subject } from '../../api/workload.ts';
+import { isTolerated, isWhitelisted, narrowestToleration } from '../scheduling/tolerations.ts';
+import type { PolicySet, Protection } from '../state/policy-set.ts';
+
+/** A toleration list, and our record of which entries are ours. */
+export type Injection = Pick<Subject, 'tolerations' | 'injected'>;
+
+/** The rule that forbids giving the subject a toleration for the taint under this policy, if there is one. */
+export function prohibition(
+  taint: Taint,
+  subject: Subject,
+  namespace: Namespace,
+  { templateInjection }: Protection,
+): Why<ObstacleReason> | undefined {
+  if (!namespace.optedIn) {
+    const fix = `kubectl label namespace ${namespace.name} ${INJECT_LABEL}=${INJECT_ENABLED}`;
+    return { reason: 'NamespaceNotOptedIn', message: `namespace ${namespace.name} has not opted in (${fix})` };
+  }
+  if (subject.kind === 'DaemonSet' && !templateInjection) {
+    return { reason: 'TemplateInjectionDisabled', message: 'templateInjection is Disabled' };
+  }
+  if (!isWhitelisted(taint, namespace.whitelist)) {
+    const message = `${WHITELIST} on namespace ${namespace.name} does not allow ${textOf(taint)}`;
+    return { reason: 'TolerationNotAllowed', message };
+  }
+  return undefined;
+}
+
+/** The taints for which the subject is to have a toleration, in a stable order. */
+export function injectableTaints(subject: Subject, namespace: Namespace, protections: Protection[]): Taint[] {
+  const taints: Taint[] = [];
+  for (const protection of protections) {
+    for (const taint of protection.policy.taints)
+      if (!prohibition(taint, subject, namespace, protection)) taints.push(taint);
+  }
+  return taints;
+}
+
+export function withTolerationsFor(taints: readonly Taint[], before: Injection): Injection {
+  const tolerations = [...before.tolerations];
+  const injected = new Set(before.injected);
+  for (const taint of taints) {
+    if (isTolerated(taint, tolerations)) continue;
+    tolerations.push(narrowestToleration(taint));
+    injected.add(textOf(taint));
+  }
+  return { tolerations, injected: [...injected] };
+}
+
+/**
+ * The toleration that an entry of our record stands for. We append ours, so of two equal tolerations the later is
+ * ours. We never set tolerationSeconds.
+ */
+export function findOurs({ tolerations }: Injection, entry: string): Toleration | undefined {
+  return tolerations.findLast((one) => textOf(one) === entry && typeof one.tolerationSeconds !== 'number');
+}
+
+export function withoutEntries(
+  before: Injection,
+  { release, orphan }: { release: readonly string[]; orphan: readonly string[] },
+): Injection {
+  const released = before.injected.filter((entry) => release.includes(entry)).map((entry) => findOurs(before, entry));
+  return {
+    tolerations: before.tolerations.filter((toleration) => !released.includes(toleration)),
+    injected: before.injected.filter((entry) => !release.includes(entry) && !orphan.includes(entry)),
+  };
+}
+
+/** What we added to the stored object and the request would drop. */
+export function droppedTolerations(subject: Injection, old: Injection): Toleration[] {
+  return [...new Set(old.injected)]
+    .filter((entry) => !findOurs(subject, entry))
+    .map((entry) => findOurs(old, entry))
+    .filter((toleration) => toleration !== undefined);
+}
+
+interface AdmissionRequest {
+  subject: Subject;
+  /** The stored DaemonSet, on an update. */
+  old?: Injection;
+  /** Entries of the record that the reconciler asks to have removed, or left behind. */
+  release?: readonly string[];
+  orphan?: readonly string[];
+}
+
+/**
+ * What the object is to carry after admission. The old record is carried forward whatever the policies say, so that a
+ * replica with a stale cache takes nothing away. With no namespace, nothing new is added.
+ */
+export function admit(request: AdmissionRequest, namespace: Namespace | undefined, policies: PolicySet): Injection {
+  const { subject, old = { tolerations: [], injected: [] }, release = [], orphan = [] } = request;
+  const wanted = namespace ? injectableTaints(subject, namespace, policies.protections(subject, namespace)) : [];
+  if (old.injected.length + subject.injected.length === 0) return withTolerationsFor(wanted, subject);
+  const recorded = ({ injected, tolerations }: Injection): string[] =>
+    injected.filter((entry) => findOurs({ injected, tolerations }, entry));
+  const carried = {
+    tolerations: [...subject.tolerations, ...droppedTolerations(subject, old)],
+    injected: [...new Set([...recorded(old), ...recorded(subject)])],
+  };
+  const isUnwanted = (entry: string): boolean => !wanted.some((taint) => textOf(taint) === entry);
+  const kept = withoutEntries(carried, { release: release.filter(isUnwanted), orphan: orphan.filter(isUnwanted) });
+  return withTolerationsFor(wanted, kept);
+}

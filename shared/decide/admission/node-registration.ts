@@ -1,0 +1,27 @@
+// The taints that a node is given as it registers.
+import type { Node } from '../../api/node.ts';
+import { readOwned, writeOwned } from '../../api/records.ts';
+import { taintId, textOf } from '../../api/taints.ts';
+import { entriesOf, recordsOf } from '../nodes/ownership.ts';
+import { planOf } from '../nodes/plan.ts';
+import { Cluster } from '../state/cluster.ts';
+import type { PolicySet } from '../state/policy-set.ts';
+import { snapshot } from '../state/snapshot.ts';
+
+/**
+ * The part of the node's plan that is safe to apply at admission, which only adds taints. The NodeRestriction plugin
+ * would refuse the node if we added a label, and a NoExecute taint would evict the pods of a node that registers again.
+ * The reconciler applies the rest.
+ */
+export function taintsAtRegistration(node: Node, policies: PolicySet): Pick<Node, 'taints' | 'owned'> {
+  const record = readOwned(node.owned);
+  if (record === 'damaged') return node;
+  // The webhook knows no workloads. So no precondition holds a taint back, and no `until.workloads` is met.
+  const plan = planOf(node, new Cluster(snapshot({}), policies));
+  const present = node.taints.map(taintId);
+  const taints = plan.taints.filter((taint) => taint.effect !== 'NoExecute' && !present.includes(taintId(taint)));
+  const added = plan.changes.filter(({ field, text }) => field === 'taints' && taints.map(textOf).includes(text));
+  if (added.length === 0) return node;
+  const owned = writeOwned(recordsOf([...entriesOf(record), ...added], new Map()));
+  return { taints: [...node.taints, ...taints], owned };
+}

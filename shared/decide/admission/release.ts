@@ -1,0 +1,63 @@
+// When a toleration that we injected may be taken back. It stays until its taint has left every node.
+import { textOf } from '../../api/taints.ts';
+import type { DaemonSet } from '../../api/workload.ts';
+import { planOf } from '../nodes/plan.ts';
+import { covers, isWhitelisted, tolerates } from '../scheduling/tolerations.ts';
+import type { Cluster } from '../state/cluster.ts';
+import { closedTaints } from '../windows/lift.ts';
+import { findOurs } from './injection.ts';
+
+/** The entries of a DaemonSet's record that no policy wants any more, by what is to become of them. */
+interface Unwanted {
+  release: string[];
+  orphan: string[];
+  /** Entries that must stay for now, because their taint may still be on a node. */
+  held: string[];
+}
+
+export function unwantedTolerations(daemonSet: DaemonSet, cluster: Cluster): Unwanted {
+  const unwanted: Unwanted = { release: [], orphan: [], held: [] };
+  const namespace = cluster.state.namespaces.get(daemonSet.namespace);
+  const { stored, valid } = cluster.policies;
+  if (!namespace || daemonSet.deleting) return unwanted;
+
+  const wanted = cluster.protections(daemonSet).flatMap(({ policy, templateInjection }) =>
+    policy.taints
+      // No window can stand in for a NoExecute toleration, so disabling injection does not take one away.
+      .filter(
+        (taint) => (templateInjection || taint.effect === 'NoExecute') && isWhitelisted(taint, namespace.whitelist),
+      )
+      .map(textOf),
+  );
+  const orphaned = valid
+    .filter((policy) => policy.deleting && policy.deletionPolicy === 'Orphan' && cluster.protects(policy, daemonSet))
+    .flatMap((policy) => policy.taints.map(textOf));
+
+  for (const entry of daemonSet.injected.filter((entry) => !wanted.includes(entry))) {
+    if (orphaned.includes(entry)) unwanted.orphan.push(entry);
+    // A policy that we cannot read may want any of them.
+    else if (valid.length < stored.length || isStillNeeded(entry, daemonSet, cluster)) unwanted.held.push(entry);
+    else unwanted.release.push(entry);
+  }
+  return unwanted;
+}
+
+function isStillNeeded(entry: string, daemonSet: DaemonSet, cluster: Cluster): boolean {
+  const toleration = findOurs(daemonSet, entry);
+  if (!toleration) return false;
+  const isLeaving = cluster.policies.valid.some(
+    (policy) => policy.deleting && policy.taints.some((taint) => textOf(taint) === entry),
+  );
+  const protecting = isLeaving ? [] : cluster.protections(daemonSet).map(({ policy }) => policy);
+  for (const node of cluster.state.nodes.values()) {
+    const plan = planOf(node, cluster);
+    if (plan.outgoing.some((taint) => tolerates(toleration, taint))) return true;
+    // The policy's taint has changed, but the old one is someone else's and has stayed.
+    const current = plan.selected.filter((policy) => protecting.includes(policy)).flatMap(({ taints }) => taints);
+    const isSuperseded = closedTaints(node).some(
+      (taint) => tolerates(toleration, taint) && !current.some((policyTaint) => covers(policyTaint, taint)),
+    );
+    if (current.length > 0 && isSuperseded) return true;
+  }
+  return false;
+}

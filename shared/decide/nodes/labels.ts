@@ -1,0 +1,111 @@
+// Which policies select a node, and the labels that it is to have.
+//
+// Selection starts from the labels that are not ours and adds ours in rounds. It therefore never depends on what we
+// last wrote, and writing the result cannot change the result.
+import { type Labels, own } from '../../api/meta.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import { selects } from '../scheduling/selectors.ts';
+import {
+  type Demand,
+  type Findings,
+  type Ownership,
+  type Problem,
+  entriesFor,
+  resolveWishes,
+  valueConflicts,
+} from './ownership.ts';
+
+interface LabelPlan extends Findings {
+  selected: Policy[];
+  /** Policies whose labels would switch a selection on and off. They are left out. */
+  looping: Policy[];
+  labels: Labels;
+}
+
+/** A chain of policies, each selecting by a label of the one before, settles in as many rounds as it is long. */
+const MAX_ROUNDS = 64;
+
+export function planLabels(present: Labels, ownership: Ownership, policies: readonly Policy[]): LabelPlan {
+  const isOurs = (text: string): boolean => ownership.owners('labels', text).length > 0;
+  const theirs = Object.fromEntries(Object.entries(present).filter(([key, value]) => !isOurs(`${key}=${value}`)));
+  const winsTies = (text: string): boolean =>
+    isOurs(text) && !policies.some((policy) => selectsBy(policy, text.slice(0, text.indexOf('='))));
+  const demandsOf = (selected: readonly Policy[]) =>
+    resolveWishes(
+      selected.flatMap((policy) =>
+        Object.entries(policy.nodeLabels).map(([id, value]) => ({ id, text: `${id}=${value}`, value, policy })),
+      ),
+      winsTies,
+    );
+  const labelsUnder = (demands: Map<string, Demand<string>>): Labels =>
+    demands.size === 0
+      ? theirs
+      : { ...Object.fromEntries([...demands].map(([id, { value }]) => [id, value])), ...theirs };
+
+  const { selected, looping } = breakLoops(policies, (round) => labelsUnder(demandsOf(round).demands));
+  const { demands, problems } = demandsOf(selected);
+  const labels = labelsUnder(demands);
+  const plan: LabelPlan = { selected, looping, labels, owned: [], changes: [], problems };
+  plan.problems.push(...looping.map(selectorLoop));
+
+  for (const [key, demand] of demands) {
+    const foreign = own(theirs, key);
+    if (foreign === undefined) plan.owned.push(...entriesFor(demand, 'labels'));
+    else if (foreign !== demand.value) plan.problems.push(...valueConflicts(demand, `${key}=${foreign}`));
+    if (foreign !== undefined || own(present, key) === demand.value) continue;
+    plan.changes.push(...entriesFor(demand, 'labels').map((entry) => ({ ...entry, action: 'add' as const })));
+  }
+  for (const [key, value] of Object.entries(present)) {
+    if (own(labels, key) === value) continue;
+    const text = `${key}=${value}`;
+    for (const policy of ownership.owners('labels', text))
+      plan.changes.push({ policy, field: 'labels', text, action: 'remove' });
+  }
+  return plan;
+}
+
+function selectsBy({ nodeSelector: { matchLabels = {}, matchExpressions = [] } }: Policy, key: string): boolean {
+  return Object.hasOwn(matchLabels, key) || matchExpressions.some((expression) => expression.key === key);
+}
+
+type LabelsUnder = (selected: Policy[]) => Labels;
+
+/**
+ * Leaves out the youngest policy whose labels cause a loop, and tries again. A policy that merely selects by one of
+ * those labels is then still applied.
+ */
+function breakLoops(policies: readonly Policy[], labelsUnder: LabelsUnder): { selected: Policy[]; looping: Policy[] } {
+  const { selected, looping } = settle(policies, labelsUnder);
+  const cause = looping.findLast(({ nodeLabels }) =>
+    Object.keys(nodeLabels).some((key) => looping.some((policy) => selectsBy(policy, key))),
+  );
+  if (!cause) return { selected, looping };
+  const rest = breakLoops(
+    policies.filter((policy) => policy !== cause),
+    labelsUnder,
+  );
+  return { selected: rest.selected, looping: [...rest.looping, cause] };
+}
+
+function settle(policies: readonly Policy[], labelsUnder: LabelsUnder): { selected: Policy[]; looping: Policy[] } {
+  const rounds: Policy[][] = [[]];
+  let cycleStart = -1;
+  while (cycleStart < 0 && rounds.length <= MAX_ROUNDS) {
+    const labels = labelsUnder(rounds.at(-1) ?? []);
+    const next = policies.filter((policy) => selects(policy.nodeSelector, labels));
+    if (rounds.length === 1 && next.every((policy) => Object.keys(policy.nodeLabels).length === 0)) {
+      return { selected: next, looping: [] };
+    }
+    cycleStart = rounds.findIndex((round) => round.length === next.length && round.every((p, i) => p === next[i]));
+    if (cycleStart < 0) rounds.push(next);
+  }
+  const cycle = rounds.slice(cycleStart < 0 ? MAX_ROUNDS / 2 : cycleStart);
+  const everSelected = policies.filter((policy) => cycle.some((round) => round.includes(policy)));
+  const isSteady = (policy: Policy): boolean => cycle.every((round) => round.includes(policy));
+  return { selected: everSelected.filter(isSteady), looping: everSelected.filter((policy) => !isSteady(policy)) };
+}
+
+function selectorLoop({ name }: Policy): Problem {
+  const message = 'labels that policies set would switch this nodeSelector on and off, so the policy is not applied';
+  return { policy: name, reason: 'SelectorLoop', message };
+}

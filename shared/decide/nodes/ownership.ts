@@ -1,0 +1,126 @@
+// Who owns what on a node, and who wins when two policies disagree.
+import { groupBy } from '../../api/group-by.ts';
+import { compareText } from '../../api/meta.ts';
+import type { Node } from '../../api/node.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import type { NodeReason, Why } from '../../api/policy/status.ts';
+import { type PolicyRecord, readOwned } from '../../api/records.ts';
+import type { PolicySet } from '../state/policy-set.ts';
+
+type Field = 'taints' | 'labels';
+
+/** One taint or label of one policy. */
+interface Entry {
+  policy: string;
+  field: Field;
+  text: string;
+}
+
+export interface NodeChange extends Entry {
+  action: 'add' | 'remove';
+}
+
+export interface Problem extends Why<NodeReason> {
+  policy: string;
+}
+
+/** What planning one field of a node yields, beside the field itself. */
+export interface Findings {
+  owned: Entry[];
+  changes: NodeChange[];
+  problems: Problem[];
+}
+
+export interface Ownership {
+  damaged: boolean;
+  records: PolicyRecord[];
+  /** The records of policies that this version cannot read. They are written back unchanged. */
+  frozen: PolicyRecord[];
+  /**
+   * The policies for which we added this taint or label. If there are none, it is someone else's and we may not remove
+   * it.
+   */
+  owners(field: Field, text: string): string[];
+}
+
+export function entriesOf(records: readonly PolicyRecord[]): Entry[] {
+  return records.flatMap(({ name: policy, taints = [], labels = [] }) => [
+    ...taints.map((text): Entry => ({ policy, field: 'taints', text })),
+    ...labels.map((text): Entry => ({ policy, field: 'labels', text })),
+  ]);
+}
+
+export function recordsOf(entries: readonly Entry[], bootstrapped: ReadonlyMap<string, string>): PolicyRecord[] {
+  const byPolicy = groupBy(entries, ({ policy }) => [policy]);
+  const names = [...new Set([...byPolicy.keys(), ...bootstrapped.keys()])].sort(compareText);
+  return names.map((name) => {
+    const texts = (field: Field): string[] | undefined => {
+      const found = (byPolicy.get(name) ?? []).filter((entry) => entry.field === field).map(({ text }) => text);
+      return found.length > 0 ? [...new Set(found)].sort(compareText) : undefined;
+    };
+    return { name, taints: texts('taints'), labels: texts('labels'), bootstrapped: bootstrapped.get(name) };
+  });
+}
+
+export function readOwnership(node: Node, policies: PolicySet): Ownership {
+  const record = readOwned(node.owned);
+  const records = record === 'damaged' ? [] : record;
+  const isOrphaned = ({ name }: PolicyRecord): boolean => {
+    const policy = policies.get(name);
+    return (
+      policy !== undefined && policy.invalid === undefined && policy.deleting && policy.deletionPolicy === 'Orphan'
+    );
+  };
+  const frozen = records.filter(({ name }) => policies.get(name)?.invalid !== undefined);
+  const live = records.filter((record) => !isOrphaned(record));
+  return {
+    damaged: record === 'damaged',
+    records,
+    frozen,
+    owners(field, text) {
+      const found = live.filter((record) => record[field]?.includes(text));
+      return found.some((record) => frozen.includes(record)) ? [] : found.map(({ name }) => name);
+    },
+  };
+}
+
+/** One value for one label, or for one key and effect, and every policy that wants exactly that. */
+export interface Demand<T> {
+  id: string;
+  text: string;
+  value: T;
+  policies: Policy[];
+}
+
+/**
+ * Settles which value each taint or label gets. `wishes` must come oldest policy first. The older policy wins. Between
+ * policies that were created in the same second, the value that is already on the node wins.
+ */
+export function resolveWishes<T>(
+  wishes: readonly (Omit<Demand<T>, 'policies'> & { policy: Policy })[],
+  isOurs: (text: string) => boolean,
+): { demands: Map<string, Demand<T>>; problems: Problem[] } {
+  const demands = new Map<string, Demand<T>>();
+  const problems: Problem[] = [];
+  for (const [id, rivals] of groupBy(wishes, (wish) => [wish.id])) {
+    const oldest = rivals.filter(({ policy }) => policy.created === rivals[0]?.policy.created);
+    const winner = oldest.find(({ text }) => isOurs(text)) ?? oldest[0];
+    if (!winner) continue;
+    const policies = rivals.filter(({ text }) => text === winner.text).map(({ policy }) => policy);
+    demands.set(id, { id, text: winner.text, value: winner.value, policies });
+    for (const { policy, text } of rivals.filter((rival) => rival.text !== winner.text)) {
+      const message = `wants ${text}, but the older policy ${winner.policy.name} wants ${winner.text}`;
+      problems.push({ policy: policy.name, reason: 'PolicyConflict', message });
+    }
+  }
+  return { demands, problems };
+}
+
+export function entriesFor<T>({ policies, text }: Demand<T>, field: Field): Entry[] {
+  return policies.map(({ name }) => ({ policy: name, field, text }));
+}
+
+export function valueConflicts<T>({ policies, text }: Demand<T>, found: string): Problem[] {
+  const message = `wants ${text}, but someone else set ${found}, which is left alone`;
+  return policies.map(({ name }) => ({ policy: name, reason: 'ValueConflict', message }));
+}

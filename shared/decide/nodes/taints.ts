@@ -1,0 +1,106 @@
+// The taints that a node is to have.
+import type { Policy } from '../../api/policy/policy.ts';
+import { type Taint, taintId, textOf } from '../../api/taints.ts';
+import { lists } from '../scheduling/tolerations.ts';
+import type { Cluster } from '../state/cluster.ts';
+import type { PlannedNode } from './belonging.ts';
+import { type Demand, type Findings, type Ownership, entriesFor, resolveWishes, valueConflicts } from './ownership.ts';
+import { unmetPrecondition } from './preconditions.ts';
+
+interface TaintInput {
+  present: readonly Taint[];
+  ownership: Ownership;
+  planned: PlannedNode;
+  /** The policies that want their taints on this node, whoever sets them. */
+  wanting: readonly Policy[];
+  /** The policies whose `until` holds here. They remove their taints even if someone else added them. */
+  retiring: readonly Policy[];
+}
+
+interface TaintPlan extends Findings {
+  taints: Taint[];
+  /**
+   * The taints that we added and no longer want, and that are still on the node. Their tolerations must outlast them.
+   */
+  outgoing: Taint[];
+}
+
+export function planTaints(input: TaintInput, cluster: Cluster): TaintPlan {
+  const { present, ownership, planned, wanting } = input;
+  const isOurs = (text: string): boolean => ownership.owners('taints', text).length > 0;
+  const { demands, problems } = resolveWishes(wanting.flatMap(wishesOf), isOurs);
+  const plan: TaintPlan = { taints: [], outgoing: [], owned: [], changes: [], problems };
+
+  const held = new Set<Demand<Taint>>();
+  for (const demand of demands.values()) {
+    const current = present.find((taint) => taintId(taint) === demand.id);
+    if (current && (textOf(current) === demand.text || !isOurs(textOf(current)))) continue;
+    // If someone removed a taint of ours, it goes back without preconditions, unless it could evict a pod.
+    if (isOurs(demand.text) && demand.value.effect !== 'NoExecute') continue;
+    const hold = unmetPrecondition(demand.value, demand.policies, planned, cluster);
+    if (!hold) continue;
+    held.add(demand);
+    plan.problems.push(...demand.policies.map(({ name }) => ({ ...hold, policy: name })));
+  }
+
+  for (const taint of present) planPresent(taint, demands.get(taintId(taint)), held, input, plan);
+
+  for (const demand of demands.values()) {
+    if (held.has(demand) || plan.taints.some((taint) => taintId(taint) === demand.id)) continue;
+    plan.taints.push(demand.value);
+    plan.owned.push(...entriesFor(demand, 'taints'));
+    plan.changes.push(...entriesFor(demand, 'taints').map((entry) => ({ ...entry, action: 'add' as const })));
+  }
+  return plan;
+}
+
+function wishesOf(policy: Policy) {
+  if (policy.taintManagement === 'External') return [];
+  return policy.taints.map(({ key, value, effect }) => {
+    const taint: Taint = { key, ...(value && { value }), effect };
+    return { id: taintId(taint), text: textOf(taint), value: taint, policy };
+  });
+}
+
+/** Keeps or removes one taint that is on the node. */
+function planPresent(
+  taint: Taint,
+  demand: Demand<Taint> | undefined,
+  held: ReadonlySet<Demand<Taint>>,
+  { ownership, wanting, retiring }: TaintInput,
+  plan: TaintPlan,
+): void {
+  const text = textOf(taint);
+  const owners = ownership.owners('taints', text);
+
+  if (demand?.text === text) {
+    plan.taints.push(taint);
+    if (owners.length > 0 || demand.policies.some(({ until }) => until))
+      plan.owned.push(...entriesFor(demand, 'taints'));
+    return;
+  }
+
+  const removers =
+    owners.length > 0 ? owners : retiring.filter((policy) => lists(policy, taint)).map(({ name }) => name);
+  // A policy that turns External hands its taints over to whoever sets them now.
+  const handsOver = (policy: Policy): boolean =>
+    policy.taintManagement === 'External' && owners.includes(policy.name) && lists(policy, taint);
+  if (removers.length === 0 || wanting.some(handsOver)) {
+    plan.taints.push(taint);
+    if (demand) plan.problems.push(...valueConflicts(demand, text));
+    return;
+  }
+
+  plan.outgoing.push(taint);
+  const entries = removers.map((policy) => ({ policy, field: 'taints' as const, text }));
+  // The old taint stays until its replacement can go on, so that the swap is one write and the node is never untainted.
+  const awaitsSuccessor = [...held].some(
+    (other) => other === demand || other.policies.some(({ name }) => owners.includes(name)),
+  );
+  if (awaitsSuccessor) {
+    plan.taints.push(taint);
+    plan.owned.push(...entries);
+  } else {
+    plan.changes.push(...entries.map((entry) => ({ ...entry, action: 'remove' as const })));
+  }
+}

@@ -1,0 +1,45 @@
+// May this pod go on this node, as far as selectors, affinity and taints tell?
+import type { Node } from '../../api/node.ts';
+import type { Taint, Toleration } from '../../api/taints.ts';
+import type { Workload } from '../../api/workload.ts';
+import { matchesTerm, selects } from './selectors.ts';
+import { isTolerated } from './tolerations.ts';
+
+const always = (name: string, effect: string): Toleration => ({
+  key: `node.kubernetes.io/${name}`,
+  operator: 'Exists',
+  effect,
+});
+
+/** What the DaemonSet controller adds to every pod that it makes. */
+const DAEMON_TOLERATIONS = [
+  ...['not-ready', 'unreachable'].map((name) => always(name, 'NoExecute')),
+  ...['disk-pressure', 'memory-pressure', 'pid-pressure', 'unschedulable'].map((name) => always(name, 'NoSchedule')),
+];
+const HOST_NETWORK_TOLERATIONS = [...DAEMON_TOLERATIONS, always('network-unavailable', 'NoSchedule')];
+
+/** The field of the pod's spec that rules the node out, if one does. */
+export function mismatchedField(
+  workload: Workload,
+  { name, labels }: Pick<Node, 'name' | 'labels'>,
+): 'nodeName' | 'nodeSelector' | 'nodeAffinity' | undefined {
+  if (workload.kind === 'DaemonSet' && workload.nodeName && workload.nodeName !== name) return 'nodeName';
+  if (!selects({ matchLabels: workload.nodeSelector }, labels)) return 'nodeSelector';
+  if (workload.nodeAffinity?.every((term) => !matchesTerm(term, name, labels))) return 'nodeAffinity';
+  return undefined;
+}
+
+/** Those of the taints that keep a new pod of the workload off a node. */
+export function blockingTaints(workload: Workload, taints: readonly Taint[]): Taint[] {
+  return taints.filter(
+    (taint) =>
+      taint.effect !== 'PreferNoSchedule' &&
+      !isTolerated(taint, workload.tolerations) &&
+      !isTolerated(taint, impliedTolerations(workload)),
+  );
+}
+
+function impliedTolerations(workload: Workload): Toleration[] {
+  if (workload.kind === 'Pod') return [];
+  return workload.hostNetwork ? HOST_NETWORK_TOLERATIONS : DAEMON_TOLERATIONS;
+}

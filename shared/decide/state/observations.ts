@@ -1,0 +1,26 @@
+// What only a running reconciler can know, because no object in the cluster shows it. Status reads it from the
+// reconciler's store of observations, and a command reads what the reconciler last wrote into a policy's status.
+import type { Policy } from '../../api/policy/policy.ts';
+import type { WorkloadEntry } from '../../api/policy/spec.ts';
+import type { LastWindow, Why } from '../../api/policy/status.ts';
+import type { DaemonSet } from '../../api/workload.ts';
+
+export interface Observations {
+  /** The API server's answer to the last write to the node, if it was an error. */
+  nodeFailure(node: string): string | undefined;
+  /** Why windows for the workload, named by its `workloadKey`, are backing off on the node. */
+  windowFailure(key: string, node: string): Why | undefined;
+  lastWindow(policy: Policy): LastWindow | undefined;
+  /** Whether the DaemonSet's operator keeps trying to remove what was injected. */
+  isFighting(daemonSet: DaemonSet): boolean;
+  /** Whether the entry names a workload that exists and wants no pods, such as a Deployment that is scaled to zero. */
+  isIdle(entry: WorkloadEntry): boolean;
+}
+
+export const NOTHING_OBSERVED: Observations = {
+  nodeFailure: () => undefined,
+  windowFailure: () => undefined,
+  lastWindow: () => undefined,
+  isFighting: () => false,
+  isIdle: () => false,
+};

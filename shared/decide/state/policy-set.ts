@@ -1,0 +1,66 @@
+// The policies, indexed by the namespaces that they point to.
+import { compareText } from '../../api/meta.ts';
+import type { Namespace } from '../../api/node.ts';
+import type { Policy, StoredPolicy } from '../../api/policy/policy.ts';
+import type { WorkloadEntry } from '../../api/policy/spec.ts';
+import type { Subject } from '../../api/workload.ts';
+import { matches, pointsTo } from '../admission/matching.ts';
+
+export interface Protection {
+  policy: Policy;
+  templateInjection: boolean;
+}
+
+export function asEnforced(policy: Policy): Policy {
+  return policy.mode === 'Enforce' ? policy : { ...policy, mode: 'Enforce' };
+}
+
+/** All policies at one moment. Make a new one when any of them changes. */
+export class PolicySet {
+  /** Oldest first. */
+  readonly stored: readonly StoredPolicy[];
+  readonly valid: readonly Policy[];
+  /** The policies in force: those that are valid, not in DryRun, and not being deleted. */
+  readonly active: readonly Policy[];
+  readonly #byName: ReadonlyMap<string, StoredPolicy>;
+  readonly #byNamespace = new WeakMap<Namespace, { policy: Policy; entries: WorkloadEntry[] }[]>();
+
+  constructor(policies: Iterable<StoredPolicy>) {
+    this.stored = [...policies].sort((a, b) => compareText(a.created, b.created) || compareText(a.name, b.name));
+    this.valid = this.stored.filter((policy): policy is Policy => policy.invalid === undefined);
+    this.active = this.valid.filter((policy) => policy.mode === 'Enforce' && !policy.deleting);
+    this.#byName = new Map(this.stored.map((policy) => [policy.name, policy]));
+  }
+
+  get(name: string): StoredPolicy | undefined {
+    return this.#byName.get(name);
+  }
+
+  /** The set as it would be with these policies applied and enforced, each in place of its namesake. */
+  enforcing(...policies: Policy[]): PolicySet {
+    const others = this.stored.filter(({ name }) => !policies.some((policy) => policy.name === name));
+    return new PolicySet([...others, ...policies.map(asEnforced)]);
+  }
+
+  /** The active policies that protect the subject, oldest first. */
+  protections(subject: Subject, namespace: Namespace): Protection[] {
+    const found: Protection[] = [];
+    for (const { policy, entries } of this.#pointingTo(namespace)) {
+      if (!entries.some((entry) => matches(entry, subject))) continue;
+      const isDisabled = entries.some((entry) => entry.templateInjection === 'Disabled' && matches(entry, subject));
+      found.push({ policy, templateInjection: !isDisabled });
+    }
+    return found;
+  }
+
+  #pointingTo(namespace: Namespace): { policy: Policy; entries: WorkloadEntry[] }[] {
+    let found = this.#byNamespace.get(namespace);
+    if (!found) {
+      found = this.active
+        .map((policy) => ({ policy, entries: policy.workloads.filter((entry) => pointsTo(entry, namespace)) }))
+        .filter(({ entries }) => entries.length > 0);
+      this.#byNamespace.set(namespace, found);
+    }
+    return found;
+  }
+}

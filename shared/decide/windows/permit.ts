@@ -1,0 +1,63 @@
+// May a window open on this node, for this workload?
+import { own } from '../../api/meta.ts';
+import { isReserved } from '../../api/names.ts';
+import type { Node } from '../../api/node.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import type { RefusalReason, Why } from '../../api/policy/status.ts';
+import { type Taint, textOf } from '../../api/taints.ts';
+import type { Workload } from '../../api/workload.ts';
+import { obstacleTo } from '../admission/obstacles.ts';
+import { planOf } from '../nodes/plan.ts';
+import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
+import { lists } from '../scheduling/tolerations.ts';
+import type { Cluster } from '../state/cluster.ts';
+
+export interface Permit {
+  /** What has to be lifted. */
+  taints: Taint[];
+  /** Every policy that wants one of them. */
+  policies: Policy[];
+}
+
+type Refusal = Why<RefusalReason>;
+
+/** How autoscalers mark a node that they are about to remove. */
+const REMOVAL_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/disruption'];
+
+export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permit | Refusal {
+  const unfit = unfitNode(node);
+  if (unfit) return unfit;
+  const plan = planOf(node, cluster);
+  const field = mismatchedField(workload, node);
+  if (field) return { reason: 'NodeDoesNotFit', message: `its ${field} rules the node out` };
+  if (plan.changes.length > 0) return { reason: 'Progressing', message: 'the node is being updated' };
+
+  const taints = blockingTaints(workload, plan.taints);
+  if (taints.length === 0) return { reason: 'Progressing', message: 'no taint keeps it off the node' };
+  const wanters = (taint: Taint): Policy[] => plan.wanting.filter((policy) => lists(policy, taint));
+  const refusal = taints.map((taint) => unliftable(taint, wanters(taint), workload, cluster)).find(Boolean);
+  return refusal ?? { taints, policies: [...new Set(taints.flatMap(wanters))] };
+}
+
+function unfitNode(node: Node): Refusal | undefined {
+  if (node.deleting || node.taints.some(({ key }) => REMOVAL_TAINTS.includes(key))) {
+    return { reason: 'NodeDeleted', message: 'the node is being removed' };
+  }
+  if (node.cordoned) return { reason: 'NodeCordoned', message: 'the node is cordoned' };
+  if (own(node.conditions, 'Ready') !== 'True') return { reason: 'NodeNotReady', message: 'the node is not Ready' };
+  return undefined;
+}
+
+function unliftable(taint: Taint, wanters: Policy[], workload: Workload, cluster: Cluster): Refusal | undefined {
+  const text = textOf(taint);
+  const cannotLift = (cause: string): Refusal => ({ reason: 'TaintNotLiftable', message: `${text} ${cause}` });
+  if (wanters.length === 0 || isReserved(taint.key)) return cannotLift('belongs to no policy');
+  const stranger = wanters.find((policy) => !cluster.protects(policy, workload));
+  if (stranger) return cannotLift(`is wanted by policy ${stranger.name}, which does not protect this workload`);
+  if (!obstacleTo(taint, workload, cluster)) {
+    return { reason: 'Progressing', message: `it is about to be given a toleration for ${text}` };
+  }
+  if (taint.effect !== 'NoSchedule') return cannotLift('is never lifted: it would evict the pod on its return');
+  const closed = wanters.find(({ fallback }) => fallback.mode === 'None');
+  return closed && { reason: 'FallbackDisabled', message: `policy ${closed.name} has fallback.mode None` };
+}
