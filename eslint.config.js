@@ -15,11 +15,13 @@ const imports = (files, ...patterns) => ({
   rules: { 'no-restricted-imports': ['error', { patterns }] },
 });
 
-/** Everything but zod, node:util, shared/api and shared/decide. */
-const IO = {
-  regex: '^(?!zod$|node:util$|\\.)|/(kube/|time\\.ts|errors\\.ts|certs/|cli/|webhook/|reconciler/|test/)',
+/** Refuses every import but zod, node:util, and the relative paths that the pattern allows. */
+const onlyPure = (paths) => ({
+  regex: `^(?!zod$|node:util$|(\\./|(\\.\\./)+)(${paths})$)`,
   message: 'Decisions and schemas do no I/O.',
-};
+});
+const DECISIONS = '(scheduling|admission|nodes|windows|reports|state)/[\\w-]+|api/[\\w/-]+';
+const FILE = '(?!time\\.|errors\\.)[\\w-]+';
 
 export default defineConfig(
   { ignores: ['dist/', '.cache/', '.tap/'] },
@@ -54,12 +56,13 @@ export default defineConfig(
   imports('reconciler/**', folders('cli', 'webhook', ...TOOLING)),
   imports('certs/**', folders('cli', 'webhook', 'reconciler', ...TOOLING)),
   imports('shared/**', folders(...ABOVE_SHARED)),
-  imports('shared/{api,decide}/**', IO),
+  imports('shared/api/**', onlyPure(`(policy/)?${FILE}\\.ts`)),
+  imports('shared/decide/**', onlyPure(`(${DECISIONS}|${FILE})\\.ts`)),
   {
     files: ['shared/{api,decide}/**'],
     rules: {
       'no-restricted-globals': ['error', 'process', 'fetch', 'Date', 'performance', 'setTimeout', 'setInterval'],
-      'no-restricted-syntax': ['error', { selector: 'ImportExpression', message: IO.message }],
+      'no-restricted-syntax': ['error', { selector: 'ImportExpression', message: onlyPure('').message }],
     },
   },
 );

@@ -65,7 +65,7 @@ export function renewalTime({ serving }: Material, { lifetimeMs }: Terms): numbe
   return serving ? expiryOf(serving.cert) - lifetimeMs / 3 : 0;
 }
 
-/** With nothing to serve in the meantime, the new pair serves at once. */
+/** Issues a new CA and certificate. The certificate waits as `next`, unless no certificate is being served yet. */
 export async function withNewPair({ trusted, serving }: Material, terms: Terms, now: number): Promise<Material> {
   const validity = { from: now - BACKDATE_MS, to: now + terms.lifetimeMs };
   const ca = await issueCa(validity);

@@ -1,19 +1,22 @@
 // `check`: tests on one node, for scripts. When it cannot be sure that a test holds, it says no.
 import { keyOf } from '../shared/api/meta.ts';
 import type { Node } from '../shared/api/node.ts';
+import { reportKey } from '../shared/api/policy/status.ts';
 import { type Pod, isDaemon } from '../shared/api/workload.ts';
-import { workloadKey } from '../shared/decide/admission/matching.ts';
-import { isTemporary } from '../shared/decide/nodes/belonging.ts';
+import { absentAgents, mayHavePodAgents } from '../shared/decide/nodes/agents.ts';
+import { describeBarrier, isTemporary } from '../shared/decide/nodes/belonging.ts';
 import { planOf } from '../shared/decide/nodes/plan.ts';
-import { entriesWithNothing, missingFrom } from '../shared/decide/reports/coverage.ts';
+import { missingFrom } from '../shared/decide/reports/agent-coverage.ts';
 import { clusterOf } from '../shared/decide/state/inventory.ts';
+import { podsToEnforce } from '../shared/decide/state/pod-scope.ts';
+import { PolicySet } from '../shared/decide/state/policy-set.ts';
 import { closedTaints } from '../shared/decide/windows/lift.ts';
 import { type Client, hasStatus } from '../shared/kube/client.ts';
 import { request } from '../shared/kube/requests.ts';
-import { DAEMON_SETS, NAMESPACES, NODES, PODS, readAll } from '../shared/kube/resources.ts';
+import { DAEMON_SETS, NAMESPACES, NODES, listPodsOn, readAll } from '../shared/kube/resources.ts';
 import { pause } from '../shared/time.ts';
 import { withRetries } from './cluster/retry.ts';
-import { NOT_INSTALLED, listPolicies, openSession } from './cluster/session.ts';
+import { NOT_INSTALLED, listPods, listPolicies, openSession } from './cluster/session.ts';
 import type { CheckFlags, Test } from './flags.ts';
 import { Page, print, sample } from './output/page.ts';
 
@@ -53,9 +56,7 @@ async function evaluate(client: Client, name: string, tests: readonly Test[]): P
       details: ['there is no such node'],
     }));
   }
-  // Not from the API server's cache, which may not have a pod that was just bound.
-  const onNode = { ...PODS, query: { fieldSelector: `spec.nodeName=${name}` } };
-  const pods = tests.includes('drained') || tests.includes('covered') ? await readAll(client, onNode) : [];
+  const pods = tests.includes('drained') || tests.includes('covered') ? await listPodsOn(client, name, 'fresh') : [];
   const details = {
     registered: [],
     cordoned: [],
@@ -80,7 +81,8 @@ async function readNode(client: Client, name: string): Promise<Node | undefined>
 }
 
 async function uncovered(client: Client, present: Node, pods: Pod[]): Promise<string[]> {
-  // No DaemonSet belongs on a node that is still starting, and that must not make it covered.
+  // Coverage excuses an agent that a temporary taint keeps off. A node that is still starting must not pass for that
+  // reason.
   const taints = closedTaints(present).filter((taint) => !isTemporary(taint));
   const node = { ...present, taints, window: undefined };
   const [policies, namespaces, daemonSets] = await Promise.all([
@@ -89,22 +91,18 @@ async function uncovered(client: Client, present: Node, pods: Pod[]): Promise<st
     readAll(client, DAEMON_SETS),
   ]);
   if (!policies) throw new Error(NOT_INSTALLED);
-  const cluster = clusterOf({
-    nodes: [node],
-    namespaces,
-    daemonSets,
-    pods,
-    podScope: 'everywhere',
-    policies,
-    webhook: undefined,
-  });
+  // An agent that is no built-in DaemonSet shows only by its pods, which may all be on other nodes.
+  const scope = podsToEnforce(new PolicySet(policies).active.filter(mayHavePodAgents), namespaces);
+  const elsewhere = (await listPods(client, scope)).filter(({ nodeName }) => nodeName !== node.name);
+  const objects = { nodes: [node], namespaces, daemonSets, pods: [...pods, ...elsewhere] };
+  const cluster = clusterOf({ ...objects, podScope: 'everywhere', policies, webhook: undefined });
   const missing = cluster.policies.active.flatMap((policy) => missingFrom(node, policy, cluster));
-  const absent = planOf(node, cluster).selected.flatMap((policy) => entriesWithNothing(policy, cluster));
+  const absent = planOf(node, cluster).selected.flatMap((policy) => absentAgents(policy, cluster));
   return [
-    ...new Set(missing.map((daemonSet) => `${workloadKey(daemonSet)} has no pod here`)),
-    ...absent
-      .filter(({ kind }) => kind === 'DaemonSet')
-      .map(({ namespace = '*', name = '*' }) => `DaemonSet ${namespace}/${name} does not exist`),
+    ...new Set(
+      missing.map(({ key, barrier }) => `${key} has no pod here${barrier ? `, and ${describeBarrier(barrier)}` : ''}`),
+    ),
+    ...absent.map((entry) => `${reportKey(entry)} does not exist`),
     ...policies.flatMap(({ name, invalid }) => (invalid === undefined ? [] : `policy ${name} cannot be read`)),
   ];
 }

@@ -20,5 +20,5 @@ try {
     process.exitCode = error instanceof UsageError ? 2 : 1;
   }
 }
-// A server that failed to start may have watches under way. Exit once what was printed has been taken.
+// Watches of a server that failed to start would keep the process alive, so we exit once the output has been flushed.
 process.stdout.write('', () => process.stderr.write('', () => process.exit()));

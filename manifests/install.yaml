@@ -118,7 +118,7 @@ spec:
           jsonPath: .status.conditions[?(@.type=="WorkloadsCovered")].status
         - name: Reason
           type: string
-          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          jsonPath: .status.reason
         - name: Coverage
           type: string
           priority: 1
@@ -390,6 +390,18 @@ spec:
                         enum:
                           - Enabled
                           - Disabled
+                      podInjection:
+                        description: "Disabled: never add anything to these pods, or to their template. They then get in by windows."
+                        type: string
+                        enum:
+                          - Enabled
+                          - Disabled
+                      perNode:
+                        description: Another controller runs one of these pods on each selected node.
+                        type: boolean
+                      optional:
+                        description: It is no fault if this entry has no pods, or if another taint keeps it off a node.
+                        type: boolean
                     description: Pods that may pass the taints.
                     x-kubernetes-validations:
                       - rule: has(self.__namespace__) != has(self.namespaceSelector)
@@ -458,7 +470,13 @@ spec:
                       enum:
                         - Continuous
                         - BootstrapOnly
-                      description: "BootstrapOnly: once it has held, never taint again."
+                        - EveryBoot
+                      description: "BootstrapOnly: once the tests have held, never taint the node again. EveryBoot: not until it reboots."
+                    stableSeconds:
+                      description: How long the tests must hold before the taints come off.
+                      type: integer
+                      minimum: 0
+                      maximum: 86400
                     conditions:
                       maxItems: 32
                       type: array
@@ -493,7 +511,7 @@ spec:
                         - AllOf
                         - AnyOf
                     workloads:
-                      description: Each protected DaemonSet has a Ready pod on the node.
+                      description: Each protected DaemonSet and perNode workload has a Ready pod on the node.
                       type: string
                       enum:
                         - Ready
@@ -529,6 +547,9 @@ spec:
               properties:
                 observedGeneration:
                   type: integer
+                reason:
+                  description: The reason of the first condition that is not True, or else of Ready.
+                  type: string
                 conditions:
                   maxItems: 8
                   type: array
@@ -655,7 +676,7 @@ spec:
                         type: integer
                         minimum: 0
                         maximum: 2147483647
-                        description: For a DaemonSet, the nodes where it belongs. Otherwise its pods.
+                        description: For a DaemonSet or a perNode workload, the nodes where it belongs. Otherwise its pods.
                       placed:
                         type: integer
                         minimum: 0
@@ -725,6 +746,33 @@ spec:
                     - closedAt
                     - reason
                     - message
+                lastIntrusion:
+                  description: The last time that pods got in because someone removed a taint.
+                  type: object
+                  properties:
+                    node:
+                      type: string
+                      description: The node from which someone had removed a taint.
+                    repairedAt:
+                      type: string
+                      format: date-time
+                      description: When the taint was put back.
+                    intruders:
+                      maxItems: 5
+                      type: array
+                      items:
+                        type: string
+                      description: A sample of the pods that got onto the node meanwhile.
+                  required:
+                    - node
+                    - repairedAt
+                    - intruders
+                appliedTaints:
+                  description: The policy's present and former taints that are on its nodes. New protected pods tolerate them all.
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: string
                 dryRun:
                   description: What enforcing the policy would do.
                   type: object
@@ -1301,6 +1349,58 @@ webhooks:
     failurePolicy: Fail
     # An Event, when an operator keeps at it.
     sideEffects: NoneOnDryRun
+
+  # This entry changes nothing. Only admission can see who removes a label, and the status must name a controller that
+  # keeps doing so. It comes before the next entry and excludes it, so that no request is counted twice.
+  - name: labels.taintkeeper.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        namespace: "taintkeeper"
+        name: taintkeeper-webhook
+        path: /mutate
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+    failurePolicy: Ignore
+    # An Event, when a controller keeps at it.
+    sideEffects: NoneOnDryRun
+    matchConditions:
+      - name: is-not-our-own-write
+        expression: >-
+          dyn(request).?options.?fieldManager.orValue('') != 'taintkeeper' &&
+          request.userInfo.?username.orValue('') != 'system:serviceaccount:taintkeeper:taintkeeper-reconciler'
+      - name: drops-a-label-of-ours
+        expression: |-
+          oldObject.metadata.?annotations[?'taintkeeper.dev/owned'].orValue('').contains('"labels"') &&
+          oldObject.metadata.?labels.orValue({}).exists(key, !(key in object.metadata.?labels.orValue({})) &&
+          oldObject.metadata.annotations['taintkeeper.dev/owned'].contains('"' + key + '=')) &&
+          !oldObject.spec.?taints.orValue([]).exists(old, !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/') &&
+          !object.spec.?taints.orValue([]).exists(t, t.key == old.key && t.effect == old.effect))
+
+  # Puts back a taint that a policy keeps, before the scheduler can see the node without it.
+  - name: taints.taintkeeper.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        namespace: "taintkeeper"
+        name: taintkeeper-webhook
+        path: /mutate
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+    failurePolicy: Ignore
+    # An Event, when a controller keeps at it.
+    sideEffects: NoneOnDryRun
+    matchConditions:
+      - name: is-not-our-own-write
+        expression: >-
+          dyn(request).?options.?fieldManager.orValue('') != 'taintkeeper' &&
+          request.userInfo.?username.orValue('') != 'system:serviceaccount:taintkeeper:taintkeeper-reconciler'
+      - name: drops-a-taint
+        expression: |-
+          oldObject.spec.?taints.orValue([]).exists(old, !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/') &&
+          !object.spec.?taints.orValue([]).exists(t, t.key == old.key && t.effect == old.effect))
 ---
 # Source: taintkeeper/templates/tls.yaml
 # A CA that outlives the serving certificates, so that renewing one changes nothing that the API server trusts.

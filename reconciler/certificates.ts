@@ -58,7 +58,7 @@ export class CertificateLoop {
     const untilRenewal = rotation.renewalTime(material, this.#terms) - now;
 
     if (!material.next && untilRenewal <= 0) {
-      // If the Secret was emptied, the replicas still serve what it held.
+      // If the Secret was emptied, the webhook's replicas still serve the old certificate, so its CA must stay trusted.
       const inUse = material.serving ? '' : (configuration?.webhooks[0]?.caBundle ?? '');
       const trusted = [...material.trusted, ...rotation.liveCertificates(inUse, now)];
       return this.#store(secret, await rotation.withNewPair({ ...material, trusted }, this.#terms, now));

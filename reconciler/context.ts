@@ -7,11 +7,11 @@ import { type QueueOptions, WorkQueue } from '../shared/kube/queue.ts';
 import type { WatchContext } from '../shared/kube/watch.ts';
 import type { ReconcilerMetrics } from './metrics.ts';
 import type { Caches } from './state/caches.ts';
-import type { Change, Changes } from './state/changes.ts';
+import type { Change, ChangeFeed } from './state/changes.ts';
 import type { ObservationStore } from './state/observations.ts';
 
 export interface Settings {
-  /** taintkeeper's own. */
+  /** The namespace in which taintkeeper is installed. */
   namespace: string;
   webhookGraceSeconds: number;
   disarmDelaySeconds: number;
@@ -22,10 +22,12 @@ export interface Settings {
 export interface Context extends Settings, WatchContext {
   caches: Caches;
   observed: ObservationStore;
-  changes: Changes;
+  changes: ChangeFeed;
   metrics: ReconcilerMetrics;
   recorder: Recorder;
-  /** Aborts when the loops must start nothing new. `client` works until the Lease is lost, so windows can still close. */
+  /**
+   * Aborts when the loops must start nothing new. `client` works until the Lease is lost, so windows can still close.
+   */
   signal: AbortSignal;
 }
 

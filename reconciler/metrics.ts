@@ -24,7 +24,10 @@ export function reconcilerMetrics(registry: Registry) {
       buckets: [0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30],
       registers,
     }),
-    intruders: counter('intruders_total', 'Pods that got in through a window with no pass.'),
+    intruders: counter(
+      'intruders_total',
+      'Pods that got in through a window with no pass, or while a taint was removed.',
+    ),
     queueDepth: gauge('queue_depth', 'Keys that wait.', 'queue'),
     queueRetries: counter('queue_retries_total', 'Keys whose work failed, and is tried again.', 'queue'),
   };

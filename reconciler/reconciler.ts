@@ -13,11 +13,12 @@ import { reconcilerMetrics } from './metrics.ts';
 import { NodeLoop } from './nodes/loop.ts';
 import { PolicyLoop } from './policies/loop.ts';
 import { Caches } from './state/caches.ts';
-import { Changes } from './state/changes.ts';
+import { ChangeFeed } from './state/changes.ts';
 import { ObservationStore } from './state/observations.ts';
 import { WindowLoop } from './windows/loop.ts';
 import { disarmClosedWindows } from './windows/recovery.ts';
 import { DaemonSetLoop } from './workloads/daemon-set-loop.ts';
+import { followPodFights } from './workloads/pod-fights.ts';
 import { startPodLoop } from './workloads/pod-loop.ts';
 
 interface ReconcilerOptions extends WatchContext, Settings {
@@ -28,7 +29,7 @@ interface ReconcilerOptions extends WatchContext, Settings {
 }
 
 interface Reconciler {
-  /** A standby is ready too. */
+  /** Whether the caches have synced and are being kept current. A standby is ready too. */
   isReady(): boolean;
   /** Resolves after `stop`, once the windows are closed and the Lease is released. */
   done: Promise<void>;
@@ -40,8 +41,10 @@ const LEAVING_MS = 15_000;
 export function startReconciler(options: ReconcilerOptions, stop: AbortSignal): Reconciler {
   const { log, clock } = options;
   const watching = new AbortController();
-  const changes = new Changes();
-  const observed = new ObservationStore(changes, clock);
+  const changes = new ChangeFeed();
+  const observed = new ObservationStore(changes, options);
+  const unsubscribe = options.health.subscribe(() => changes.announce({ of: 'status' }));
+  watching.signal.addEventListener('abort', unsubscribe);
   const caches = new Caches({ ...options, changes, observed }, watching.signal);
   const metrics = reconcilerMetrics(options.registry);
   const identity = `${hostname()}_${randomBytes(4).toString('hex')}`;
@@ -70,14 +73,15 @@ export function startReconciler(options: ReconcilerOptions, stop: AbortSignal): 
       hasHandedOver ? disarmClosedWindows(contextFor(options.client, AbortSignal.timeout(LEAVING_MS))) : undefined,
     )
     .finally(() => watching.abort());
-  return { isReady: () => caches.synced, done };
+  return { isReady: () => caches.synced && options.health.failure() === undefined, done };
 }
 
 async function runTerm(context: Context, tls: SelfManagedTls | undefined): Promise<void> {
   const { caches, signal } = context;
   const ended = whenAborted(signal);
 
-  // Windows that the last leader left open are closed first. That needs only the markers, so it waits for no other cache.
+  // Windows that the last leader left open are closed first. That needs only the markers, so it waits for no other
+  // cache.
   const policiesAreFresh = caches.policies.resync();
   await Promise.race([caches.markers.resync(), ended]);
   const windows = new WindowLoop(context);
@@ -89,6 +93,7 @@ async function runTerm(context: Context, tls: SelfManagedTls | undefined): Promi
   if (!signal.aborted) {
     new NodeLoop(context);
     startPodLoop(context);
+    followPodFights(context);
     new DaemonSetLoop(context);
     new PolicyLoop(context);
     windows.start();

@@ -1,5 +1,5 @@
 // How each action is sent to the API server, by the reconciler and by `cleanup`. Tolerations are in `workloads/`.
-import { POLICY_FINALIZER } from '../shared/api/names.ts';
+import { NAME, POLICY_FINALIZER } from '../shared/api/names.ts';
 import type { Node } from '../shared/api/node.ts';
 import type { StoredPolicy } from '../shared/api/policy/policy.ts';
 import type { SetFinalizer, UpdateNode } from '../shared/decide/actions.ts';
@@ -16,7 +16,11 @@ export async function updateNode(
 ): Promise<Node | undefined> {
   // A cache moves a node's version on in place, so it is read before the answer can arrive.
   const { resourceVersion } = target;
-  const raw = await ifFound(mergePatch(client, NODES.path(target), nodePatch(target, desired) ?? {}, options));
+  // The field manager is how the webhook knows that it must let this write remove a taint.
+  const query = { ...options?.query, fieldManager: NAME };
+  const raw = await ifFound(
+    mergePatch(client, NODES.path(target), nodePatch(target, desired) ?? {}, { ...options, query }),
+  );
   const after = raw === undefined ? undefined : NODES.parse(raw);
   if (after?.resourceVersion === resourceVersion) throw new Error('an admission webhook undid the change');
   return after;

@@ -23,7 +23,9 @@ function readResults(output) {
   const counts = { passed: 0, failed: 0, skipped: 0 };
   const report = [];
   const parser = new Parser();
-  parser.on('assert', ({ ok, name }) => report.push(`${ok ? 'ok' : 'not ok'} - ${name}`));
+  parser.on('assert', ({ ok, name, skip }) =>
+    report.push(`${ok ? 'ok' : 'not ok'} - ${name}${skip ? ` # SKIP ${skip}` : ''}`),
+  );
   parser.on('extra', (line) => report.push(line.trimEnd()));
   parser.on('result', ({ ok, skip, name, diag }) => {
     counts[skip ? 'skipped' : ok ? 'passed' : 'failed'] += 1;

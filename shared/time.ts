@@ -36,7 +36,9 @@ export function pause(ms: number, signal?: AbortSignal): Promise<void> {
   return new Clock().pause(ms, signal);
 }
 
-/** TypeScript assumes that `signal.aborted` cannot change between two checks, even across an await. This checks anew. */
+/**
+ * TypeScript assumes that `signal.aborted` cannot change between two checks, even across an await. This checks anew.
+ */
 export function isAborted(signal: AbortSignal): boolean {
   return signal.aborted;
 }

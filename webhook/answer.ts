@@ -5,15 +5,15 @@ import { messageOf } from '../shared/errors.ts';
 import type { Clock } from '../shared/time.ts';
 import type { Knowledge } from './caches.ts';
 import type { WebhookMetrics } from './metrics.ts';
-import { mutate } from './mutate.ts';
-import { type Target, reviewSchema } from './review.ts';
+import { type Undoing, mutate } from './mutate.ts';
+import { reviewSchema } from './review.ts';
 
 interface Answerer {
   knowledge: Knowledge;
   metrics: WebhookMetrics;
   log: Logger;
   clock: Clock;
-  onRevert: (daemonSet: Target) => void;
+  onUndoing: (undoing: Undoing) => void;
 }
 
 export interface Answer {
@@ -26,9 +26,10 @@ interface Response {
   allowed: true;
   patchType?: 'JSONPatch';
   patch?: string;
+  warnings?: string[];
 }
 
-export async function answer(body: unknown, { knowledge, metrics, log, clock, onRevert }: Answerer): Promise<Answer> {
+export async function answer(body: unknown, { knowledge, metrics, log, clock, onUndoing }: Answerer): Promise<Answer> {
   const started = clock.now();
   const parsed = reviewSchema.safeParse(body);
   if (!parsed.success) {
@@ -53,7 +54,8 @@ export async function answer(body: unknown, { knowledge, metrics, log, clock, on
     }
     metrics.admissions.inc({ kind: mutation.kind, result: mutation.patch.length > 0 ? 'patched' : 'unchanged' });
     log.debug({ uid: request.uid, namespace: request.namespace, patch: mutation.patch }, 'reviewed');
-    if (mutation.reverted && !request.dryRun) onRevert(mutation.reverted);
+    if (mutation.warnings?.length) response.warnings = mutation.warnings;
+    if (mutation.undoing && !request.dryRun) onUndoing(mutation.undoing);
   } catch (error) {
     metrics.admissions.inc({ kind: 'Other', result: 'unreadable' });
     log.warn({ uid: request.uid, error: messageOf(error).slice(0, 500) }, 'allowed an object that cannot be read');

@@ -1,5 +1,5 @@
 import type { Namespace } from '../shared/api/node.ts';
-import { type StoredPolicy, sameIntent } from '../shared/api/policy/policy.ts';
+import { type StoredPolicy, decidesAlike } from '../shared/api/policy/policy.ts';
 import { PolicySet } from '../shared/decide/state/policy-set.ts';
 import { NAMESPACES, POLICIES } from '../shared/kube/resources.ts';
 import { Store } from '../shared/kube/store.ts';
@@ -19,7 +19,7 @@ const NAMESPACE_POLLS = 25;
 export function watchKnowledge(context: WatchContext, signal: AbortSignal): Knowledge {
   let current: PolicySet | undefined;
   const onPolicy = (before?: StoredPolicy, after?: StoredPolicy): void => {
-    if (!sameIntent(before, after)) current = undefined;
+    if (!decidesAlike(before, after)) current = undefined;
   };
   const policies = new Watch(context, POLICIES, new Store(onPolicy), signal);
   const namespaces = new Watch(context, NAMESPACES, new Store<Namespace>(), signal);

@@ -20,6 +20,11 @@ export function webhookMetrics(registry: Registry) {
       help: 'DaemonSet updates that would have dropped an injected toleration.',
       registers,
     }),
+    taintsKept: new Counter({
+      name: 'taintkeeper_taints_kept_total',
+      help: 'Node updates that would have dropped a taint which a policy keeps.',
+      registers,
+    }),
     certificateExpiry: new Gauge({
       name: 'taintkeeper_certificate_expiry_timestamp_seconds',
       help: 'When the certificate being served expires.',

@@ -1,18 +1,26 @@
 // From a review to its patch. No I/O.
 import { splitList } from '../shared/api/meta.ts';
-import { INJECTED, ORPHAN, OWNED, RELEASE } from '../shared/api/names.ts';
-import type { Namespace } from '../shared/api/node.ts';
+import { INJECTED, NAME, ORPHAN, OWNED, RELEASE } from '../shared/api/names.ts';
+import type { Namespace, Node } from '../shared/api/node.ts';
 import { type Injection, admit, droppedTolerations } from '../shared/decide/admission/injection.ts';
+import { keptTaints } from '../shared/decide/admission/kept-taints.ts';
 import { taintsAtRegistration } from '../shared/decide/admission/node-registration.ts';
+import type { NodeChange } from '../shared/decide/nodes/ownership.ts';
 import type { PolicySet } from '../shared/decide/state/policy-set.ts';
 import { type Operation, annotationPatch, listPatch } from './patch.ts';
 import { type Review, type Target, readDaemonSet, readNode, readPod } from './review.ts';
 
+/** A request that would have undone something that we added. */
+export type Undoing =
+  | { kind: 'DaemonSet'; daemonSet: Target }
+  | { kind: 'Node'; node: Node; removed: NodeChange[]; fieldManager: string; username: string };
+
 interface Mutation {
   kind: 'Pod' | 'DaemonSet' | 'Node' | 'Other';
   patch: Operation[];
-  /** The DaemonSet, if the request would have dropped a toleration of ours. */
-  reverted?: Target | undefined;
+  /** Shown to whoever sent the request. */
+  warnings?: string[];
+  undoing?: Undoing | undefined;
 }
 
 export function mutate(review: Review, namespace: Namespace | undefined, policies: PolicySet): Mutation {
@@ -25,6 +33,8 @@ export function mutate(review: Review, namespace: Namespace | undefined, policie
       return mutateDaemonSet(review, namespace, policies);
     case 'CREATE /Node':
       return { kind: 'Node', patch: mutateNode(review, policies) };
+    case 'UPDATE /Node':
+      return keepNodeTaints(review, policies);
     default:
       return { kind: 'Other', patch: [] };
   }
@@ -47,14 +57,43 @@ function mutateDaemonSet(review: Review, namespace: Namespace | undefined, polic
   const asked = (key: string): string[] =>
     old && old.annotations?.[key] === undefined ? splitList(subject.annotations?.[key]) : [];
   const after = admit({ subject, old, release: asked(RELEASE), orphan: asked(ORPHAN) }, namespace, policies);
-  const reverted = old && droppedTolerations(subject, old).length > 0 ? old : undefined;
-  return { kind: 'DaemonSet', patch: injectionPatch(subject, after), reverted };
+  const isRevert = old && droppedTolerations(subject, old).length > 0;
+  return {
+    kind: 'DaemonSet',
+    patch: injectionPatch(subject, after),
+    undoing: isRevert ? { kind: 'DaemonSet', daemonSet: old } : undefined,
+  };
 }
 
 function mutateNode(review: Review, policies: PolicySet): Operation[] {
   const { node, annotations } = readNode(review.object);
   const { taints, owned } = taintsAtRegistration(node, policies);
   return [...listPatch('/spec/taints', node.taints, taints), ...annotationPatch(annotations, { [OWNED]: owned })];
+}
+
+/**
+ * The first release's reconciler sends no field manager, and still runs during an upgrade. The chart tests the same.
+ */
+const RECONCILER_ACCOUNT = new RegExp(`^system:serviceaccount:[^:]+:${NAME}-reconciler$`);
+
+function keepNodeTaints(review: Review, policies: PolicySet): Mutation {
+  const [fieldManager, username] = [review.options?.fieldManager ?? '', review.userInfo?.username ?? ''];
+  // Our own writes are recognised from the request alone, because this replica's policies may be out of date.
+  if (fieldManager === NAME || RECONCILER_ACCOUNT.test(username)) return { kind: 'Node', patch: [] };
+  const { node, annotations } = readNode(review.object);
+  const { taints, owned, removed } = keptTaints(readNode(review.oldObject).node, node, policies);
+  const kept = removed.filter(({ field }) => field === 'taints');
+  const restore: Operation = { op: 'add', path: '/spec/taints', value: taints };
+  return {
+    kind: 'Node',
+    patch: kept.length > 0 ? [restore, ...annotationPatch(annotations, { [OWNED]: owned })] : [],
+    warnings: kept.map(
+      ({ text, policy }) =>
+        `taint ${text} stays, because TaintPolicy ${policy} keeps it; to remove it for good, ` +
+        "edit or delete the policy, or change the node's labels so that the policy does not select it",
+    ),
+    undoing: removed.length > 0 ? { kind: 'Node', node, removed, fieldManager, username } : undefined,
+  };
 }
 
 function injectionPatch(subject: Target, { tolerations, injected }: Injection): Operation[] {

@@ -16,6 +16,8 @@ export const reviewSchema = z.compile(
       operation: z.string(),
       subResource: text,
       namespace: text,
+      userInfo: z.object({ username: text }).nullish(),
+      options: z.object({ fieldManager: text }).nullish(),
       dryRun: z.boolean().nullish(),
       object: z.unknown().optional(),
       oldObject: z.unknown().optional(),
@@ -25,7 +27,7 @@ export const reviewSchema = z.compile(
 
 export type Review = z.output<typeof reviewSchema>['request'];
 
-/** A subject, and what a JSON Patch has to know of the object around it. */
+/** The pod or DaemonSet under review, with the paths and annotations that are needed to build a JSON Patch for it. */
 export interface Target extends Subject {
   uid: string;
   specPath: string;

@@ -1,17 +1,16 @@
 import type { Registry } from 'prom-client';
 import { type KeyPair, expiryOf } from '../certs/pair.ts';
-import { Recorder } from '../shared/kube/events.ts';
 import type { WatchContext } from '../shared/kube/watch.ts';
 import { answer } from './answer.ts';
 import { watchKnowledge } from './caches.ts';
-import { Reverts } from './fights.ts';
+import { FightReporter } from './fights.ts';
 import { webhookMetrics } from './metrics.ts';
-import type { Target } from './review.ts';
+import type { Undoing } from './mutate.ts';
 import { type Server, serve } from './server.ts';
 
 interface WebhookOptions extends WatchContext {
   registry: Registry;
-  /** taintkeeper's own. */
+  /** The namespace in which taintkeeper is installed. */
   namespace: string;
   listen: { host: string; port: number };
   certificate: KeyPair;
@@ -26,19 +25,8 @@ export async function startWebhook(options: WebhookOptions): Promise<Webhook> {
   const stop = new AbortController();
   const knowledge = watchKnowledge(options, stop.signal);
   const metrics = webhookMetrics(registry);
-  const recorder = new Recorder(options);
-  const reverts = new Reverts();
-
-  function onRevert({ uid, namespace, owner: { name } }: Target): void {
-    metrics.reverts.inc();
-    if (!reverts.count(uid, clock.now())) return;
-    log.warn({ namespace, name }, "a DaemonSet's operator is fighting the injection");
-    const regarding = { apiVersion: 'apps/v1', kind: 'DaemonSet', namespace, name, uid };
-    const note = `the operator of ${namespace}/${name} keeps removing the toleration; consider templateInjection: Disabled`;
-    recorder.record(regarding, 'OperatorFight', note, options.namespace);
-  }
-
-  const answerer = { knowledge, metrics, log, clock, onRevert };
+  const fights = new FightReporter({ ...options, metrics });
+  const answerer = { knowledge, metrics, log, clock, onUndoing: (undoing: Undoing) => fights.count(undoing) };
   const server = await serve(listen, certificate, (body) => answer(body, answerer));
   metrics.certificateExpiry.set(expiryOf(certificate.cert) / 1000);
   log.info({ host: listen.host, port: server.port }, 'the webhook is listening');

@@ -6,10 +6,10 @@ import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
 import { preview } from '../../shared/decide/reports/preview.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import { clusterOf } from '../../shared/decide/state/inventory.ts';
-import { podsToForecast } from '../../shared/decide/state/pod-scope.ts';
+import { type PodScope, type Surroundings, podsOfDisplaceableDaemons } from '../../shared/decide/state/pod-scope.ts';
 import { UsageError } from '../../shared/errors.ts';
 import type { Client } from '../../shared/kube/client.ts';
-import { MARKERS, readAll } from '../../shared/kube/resources.ts';
+import { MARKERS, WEBHOOK_CONFIGURATIONS, read, readAll } from '../../shared/kube/resources.ts';
 import { liveLeader } from '../cluster/leader.ts';
 import { listPolicies, openSession, ownNamespace, takeInventory } from '../cluster/session.ts';
 import type { CleanupFlags } from '../flags.ts';
@@ -27,7 +27,7 @@ interface Work extends Changes {
 
 export async function cleanup(flags: CleanupFlags): Promise<boolean> {
   const { client, server } = openSession(flags);
-  const namespace = await ownNamespace(client, flags.namespace);
+  const namespace = await ownNamespace(client, flags.namespace, { mayGuess: false });
   const work = await survey(client, namespace);
   const isDue =
     work.webhookConfiguration || [work.windowsClosed, work.recordsRemoved, work.finalizersDropped].flat().length > 0;
@@ -45,7 +45,7 @@ export async function cleanup(flags: CleanupFlags): Promise<boolean> {
     if (!(await confirmed(`Do this on ${server}? [y/N] `))) throw new Error('nothing has been changed');
     await refuseLeader(client, namespace);
   }
-  const left = await undo(client, namespace, async () => (await leaving(client)).cluster);
+  const left = await undo(client, namespace, () => leaving(client, () => new Set()));
   print(flags.output, { ...work, left }, (page) => {
     for (const message of left) page.text(message, 'left: ', 'red');
     page.text(
@@ -58,18 +58,17 @@ export async function cleanup(flags: CleanupFlags): Promise<boolean> {
 }
 
 /** The cluster as if every policy were being deleted. */
-async function leaving(client: Client): Promise<{ cluster: Cluster; hasWebhook: boolean }> {
+async function leaving(client: Client, scopeOf: (surroundings: Surroundings) => PodScope): Promise<Cluster> {
   const stored = (await listPolicies(client)) ?? [];
-  const inventory = await takeInventory(client, [], (surroundings) => podsToForecast([], surroundings));
+  const inventory = await takeInventory(client, [], scopeOf);
   const policies = stored.map((policy): StoredPolicy => ({ ...policy, deleting: true, status: {} }));
-  return {
-    cluster: clusterOf({ ...inventory, policies }),
-    hasWebhook: inventory.webhook !== undefined,
-  };
+  return clusterOf({ ...inventory, policies });
 }
 
 async function survey(client: Client, namespace: string): Promise<Work> {
-  const { cluster, hasWebhook } = await leaving(client);
+  // An inventory does without the webhook configuration if it may not be read. Here that would pass for absent.
+  const hasWebhook = (await read(client, WEBHOOK_CONFIGURATIONS, { name: NAME })) !== undefined;
+  const cluster = await leaving(client, ({ daemonSets }) => podsOfDisplaceableDaemons(daemonSets));
   const { state, policies } = cluster;
   return {
     webhookConfiguration: hasWebhook,

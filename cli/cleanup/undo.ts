@@ -101,7 +101,7 @@ function isLeft(object: Node | DaemonSet, left: ReadonlyMap<string, string>): bo
   return left.has(nameOfObject(object)) || (object.kind === 'Node' && left.has(windowName(object)));
 }
 
-/** Changes with the object's record. An action that is due again for the same record has not worked. */
+/** Identifies an object and our annotation on it. `undo` tries each such state once, so a useless write cannot loop. */
 function versionOf(object: Node | DaemonSet): string {
   return `${object.uid} ${object.kind === 'Node' ? (object.owned ?? '') : object.injected.join()}`;
 }

@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { DEFAULT_NAMESPACE, GUARD_NAME, NAME } from '../../shared/api/names.ts';
 import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
+import type { Pod } from '../../shared/api/workload.ts';
 import type { Inventory } from '../../shared/decide/state/inventory.ts';
 import type { PodScope, Surroundings } from '../../shared/decide/state/pod-scope.ts';
 import { PolicySet } from '../../shared/decide/state/policy-set.ts';
@@ -14,7 +15,7 @@ import * as kinds from '../../shared/kube/resources.ts';
 interface Session {
   client: Client;
   server: string;
-  /** The context's. */
+  /** The namespace of the kubeconfig's current context. */
   namespace: string;
 }
 
@@ -62,9 +63,12 @@ export async function takeInventory(
     kinds.read(client, kinds.WEBHOOK_CONFIGURATIONS, { name: NAME }).catch(unlessDenied),
   ]);
   const podScope = scopeOf({ policies: new PolicySet(policies).valid, namespaces, daemonSets });
-  const lists = podScope === 'everywhere' || podScope.size > MAX_LISTS ? [undefined] : [...podScope];
-  const pods = await Promise.all(lists.map((namespace) => kinds.readAll(client, kinds.PODS, namespace)));
-  return { nodes, namespaces, daemonSets, pods: pods.flat(), podScope, policies, webhook };
+  return { nodes, namespaces, daemonSets, pods: await listPods(client, podScope), podScope, policies, webhook };
+}
+
+export async function listPods(client: Client, scope: PodScope): Promise<Pod[]> {
+  const lists = scope === 'everywhere' || scope.size > MAX_LISTS ? [undefined] : [...scope];
+  return (await Promise.all(lists.map((namespace) => kinds.readAll(client, kinds.PODS, namespace)))).flat();
 }
 
 const GUARD_BINDINGS = kinds.resource(kinds.ADMISSION, 'validatingadmissionpolicybindings', (raw) =>
@@ -75,7 +79,14 @@ const GUARD_BINDINGS = kinds.resource(kinds.ADMISSION, 'validatingadmissionpolic
  * The namespace where taintkeeper is installed. The guard's binding wins over -n, which people often pass out of
  * habit.
  */
-export async function ownNamespace(client: Client, given: string | undefined): Promise<string> {
-  const binding = await kinds.read(client, GUARD_BINDINGS, { name: GUARD_NAME }).catch(unlessDenied);
+export async function ownNamespace(
+  client: Client,
+  given: string | undefined,
+  { mayGuess }: { mayGuess: boolean },
+): Promise<string> {
+  const binding = await kinds.read(client, GUARD_BINDINGS, { name: GUARD_NAME }).catch((error: unknown) => {
+    if (mayGuess || given !== undefined || !hasStatus(error, 403)) return unlessDenied(error);
+    throw new Error(`cannot tell where taintkeeper is installed, so pass its namespace with -n: ${error.message}`);
+  });
   return binding?.spec.paramRef.namespace ?? given ?? DEFAULT_NAMESPACE;
 }

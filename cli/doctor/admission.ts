@@ -22,7 +22,10 @@ export interface Install {
   webhook: WebhookConfiguration;
 }
 
-/** The reconciler would take the probe's marker away after two seconds. */
+/**
+ * The probe must finish within this time, because the reconciler removes a marker that is not its own after two
+ * seconds.
+ */
 const PROOF_MS = 1500;
 
 export async function checkInjection(install: Install): Promise<Finding[]> {

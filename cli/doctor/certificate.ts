@@ -9,7 +9,7 @@ import type { Client } from '../../shared/kube/client.ts';
 import { SECRETS, read, resource } from '../../shared/kube/resources.ts';
 import { type Finding, REAPPLY, failed, ok, warning } from './finding.ts';
 
-/** As for the alert. */
+/** A certificate that expires within this time is reported. The Prometheus alert uses the same threshold. */
 const NEAR_MS = 7 * 86_400_000;
 
 const volumes = z.array(z.object({ secret: z.object({ secretName: z.string() }).optional() })).default([]);

@@ -29,7 +29,7 @@ export async function doctor(flags: CommonFlags): Promise<boolean> {
   const { client } = openSession(flags);
   const policies = await listPolicies(client);
   const checks: Checks = policies
-    ? await checksOf(client, await ownNamespace(client, flags.namespace), policies)
+    ? await checksOf(client, await ownNamespace(client, flags.namespace, { mayGuess: true }), policies)
     : { crd: () => [failed(`${NOT_INSTALLED}: it has no TaintPolicy CRD`, 'install the chart')] };
   const results = await Promise.all(
     Object.entries(checks).map(async ([check, run]) => {
@@ -44,7 +44,8 @@ export async function doctor(flags: CommonFlags): Promise<boolean> {
 
 async function checksOf(client: Client, namespace: string, stored: StoredPolicy[]): Promise<Checks> {
   const readWebhook = () => read(client, WEBHOOK_CONFIGURATIONS, { name: NAME });
-  // `dev` runs with its user's credentials, and so has no accounts and no fence.
+  // `dev` runs with its user's credentials, so it installs no service accounts and no admission policy to restrict
+  // them.
   const isDev = (await read(client, RULES, { name: GUARD_NAME }).catch(unlessDenied))?.[DEV_RUN] !== undefined;
   const noWebhook = [failed(`MutatingWebhookConfiguration ${NAME} does not exist`, REAPPLY)];
   return {

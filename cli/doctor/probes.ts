@@ -20,7 +20,9 @@ const firstPod = z.object({
   items: z.array(z.object({ spec: z.object({ containers: z.array(z.object({ image: z.string() })) }) })),
 });
 
-/** Made to pass Pod Security "restricted" and quotas, and with an image that the namespace's rules have let in before. */
+/**
+ * Made to pass Pod Security "restricted" and quotas, and with an image that the namespace's rules have let in before.
+ */
 async function probeSpec(client: Client, namespace: string): Promise<object> {
   const { items } = firstPod.parse(await request(client, { path: PODS.path({ namespace }), query: { limit: '1' } }));
   const container = {

@@ -20,7 +20,7 @@ interface Report {
   pods: { bound: number; waiting: number };
   protectedBy: string[];
   notes: string[];
-  /** Nodes of which the same is said. The verdict is for the workload's next pod. */
+  /** Nodes that have the same explanation form one group. Its verdict is about the workload's next pod. */
   groups: (Omit<Explanation, 'remedies'> & { hasPod: boolean; nodes: string[] })[];
   fixes: Fix[];
 }
@@ -102,7 +102,10 @@ function unlessRefused(error: unknown): undefined {
   return undefined;
 }
 
-/** A pod that waits, or else one as admission would make it now. */
+/**
+ * Returns a pod of the workload that waits to be scheduled. If none waits, returns a new pod as the webhook would
+ * admit it.
+ */
 function nextPod(subject: Workload, [waiting]: Pod[], { state, policies }: Cluster, isAdmitted: boolean): Workload {
   if (subject.kind === 'DaemonSet') return subject;
   if (waiting) return waiting;

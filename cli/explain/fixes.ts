@@ -85,6 +85,9 @@ function clearing({ obstacle, taint }: Extract<Remedy, { to: 'clear' }>, workloa
       };
     case 'TolerationRefused':
       return { advice: `Allow a toleration for ${textOf(taint)} in the admission rule that refuses it.` };
+    case 'TolerationRemoved':
+      return { advice: `Have the mutating admission rule that removes the toleration for ${textOf(taint)} leave it.` };
+    case 'PodInjectionDisabled':
     case 'TemplateInjectionDisabled':
     case 'NamespaceHidden':
       return { advice: `To do without windows, have its operator tolerate ${textOf(taint)}.` };

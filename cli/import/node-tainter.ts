@@ -84,7 +84,10 @@ export function fromNodeTainter(manifest: Manifest, note: Note): Draft[] {
   });
 }
 
-/** The API server dropped a misspelt field, and the tool ran on. What its author meant is the better guess. */
+/**
+ * A misspelt `nodeSelector` had no effect, as the API server dropped it. We import it anyway, since its author meant
+ * it.
+ */
 function selectorIn(manifest: Manifest, pod: Record<string, unknown>, note: Note): object {
   const field = 'nodeSelector' in pod ? 'nodeSelector' : Object.keys(pod).find((key) => nearest(key, ['nodeSelector']));
   for (const key of Object.keys(pod).filter((one) => one !== field && !INCIDENTAL.includes(one))) {

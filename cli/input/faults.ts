@@ -5,7 +5,7 @@ import { UsageError } from '../../shared/errors.ts';
 import type { Manifest, Path } from './manifests.ts';
 
 const MAX_FAULTS = 10;
-/** What people write who know pods better than policies. */
+/** Maps field names that people carry over from a pod's spec to the policy fields that they probably mean. */
 const SYNONYMS = new Map([
   ['tolerations', 'taints'],
   ['selector', 'nodeSelector'],
@@ -26,7 +26,7 @@ export function about(manifest: Manifest, path: Path, message: string): string {
 interface Reading {
   /** The part of the manifest to parse. */
   at?: Path;
-  /** Hears of each unknown field that is no likely typo, which then is no fault. */
+  /** If this is set, an unknown field that does not look like a typo is passed to it and is not an error. */
   onUnknown?: (path: Path) => void;
 }
 

@@ -4,7 +4,7 @@ import type { Warn } from '../output/page.ts';
 import { about } from './faults.ts';
 import { type Manifest, type Path, isRecord } from './manifests.ts';
 
-/** Except in these maps of Kubernetes' own, where it is empty. */
+/** In these built-in maps the API server keeps a key whose value is null, and stores an empty string for it. */
 const BUILT_IN_LABELS = /^(labels|annotations|node_?selector)$/i;
 
 export function withoutNulls(manifest: Manifest, warn: Warn): Manifest {
@@ -16,7 +16,7 @@ export function withoutNulls(manifest: Manifest, warn: Warn): Manifest {
   function prunedFields(fields: Record<string, unknown>, path: Path): Record<string, unknown> {
     const parent = String(path.at(-1));
     const kept = Object.entries(fields).flatMap(([key, value]): [string, unknown][] => {
-      // zod would pass over it in silence.
+      // zod would drop a `__proto__` key without an error, so we refuse the key here.
       if (key === '__proto__') throw new UsageError(about(manifest, [...path, key], 'not a valid key'));
       if (value !== null) return [[key, pruned(value, [...path, key])]];
       if (BUILT_IN_LABELS.test(parent) && !key.startsWith('match')) return [[key, '']];

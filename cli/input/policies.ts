@@ -10,7 +10,7 @@ import { about, nearest, parseIn } from './faults.ts';
 import { type Manifest, readManifests } from './manifests.ts';
 import { withoutNulls } from './nulls.ts';
 
-/** What else `kubectl get -o yaml` may have written. */
+/** These metadata fields can appear in the output of `kubectl get -o yaml`. We accept them and do not read them. */
 const UNREAD_METADATA = `namespace generateName uid resourceVersion generation selfLink creationTimestamp
   deletionTimestamp deletionGracePeriodSeconds finalizers ownerReferences managedFields`.split(/\s+/);
 
@@ -45,7 +45,9 @@ export async function readPolicies(paths: readonly string[], warn: Warn): Promis
   return [...found.values()].map(({ policy }) => policy);
 }
 
-/** Either half will do, so that a typo in the other is reported and not taken for another kind. */
+/**
+ * Either our API group or a kind close to ours marks a policy, so a typo in one of them is reported and not skipped.
+ */
 function isMeantAsPolicy({ apiVersion, kind }: Manifest): boolean {
   return apiVersion.startsWith(GROUP) || nearest(kind, [POLICY_KIND]) !== undefined;
 }

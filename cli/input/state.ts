@@ -16,7 +16,7 @@ import { type Manifest, readManifests } from './manifests.ts';
 
 const named = z.object({ metadata: z.object({ name: z.string().min(1, 'missing') }) });
 
-/** Of two dumps of one object, the later file's counts. */
+/** Collects the objects of one kind. If two files hold the same object, the later file wins. */
 function collector<T extends Meta>(parse: (manifest: Manifest) => T) {
   const objects = new Map<string, T>();
   return {
@@ -69,7 +69,10 @@ export async function readState(paths: readonly string[], warn: Warn): Promise<I
 
 const DUMP = 'kubectl get nodes,ns,ds,pods -A -o json, and add taintpolicies if there are any';
 
-/** Warns of what the dump seems to leave out, and stands in for it, so that it is not mistaken for deleted. */
+/**
+ * Warns of gaps in the dump, and adds placeholders for missing namespaces and policies so that they do not look
+ * deleted.
+ */
 function withGapsFilled(inventory: Inventory, warn: Warn): Inventory {
   const { nodes, namespaces, daemonSets, pods, policies } = inventory;
   if (pods.length === 0) warn('the state has no pods, so no eviction can be foreseen');

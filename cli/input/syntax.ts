@@ -52,7 +52,7 @@ export function* parseFile(file: TextFile): Generator<{ part: Part; value: unkno
   }
 }
 
-/** What comes along when a file is pasted from a page, or taken from a chart. */
+/** These patterns show that a file was pasted from a web page or is an unrendered template. Each has its remedy. */
 const HINTS = [
   [/^```/m, "remove Markdown's ``` lines"],
   [/(^ *|:)\u00a0/m, 'replace its no-break spaces with spaces'],

@@ -7,6 +7,7 @@ import { type Logger, pino } from 'pino';
 import { Registry, collectDefaultMetrics } from 'prom-client';
 import { connect } from '../../shared/kube/client.ts';
 import { loadConfig } from '../../shared/kube/config.ts';
+import { WatchHealth } from '../../shared/kube/watch-health.ts';
 import type { WatchContext } from '../../shared/kube/watch.ts';
 import { Clock } from '../../shared/time.ts';
 import type { Listen } from '../values.ts';
@@ -48,6 +49,7 @@ export async function startProcess(name: string, flags: ServerFlags): Promise<Se
     client,
     log,
     clock: new Clock(),
+    health: new WatchHealth(registry),
     registry,
     stop: stop.signal,
     watchTimeoutSeconds: Math.ceil(flags.watchTimeout),

@@ -4,14 +4,22 @@ import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
 import type { Policy, StoredPolicy } from '../../shared/api/policy/policy.ts';
 import { workloadKey } from '../../shared/decide/admission/matching.ts';
+import { agentOfPod } from '../../shared/decide/nodes/agents.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
-import { entriesWithNothing, missingFrom } from '../../shared/decide/reports/coverage.ts';
+import { missingFrom } from '../../shared/decide/reports/agent-coverage.ts';
+import { entriesWithNothing } from '../../shared/decide/reports/coverage.ts';
 import { currentStatus } from '../../shared/decide/reports/current-status.ts';
 import { selects } from '../../shared/decide/scheduling/selectors.ts';
 import { Cluster } from '../../shared/decide/state/cluster.ts';
 import { clusterOf, reportedObservations } from '../../shared/decide/state/inventory.ts';
-import { podsForStatus } from '../../shared/decide/state/pod-scope.ts';
-import { asEnforced } from '../../shared/decide/state/policy-set.ts';
+import {
+  type PodScope,
+  type Surroundings,
+  joinScopes,
+  podsForStatus,
+  podsToEnforce,
+} from '../../shared/decide/state/pod-scope.ts';
+import { PolicySet, asEnforced } from '../../shared/decide/state/policy-set.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { backoff, pause, timestamp } from '../../shared/time.ts';
 import { withRetries } from '../cluster/retry.ts';
@@ -43,9 +51,12 @@ export async function status(name: string | undefined, flags: StatusFlags): Prom
 
 async function reports(client: Client, name: string | undefined): Promise<PolicyReport[]> {
   const { all, chosen } = choose(await listPolicies(client), name);
-  const cluster = clusterOf(
-    await takeInventory(client, all, (surroundings) => podsForStatus(surroundings.policies, surroundings)),
-  );
+  const scopeOf = (surroundings: Surroundings): PodScope =>
+    joinScopes(
+      podsToEnforce(surroundings.policies, surroundings.namespaces),
+      podsForStatus(new PolicySet(chosen).valid, surroundings),
+    );
+  const cluster = clusterOf(await takeInventory(client, all, scopeOf));
   return Promise.all(chosen.map((policy) => report(policy, cluster, client)));
 }
 
@@ -101,9 +112,11 @@ function podsByNode(policy: Policy, cluster: Cluster): PolicyReport['nodes'] {
     .sort((a, b) => compareText(a.name, b.name))
     .map((node) => {
       const here = cluster.protectedPodsOn(policy, node.name);
-      const byWorkload = groupBy(here === 'unknown' ? [] : here, (pod) => [workloadKey(pod)]);
+      const byWorkload = groupBy(here === 'unknown' ? [] : here, (pod) => [
+        agentOfPod(pod, policy, cluster)?.key ?? workloadKey(pod),
+      ]);
       const counts = [
-        ...missingFrom(node, enforced, underIt).map((daemonSet) => [workloadKey(daemonSet), 0] as const),
+        ...missingFrom(node, enforced, underIt).map(({ key }) => [key, 0] as const),
         ...[...byWorkload].map(([key, pods]) => [key, pods.length] as const),
       ];
       return { name: node.name, pods: Object.fromEntries(counts) };

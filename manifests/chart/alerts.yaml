@@ -13,7 +13,7 @@ groups:
         expr: sum(increase(taintkeeper_intruders_total[30m])) > 0
         labels: { severity: warning }
         annotations:
-          summary: A pod got onto a tainted node during a window. See "kubectl get events --field-selector reason=Intruder".
+          summary: A pod got onto a tainted node during a window, or while a taint was removed. See "kubectl get events --field-selector reason=Intruder".
 
       # Longer than a rollout usually takes.
       - alert: TaintkeeperWorkloadNotCovered
@@ -36,6 +36,13 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The webhook serves a certificate that expires within a week.
+
+      - alert: TaintkeeperWatchFailing
+        expr: max by (resource) (taintkeeper_watch_failing) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: taintkeeper cannot watch {{ $labels.resource }}, so it acts on an old view of the cluster. Run "taintkeeper doctor".
 
       - alert: TaintkeeperNoLeader
         expr: absent(taintkeeper_leader == 1)

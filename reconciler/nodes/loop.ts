@@ -1,5 +1,10 @@
 // The loop that brings each node to its plan.
 import type { Node } from '../../shared/api/node.ts';
+import { type Policy, sameIntent } from '../../shared/api/policy/policy.ts';
+import { type Pod, isLive } from '../../shared/api/workload.ts';
+import { type Agent, agentOfPod, agentsOf } from '../../shared/decide/nodes/agents.ts';
+import { driftOf } from '../../shared/decide/nodes/drift.ts';
+import type { NodeChange } from '../../shared/decide/nodes/ownership.ts';
 import { type NodePlan, planOf } from '../../shared/decide/nodes/plan.ts';
 import { Cluster } from '../../shared/decide/state/cluster.ts';
 import { UNSCHEDULED, nodesOf } from '../../shared/decide/state/state.ts';
@@ -9,74 +14,138 @@ import { get } from '../../shared/kube/requests.ts';
 import { POLICIES, listPodsOn } from '../../shared/kube/resources.ts';
 import { type Context, NotYet, follow, makeQueue } from '../context.ts';
 import type { Change } from '../state/changes.ts';
-import { driftOf, nodeReporter } from './reports.ts';
+import { DriftAftermath } from './aftermath.ts';
+import { nodeReporter } from './reports.ts';
 import { writeNode } from './writer.ts';
 
 const CONCURRENCY = 16;
 /**
- * A NoExecute taint waits this long after a policy changes or a pod is given its toleration. By then every webhook
- * replica has the policy, and the controller that evicts has seen the toleration.
+ * A NoExecute taint waits this long after its policy changes, or after a pod on the node is given its toleration. By
+ * then every webhook replica has the policy, and the controller that evicts has seen the toleration.
  */
 const SETTLE_MS = 1000;
 /**
- * A controller may remove our taint as fast as we put it back. A node gets this many repairs at once, then one per
- * interval.
+ * Another controller may undo each write as fast as we make it. A node gets this many at once, then one per interval.
  */
-const DRIFT_BURST = 50;
-const DRIFT_INTERVAL_MS = 500;
+const WRITE_BURST = 50;
+const WRITE_INTERVAL_MS = 500;
 
 export class NodeLoop {
   readonly #context: Context;
   readonly #queue: WorkQueue;
   readonly #report: ReturnType<typeof nodeReporter>;
-  /** By node: the time up to which its repairs have used their allowance. */
-  readonly #driftUntil = new Map<string, number>();
-  #changedAt = 0;
+  readonly #aftermath: DriftAftermath;
+  /** By node: the time up to which its writes have used their allowance. */
+  readonly #pacedUntil = new Map<string, number>();
+  /** By name: each node as it was when it last needed no change. */
+  readonly #settled = new Map<string, Node>();
+  /** By name: each policy's present spec, and when this leader first saw it. */
+  #specs = new Map<string, { policy: Policy; seenAt: number }>();
+  /** The agents that the gates were last tested for. */
+  readonly #agents = new WeakMap<Policy, Agent[]>();
 
   constructor(context: Context) {
     this.#context = context;
     this.#report = nodeReporter(context);
+    this.#aftermath = new DriftAftermath(context);
     this.#queue = makeQueue(context, 'nodes', { concurrency: CONCURRENCY, handle: (name) => this.#reconcile(name) });
+    context.observed.gates.start(context.caches.cluster);
     follow(context, (change) => this.#enqueue(change));
   }
 
   #enqueue(change: Change): void {
-    if (change.of === 'everything') this.#changedAt = this.#context.clock.now();
-    if (change.of === 'everything' || change.of === 'daemonSet') {
+    if (change.of === 'everything') this.#noteSpecs();
+    if (
+      change.of === 'everything' ||
+      change.of === 'daemonSet' ||
+      (change.of === 'pod' && this.#changesAgents(change.pod))
+    ) {
       for (const { name } of this.#context.caches.nodes.store.values()) this.#queue.add(name);
-    } else if (change.of === 'node' || change.of === 'window') {
-      this.#queue.add(change.name, 'urgent');
-    } else if (change.of === 'pod') {
-      for (const name of nodesOf(change.pod)) if (name !== UNSCHEDULED) this.#queue.add(name);
+    }
+    if (change.of === 'node' || change.of === 'window') this.#queue.add(change.name, 'urgent');
+    if (change.of === 'node') this.#followGates(change.name, change.hasRebooted);
+    if (change.of !== 'pod') return;
+    for (const name of nodesOf(change.pod).filter((one) => one !== UNSCHEDULED)) {
+      this.#queue.add(name);
+      this.#followGates(name);
     }
   }
 
-  async #reconcile(name: string): Promise<void> {
-    const { caches, observed } = this.#context;
+  #noteSpecs(): void {
+    const { caches, clock } = this.#context;
+    const specs = caches.cluster.policies.active.map((policy) => {
+      const known = this.#specs.get(policy.name);
+      return [
+        policy.name,
+        known && sameIntent(known.policy, policy) ? known : { policy, seenAt: clock.now() },
+      ] as const;
+    });
+    this.#specs = new Map(specs);
+  }
+
+  /**
+   * An agent that is no DaemonSet shows only by its pods, so one pod can change what the gates of all nodes wait for.
+   */
+  #changesAgents(pod: Pod): boolean {
+    const { cluster } = this.#context.caches;
+    const gates = cluster.policies.active.filter(
+      (policy) => policy.until?.workloads && agentOfPod(pod, policy, cluster),
+    );
+    const changed = gates.filter((policy) => this.#agents.get(policy) !== agentsOf(policy, cluster));
+    for (const policy of changed) this.#agents.set(policy, agentsOf(policy, cluster));
+    return changed.length > 0;
+  }
+
+  /**
+   * This runs at each change and not from the queue, so that a test which fails only for a moment still restarts its
+   * timer.
+   */
+  #followGates(name: string, hasRebooted = false): void {
+    const { caches, clock, observed } = this.#context;
     const node = caches.nodes.store.get(name);
-    if (!node) {
-      for (const memory of [this.#driftUntil, observed.podRepairedAt]) memory.delete(name);
-      return observed.nodeFailures.set(name, undefined);
-    }
+    if (node && hasRebooted) observed.gates.rebooted(node, caches.cluster, clock.now());
+    if (node && observed.gates.isFollowing(name)) this.#updateGates(node);
+  }
+
+  #updateGates(node: Node): void {
+    const { caches, clock, observed } = this.#context;
+    const dueAt = observed.gates.update(node, caches.cluster, clock.now());
+    if (dueAt !== undefined) this.#queue.addAfter(node.name, dueAt - clock.now(), 'urgent');
+  }
+
+  async #reconcile(name: string): Promise<void> {
+    const { caches, clock } = this.#context;
+    const node = caches.nodes.store.get(name);
+    if (!node) return this.#forget(name);
+    this.#updateGates(node);
     if (this.#isInWindow(node)) return;
 
     let { cluster } = caches;
     const plan = planOf(node, cluster);
-    const wait = this.#notBefore(node, plan) - this.#context.clock.now();
+    const wait = this.#notBefore(node, plan) - clock.now();
     if (wait > 0) return this.#queue.addAfter(name, wait, 'urgent');
     if (plan.pending.length > 0) await this.#confirmDeleted(plan);
-    if (evicts(plan)) cluster = await this.#withFreshPods(name, cluster);
+    if (plan.changes.some(evicts)) cluster = await this.#withFreshPods(name, cluster);
     if (caches.cluster.policies !== cluster.policies || this.#isInWindow(node)) return this.#queue.add(name);
 
     const { changes } = planOf(node, cluster);
-    if (await writeNode(this.#context, node, { step: 'plan', marker: caches.markerOf(name) }, { cluster })) {
-      this.#report(node, changes);
-      if (driftOf(node, changes).length > 0) {
-        const usedUntil = Math.max(this.#driftUntil.get(name) ?? 0, this.#context.clock.now());
-        this.#driftUntil.set(name, usedUntil + DRIFT_INTERVAL_MS);
-      }
+    const written = await writeNode(this.#context, node, { step: 'plan', marker: caches.markerOf(name) }, { cluster });
+    const settled = this.#settled.get(name);
+    this.#settled.set(name, written ?? node);
+    if (written) {
+      const drift = driftOf(node, changes, settled);
+      this.#report(node, changes, drift);
+      if (drift.length > 0) this.#aftermath.repaired(node, drift, settled);
+      this.#pacedUntil.set(name, Math.max(this.#pacedUntil.get(name) ?? 0, clock.now()) + WRITE_INTERVAL_MS);
     }
     if (changes.length < plan.changes.length) throw new NotYet('the node has a pod that the cache lacks');
+  }
+
+  #forget(name: string): void {
+    const { observed } = this.#context;
+    for (const memory of [this.#pacedUntil, this.#settled, observed.podRepairedAt]) memory.delete(name);
+    for (const memory of [this.#aftermath, observed.gates]) memory.forget(name);
+    observed.nodeFailures.set(name, undefined);
   }
 
   /** From the creation of a marker until its window has closed, only the window writes to the node. */
@@ -85,20 +154,21 @@ export class NodeLoop {
     return marker !== undefined && !recordsClosingOf(node, marker);
   }
 
-  #notBefore({ name }: Node, plan: NodePlan): number {
+  #notBefore({ name }: Node, { changes }: NodePlan): number {
     const repairedAt = this.#context.observed.podRepairedAt.get(name) ?? 0;
-    const driftUntil = this.#driftUntil.get(name) ?? 0;
-    const settled = evicts(plan) ? Math.max(this.#changedAt, repairedAt) + SETTLE_MS : 0;
-    return Math.max(settled, driftUntil - DRIFT_BURST * DRIFT_INTERVAL_MS);
+    const settling = changes
+      .filter(evicts)
+      .map(({ policy }) => Math.max(this.#specs.get(policy)?.seenAt ?? 0, repairedAt) + SETTLE_MS);
+    return Math.max(...settling, (this.#pacedUntil.get(name) ?? 0) - WRITE_BURST * WRITE_INTERVAL_MS);
   }
 
   /**
-   * The webhook can give a new node the taints of a policy that our own watch has not delivered yet. Before removing what
+   * The webhook can give a node the taints of a policy that our own watch has not delivered yet. Before removing what
    * an unknown policy added, we therefore ask the API server whether that policy is really gone.
    */
   async #confirmDeleted(plan: NodePlan): Promise<void> {
     const { client, caches } = this.#context;
-    for (const name of plan.owners.filter((holder) => !caches.policies.store.get(holder))) {
+    for (const name of plan.owners.filter((owner) => !caches.policies.store.get(owner))) {
       if (await get(client, POLICIES.path({ name }))) throw new NotYet(`policy ${name} is not in the cache yet`);
     }
   }
@@ -108,13 +178,13 @@ export class NodeLoop {
    * stalled.
    */
   async #withFreshPods(name: string, { state, policies }: Cluster): Promise<Cluster> {
-    const pods = await listPodsOn(this.#context.client, name);
+    const pods = await listPodsOn(this.#context.client, name, 'fresh');
+    const stranger = pods.find((pod) => isLive(pod) && !state.namespaces.get(pod.namespace));
+    if (stranger) throw new NotYet(`namespace ${stranger.namespace} is not in the cache yet`);
     return new Cluster({ ...state, knownPodsOn: (node) => (node === name ? pods : state.knownPodsOn(node)) }, policies);
   }
 }
 
-function evicts({ changes }: NodePlan): boolean {
-  return changes.some(
-    ({ action, field, text }) => action === 'add' && field === 'taints' && text.endsWith(':NoExecute'),
-  );
+function evicts({ action, field, text }: NodeChange): boolean {
+  return action === 'add' && field === 'taints' && text.endsWith(':NoExecute');
 }

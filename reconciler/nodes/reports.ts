@@ -1,8 +1,7 @@
 // Logs, Events and metrics for what was changed on nodes.
 import { groupBy } from '../../shared/api/group-by.ts';
 import type { Node } from '../../shared/api/node.ts';
-import { readOwned } from '../../shared/api/records.ts';
-import { type NodeChange, entriesOf } from '../../shared/decide/nodes/ownership.ts';
+import type { NodeChange } from '../../shared/decide/nodes/ownership.ts';
 import { type Context, makeQueue, nodeEvent, policyEvent } from '../context.ts';
 
 /** A policy gets one Event for all the nodes that it changed in this time. */
@@ -12,17 +11,9 @@ function describeChange({ action, field, text }: NodeChange): string {
   return `${action === 'add' ? 'added' : 'removed'} ${field === 'taints' ? 'taint' : 'label'} ${text}`;
 }
 
-/** The changes that put back something of ours which someone removed. */
-export function driftOf(node: Node, changes: readonly NodeChange[]): NodeChange[] {
-  const record = readOwned(node.owned);
-  const recorded = record === 'damaged' ? [] : entriesOf(record);
-  return changes.filter(
-    ({ action, field, text }) =>
-      action === 'add' && recorded.some((entry) => entry.field === field && entry.text === text),
-  );
-}
-
-export function nodeReporter(context: Context): (node: Node, changes: readonly NodeChange[]) => void {
+export function nodeReporter(
+  context: Context,
+): (node: Node, changes: readonly NodeChange[], drift: readonly NodeChange[]) => void {
   const gathered = new Map<string, { nodes: Set<string>; changes: Set<string> }>();
   const queue = makeQueue(context, 'events', {
     concurrency: 1,
@@ -34,8 +25,7 @@ export function nodeReporter(context: Context): (node: Node, changes: readonly N
     },
   });
 
-  return (node, changes) => {
-    const drift = driftOf(node, changes);
+  return (node, changes, drift) => {
     for (const { field } of new Map(drift.map((change) => [change.text, change])).values())
       context.metrics.drift.inc({ field });
     for (const [policy, own] of groupBy(changes, (change) => [change.policy])) {

@@ -19,7 +19,9 @@ export async function readNode({ client, caches }: Context, name: string): Promi
 
 /** Sends the update as a dry run, and throws if the API server would refuse it. */
 export async function rehearse({ client }: Context, action: UpdateNode | undefined): Promise<void> {
-  if (action) await updateNode(client, { ...action, target: { ...action.target, resourceVersion: '' } }, DRY_RUN);
+  if (!action) return;
+  const unconditional = { ...action, target: { ...action.target, resourceVersion: '' } };
+  if (!(await updateNode(client, unconditional, DRY_RUN))) throw new Error(`node ${action.target.name} was deleted`);
 }
 
 /**

@@ -19,7 +19,10 @@ export async function keepFinalizer(context: Context, policy: StoredPolicy): Pro
   return true;
 }
 
-/** Windows and nodes are waited for, however long. A DaemonSet whose release keeps failing is reported and left. */
+/**
+ * The finalizer stays until the policy's windows and nodes are clean. A DaemonSet that cannot be released is only
+ * reported.
+ */
 function mayLetGo(context: Context, policy: StoredPolicy): boolean {
   const { caches, observed } = context;
   if ([...guardedNodes(context).values()].some((policies) => policies.includes(policy.name))) return false;

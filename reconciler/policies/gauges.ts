@@ -1,5 +1,7 @@
 // The metrics that repeat what the policies' status says.
 import type { Status } from '../../shared/api/policy/status.ts';
+import type { DaemonSet } from '../../shared/api/workload.ts';
+import { workloadKey } from '../../shared/decide/admission/matching.ts';
 import type { Context } from '../context.ts';
 
 const NODE_STATES = ['selected', 'upToDate', 'tainted'] as const;
@@ -20,8 +22,10 @@ export function measurePolicy({ metrics }: Context, policy: string, status: Stat
 
 export function measureFights({ caches, observed, metrics }: Context): void {
   metrics.fights.reset();
-  if (observed.fightReports.size === 0) return;
-  for (const { namespace, name } of caches.daemonSets.store.values().filter((one) => observed.isFighting(one))) {
+  const replaced = observed.fights.overPods().map(({ workload }) => workload.key);
+  if (observed.fights.reports.size + replaced.length === 0) return;
+  const isFought = (one: DaemonSet): boolean => observed.isFighting(one) || replaced.includes(workloadKey(one));
+  for (const { namespace, name } of caches.daemonSets.store.values().filter(isFought)) {
     metrics.fights.set({ namespace, daemonset: name }, 1);
   }
 }

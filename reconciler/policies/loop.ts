@@ -6,7 +6,6 @@ import type { Status } from '../../shared/api/policy/status.ts';
 import { finalizerChange } from '../../shared/decide/actions.ts';
 import { entriesWithNothing } from '../../shared/decide/reports/coverage.ts';
 import { currentStatus } from '../../shared/decide/reports/current-status.ts';
-import { FIGHT_REPORT_MS } from '../../shared/kube/events.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { ifFound, jsonPatch } from '../../shared/kube/requests.ts';
 import { POLICIES } from '../../shared/kube/resources.ts';
@@ -19,6 +18,9 @@ import { measureFights, measurePolicy } from './gauges.ts';
 
 /** A status is costly in a large cluster, above all a dry run's. Working it out gets at most a tenth of the time. */
 const REST_FACTOR = 10;
+
+/** Many fights may end one after another, and each would cost a status. */
+const LEAST_RECHECK_MS = 2000;
 
 export class PolicyLoop {
   readonly #context: Context;
@@ -52,13 +54,15 @@ export class PolicyLoop {
   }
 
   async #reconcile(name: string): Promise<void> {
-    const { caches, clock } = this.#context;
+    const { caches, clock, observed } = this.#context;
+    const untilFightEnds = observed.fights.expire();
     measureFights(this.#context);
     const stored = caches.policies.store.get(name);
     if (!stored) {
       this.#costMs.delete(name);
       return measurePolicy(this.#context, name, undefined);
     }
+    if (untilFightEnds !== undefined) this.#queue.addAfter(name, Math.max(untilFightEnds, LEAST_RECHECK_MS));
     if (await keepFinalizer(this.#context, stored)) return;
     if (stored.deleting && !stored.finalizers.includes(POLICY_FINALIZER)) return;
 
@@ -68,7 +72,7 @@ export class PolicyLoop {
     if (policy.invalid === undefined && !(await this.#prepare(policy, stored.status))) return;
 
     const started = clock.now();
-    const basis = { observed: this.#context.observed, before: stored.status, now: timestamp(clock.date()) };
+    const basis = { observed, before: stored.status, now: timestamp(clock.date()) };
     const status = currentStatus(policy, caches.cluster, basis);
     this.#costMs.set(name, clock.now() - started);
     measurePolicy(this.#context, name, status);
@@ -79,6 +83,7 @@ export class PolicyLoop {
   async #prepare(policy: Policy, before: Status): Promise<boolean> {
     const { client, caches, clock, observed } = this.#context;
     const { cluster } = caches;
+    if (observed.watchFailure() !== undefined) return true;
     // A new leader keeps its predecessor's status until it has listed the pods, and a dry run does not guess.
     if (!cluster.knowsPods(cluster.scopeOf(policy))) {
       return before.observedGeneration !== policy.generation && policy.mode !== 'DryRun';
@@ -86,9 +91,7 @@ export class PolicyLoop {
     if (await observed.idleEntries.refresh(client, entriesWithNothing(policy, cluster), clock.now())) {
       this.#queue.addAfter(policy.name, IDLE_RECHECK_MS);
     }
-    if (cluster.daemonSetsOf(policy).some((daemonSet) => observed.isFighting(daemonSet))) {
-      this.#queue.addAfter(policy.name, FIGHT_REPORT_MS / 4);
-    }
+
     return caches.cluster === cluster;
   }
 

@@ -3,7 +3,7 @@
 import type { Marker } from '../../shared/api/marker.ts';
 import { keyOf } from '../../shared/api/meta.ts';
 import type { Namespace, Node } from '../../shared/api/node.ts';
-import { type StoredPolicy, sameIntent } from '../../shared/api/policy/policy.ts';
+import { type StoredPolicy, decidesAlike } from '../../shared/api/policy/policy.ts';
 import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
 import { Cluster } from '../../shared/decide/state/cluster.ts';
 import { joinScopes, podsToEnforce } from '../../shared/decide/state/pod-scope.ts';
@@ -13,14 +13,14 @@ import { FIGHTS } from '../../shared/kube/events.ts';
 import { DAEMON_SETS, MARKERS, NAMESPACES, NODES, POLICIES } from '../../shared/kube/resources.ts';
 import { Store } from '../../shared/kube/store.ts';
 import { Watch, type WatchContext } from '../../shared/kube/watch.ts';
-import { type Changes, changeOf } from './changes.ts';
+import { type ChangeFeed, changeOf } from './changes.ts';
 import type { ObservationStore } from './observations.ts';
 import { PodCaches } from './pod-caches.ts';
 
 interface CacheContext extends WatchContext {
-  /** taintkeeper's own. */
+  /** The namespace in which taintkeeper is installed. */
   namespace: string;
-  changes: Changes;
+  changes: ChangeFeed;
   observed: ObservationStore;
 }
 
@@ -39,7 +39,10 @@ export class Caches {
 
   constructor(context: CacheContext, signal: AbortSignal) {
     const { namespace, changes, observed } = context;
-    const onNode = (before?: Node, after = before): void => changes.announce({ of: 'node', name: after?.name ?? '' });
+    const onNode = (before?: Node, after = before): void => {
+      const hasRebooted = before?.uid === after?.uid && Boolean(before?.bootID) && before?.bootID !== after?.bootID;
+      changes.announce({ of: 'node', name: after?.name ?? '', hasRebooted });
+    };
     const onMarker = (before?: Marker, after = before): void =>
       changes.announce({ of: 'window', name: after?.name ?? '' });
     const onWorkload = this.#onWorkload.bind(this);
@@ -49,11 +52,18 @@ export class Caches {
     this.nodes = new Watch(context, NODES, new Store(onNode), signal);
     this.daemonSets = new Watch(context, DAEMON_SETS, new Store<DaemonSet>(onWorkload), signal);
     this.markers = new Watch(context, MARKERS, new Store(onMarker), signal, namespace);
-    new Watch(context, FIGHTS, observed.fightReports, signal, namespace);
+    new Watch(context, FIGHTS, observed.fights.reports, signal, namespace);
     this.pods = new PodCaches(context, onWorkload, () => this.#startOver());
     signal.addEventListener('abort', () => this.pods.watch(new Set()), { once: true });
 
-    const sources = [this.nodes.store, this.namespaces.store, this.daemonSets.store, this.pods, observed];
+    const sources = [
+      this.nodes.store,
+      this.namespaces.store,
+      this.daemonSets.store,
+      this.pods,
+      observed,
+      observed.gates,
+    ];
     this.#state = {
       nodes: this.nodes.store,
       namespaces: this.namespaces.store,
@@ -62,6 +72,8 @@ export class Caches {
       podsIn: (name) => this.pods.inNamespace(name),
       knownPodsOn: (node) => this.pods.onNode(node),
       obstacle: (workload) => observed.obstacle(workload),
+      gateProgress: (policy, node) => observed.gates.progress(policy, node),
+      wasFoundOpen: (policy, node) => observed.gates.wasFoundOpen(policy, node),
       revision: () => sources.reduce((sum, { revision }) => sum + revision, 0),
     };
     const essential = [this.policies, this.namespaces, this.nodes, this.daemonSets, this.markers];
@@ -75,7 +87,7 @@ export class Caches {
     return this.#synced;
   }
 
-  /** A live view of the caches. It is replaced only when the spec of a policy changes. */
+  /** A live view of the caches. It is replaced only when a policy changes in a way that matters. */
   get cluster(): Cluster {
     return (this.#cluster ??= new Cluster(this.#state, new PolicySet(this.policies.store.values())));
   }
@@ -85,7 +97,7 @@ export class Caches {
   }
 
   #onPolicy(before?: StoredPolicy, after?: StoredPolicy): void {
-    if (sameIntent(before, after)) return this.#context.changes.announce({ of: 'status' });
+    if (decidesAlike(before, after)) return this.#context.changes.announce({ of: 'status' });
     this.#cluster = undefined;
     this.#startOver();
   }
@@ -105,7 +117,7 @@ export class Caches {
     if (!latest || !this.#synced) return;
     if (latest.kind === 'DaemonSet') this.#watchPods();
     if ([before, after].some((version) => version && this.#isProtectedOrInjected(version))) {
-      changes.announce(changeOf(latest));
+      changes.announce(changeOf(latest, { before, after }));
     } else if (this.cluster.policies.valid.some(({ mode }) => mode === 'DryRun')) {
       changes.announce({ of: 'forecast' });
     }

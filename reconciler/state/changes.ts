@@ -1,6 +1,7 @@
-// News of each change that could alter a decision. The caches and the observations announce it, and the loops follow it.
+// News of each change that could alter a decision. The caches and the observations announce it, and the loops follow
+// it.
 import { keyOf } from '../../shared/api/meta.ts';
-import type { Pod, Workload } from '../../shared/api/workload.ts';
+import { type Pod, type Workload, isLive } from '../../shared/api/workload.ts';
 
 export type Change =
   /** A policy's spec, a namespace that a policy points to, or which pods are known. */
@@ -9,18 +10,23 @@ export type Change =
   | { of: 'status' }
   /** A workload that no policy protects, but that a dry run may foresee losing its node. */
   | { of: 'forecast' }
-  | { of: 'node'; name: string }
+  | { of: 'node'; name: string; hasRebooted?: boolean }
   /** The marker of the node with this name has changed, or the leader has finished working on its window. */
   | { of: 'window'; name: string }
   | { of: 'daemonSet'; key: string }
-  | { of: 'pod'; key: string; pod: Pod };
+  | { of: 'pod'; key: string; pod: Pod; event?: 'created' | 'deleted' | undefined };
 
-export function changeOf(workload: Workload): Change {
+/** `before` and `after` are the workload's versions in the cache. Without them, the workload itself has not changed. */
+export function changeOf(workload: Workload, { before, after }: { before?: Workload; after?: Workload } = {}): Change {
   const key = keyOf(workload);
-  return workload.kind === 'DaemonSet' ? { of: 'daemonSet', key } : { of: 'pod', key, pod: workload };
+  if (workload.kind === 'DaemonSet') return { of: 'daemonSet', key };
+  // A pod counts as deleted when its deletion begins, and not at all if it had finished by itself.
+  const isDeleted = before?.kind === 'Pod' && isLive(before) && (!after || after.deleting);
+  const event = isDeleted ? 'deleted' : undefined;
+  return { of: 'pod', key, pod: workload, event: after && !before ? 'created' : event };
 }
 
-export class Changes {
+export class ChangeFeed {
   readonly #listeners = new Set<(change: Change) => void>();
 
   /** Returns the function that ends the subscription. */

@@ -1,21 +1,20 @@
 // What the loops have observed, and no object in the cluster shows. The loops never call each other: one records here,
 // and status or another loop reads it. Each term as the leader starts with none.
 import { isDeepStrictEqual } from 'node:util';
+import type { Node } from '../../shared/api/node.ts';
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { WorkloadEntry } from '../../shared/api/policy/spec.ts';
-import type { LastWindow, ObstacleReason, Why } from '../../shared/api/policy/status.ts';
+import type { LastIntrusion, LastWindow, ObstacleReason, Why } from '../../shared/api/policy/status.ts';
 import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
 import type { UpdateNode } from '../../shared/decide/actions.ts';
 import type { Observations } from '../../shared/decide/state/observations.ts';
 import { WindowBackoff } from '../../shared/decide/windows/backoff.ts';
-import { FIGHT_REPORT_MS, type Fight } from '../../shared/kube/events.ts';
-import { Store } from '../../shared/kube/store.ts';
-import type { Clock } from '../../shared/time.ts';
-import { type Changes, changeOf } from './changes.ts';
+import type { WatchHealth } from '../../shared/kube/watch-health.ts';
+import type { WatchContext } from '../../shared/kube/watch.ts';
+import { type ChangeFeed, changeOf } from './changes.ts';
+import { Fights } from './fights.ts';
+import { GateHistory } from './gate-history.ts';
 import { IdleEntries } from './idle-entries.ts';
-
-/** A fight is over once two of the webhook's reports have failed to come. */
-const FIGHT_MS = 2.5 * FIGHT_REPORT_MS;
 
 /** A map that announces each change of its content. */
 class Facts<V> {
@@ -54,6 +53,7 @@ export class ObservationStore implements Observations {
   readonly releaseFailures: Facts<string>;
   /** By the policy's uid. */
   readonly lastWindows: Facts<LastWindow>;
+  readonly lastIntrusions: Facts<LastIntrusion>;
   /** By node: the policies of the window that this leader is working on there. */
   readonly runningWindows: Facts<string[]>;
   /** By node: when a pod on it was last given a toleration. */
@@ -61,23 +61,24 @@ export class ObservationStore implements Observations {
   /** The node updates that have been sent and not answered, and so are in no cache yet. */
   readonly updatesInFlight = new Set<UpdateNode>();
   readonly idleEntries = new IdleEntries();
-  /** The Events by which the webhook reports fights. A watch fills this. */
-  readonly fightReports: Store<Fight>;
+  readonly fights: Fights;
+  readonly gates = new GateHistory();
   backoff = new WindowBackoff();
   readonly #obstacles = new Map<string, Why<ObstacleReason>>();
-  readonly #changes: Changes;
-  readonly #clock: Clock;
+  readonly #changes: ChangeFeed;
+  readonly #health: WatchHealth;
   #revision = 0;
 
-  constructor(changes: Changes, clock: Clock) {
+  constructor(changes: ChangeFeed, { clock, health }: WatchContext) {
     const updateStatus = (): void => changes.announce({ of: 'status' });
     this.nodeFailures = new Facts(updateStatus);
     this.releaseFailures = new Facts(updateStatus);
     this.lastWindows = new Facts(updateStatus);
     this.runningWindows = new Facts((name) => changes.announce({ of: 'window', name }));
-    this.fightReports = new Store(updateStatus);
+    this.lastIntrusions = new Facts(updateStatus);
+    this.fights = new Fights(clock, updateStatus);
     this.#changes = changes;
-    this.#clock = clock;
+    this.#health = health;
   }
 
   /** Grows with every change to what `State` exposes of this store. */
@@ -86,7 +87,7 @@ export class ObservationStore implements Observations {
   }
 
   clear(): void {
-    const facts = [this.nodeFailures, this.releaseFailures, this.lastWindows, this.runningWindows];
+    const facts = [this.nodeFailures, this.releaseFailures, this.lastWindows, this.lastIntrusions, this.runningWindows];
     for (const memory of [...facts, this.podRepairedAt, this.#obstacles]) memory.clear();
     this.backoff = new WindowBackoff();
     this.#revision += 1;
@@ -118,9 +119,24 @@ export class ObservationStore implements Observations {
     return this.lastWindows.get(uid);
   }
 
-  isFighting({ uid, injected }: DaemonSet): boolean {
-    const since = this.#clock.date().getTime() - FIGHT_MS;
-    return injected.length > 0 && this.fightReports.values().some((one) => one.daemonSetUid === uid && one.at > since);
+  lastIntrusion({ uid }: Policy): LastIntrusion | undefined {
+    return this.lastIntrusions.get(uid);
+  }
+
+  isFighting(daemonSet: DaemonSet): boolean {
+    return this.fights.overTemplate(daemonSet);
+  }
+
+  replacedWorkloads({ name }: Policy): ReturnType<Observations['replacedWorkloads']> {
+    return this.fights.overPods().flatMap(({ policies, workload }) => (policies.includes(name) ? workload : []));
+  }
+
+  nodeFight(node: Node, policy: Policy): string | undefined {
+    return this.fights.onNode(node, policy);
+  }
+
+  watchFailure(): string | undefined {
+    return this.#health.failure();
   }
 
   isIdle(entry: WorkloadEntry): boolean {

@@ -15,6 +15,7 @@ export class PodCaches {
   /** The answers of `onNode`, which must stay the same array until they change. */
   readonly #byNode = new Map<string, readonly Pod[]>();
   #revision = 0;
+  #wanted: ReadonlySet<string> = new Set();
   readonly #context: WatchContext;
   readonly #onPod: Listener<Pod>;
   readonly #onSynced: () => void;
@@ -31,14 +32,21 @@ export class PodCaches {
   }
 
   watch(namespaces: PodScope): void {
-    const scopes = namespaces === 'everywhere' || namespaces.size > MAX_WATCHES ? new Set([EVERYWHERE]) : namespaces;
-    for (const [scope, { stop }] of this.#watches) {
-      if (scopes.has(scope)) continue;
+    this.#wanted = namespaces === 'everywhere' || namespaces.size > MAX_WATCHES ? new Set([EVERYWHERE]) : namespaces;
+    for (const scope of this.#wanted) if (!this.#watches.has(scope)) this.#start(scope);
+    this.#stopUnwanted();
+  }
+
+  /** A watch that others are replacing goes on until they have synced, so that known pods never become unknown. */
+  #stopUnwanted(): void {
+    const unsynced = [...this.#wanted].filter((scope) => !this.#watches.get(scope)?.watch.synced);
+    for (const [scope, { watch, stop }] of this.#watches) {
+      const isAwaited = watch.synced && (scope === EVERYWHERE ? unsynced.length > 0 : unsynced.includes(EVERYWHERE));
+      if (this.#wanted.has(scope) || isAwaited) continue;
       stop.abort();
       this.#watches.delete(scope);
       this.#changed();
     }
-    for (const scope of scopes) if (!this.#watches.has(scope)) this.#start(scope);
   }
 
   knows(namespace: string): boolean {
@@ -51,15 +59,14 @@ export class PodCaches {
   }
 
   onNode(node: string): readonly Pod[] {
-    const pods =
-      this.#byNode.get(node) ?? [...this.#watches.values()].flatMap(({ watch }) => watch.store.indexed(node));
+    const pods = this.#byNode.get(node) ?? this.#inUse().flatMap(({ store }) => store.indexed(node));
     if (pods.length === 0) return NONE;
     this.#byNode.set(node, pods);
     return pods;
   }
 
   *values(): Iterable<Pod> {
-    for (const { watch } of this.#watches.values()) yield* watch.store.values();
+    for (const { store } of this.#inUse()) yield* store.values();
   }
 
   get(key: string): Pod | undefined {
@@ -71,7 +78,16 @@ export class PodCaches {
   }
 
   #watchOf(namespace: string): Watch<Pod> | undefined {
-    return (this.#watches.get(namespace) ?? this.#watches.get(EVERYWHERE))?.watch;
+    const whole = this.#watches.get(EVERYWHERE)?.watch;
+    return whole?.synced ? whole : this.#watches.get(namespace)?.watch;
+  }
+
+  /**
+   * While one kind of watch replaces the other, both have the same pods. The watch of the whole cluster then counts.
+   */
+  #inUse(): Watch<Pod>[] {
+    const whole = this.#watches.get(EVERYWHERE)?.watch;
+    return whole?.synced ? [whole] : [...this.#watches.values()].map(({ watch }) => watch);
   }
 
   #start(scope: string): void {
@@ -79,13 +95,14 @@ export class PodCaches {
     const store = new Store<Pod>(
       (before, after) => {
         this.#changed([before, after].flatMap((pod) => (pod ? nodesOf(pod) : [])));
-        if (watch.synced) this.#onPod(before, after);
+        if (watch.synced && watch === this.#watchOf((after ?? before)?.namespace ?? '')) this.#onPod(before, after);
       },
       (pod) => [`in ${pod.namespace}`, ...nodesOf(pod)],
     );
     const watch: Watch<Pod> = new Watch(this.#context, PODS, store, stop.signal, scope);
     this.#watches.set(scope, { watch, stop });
     void watch.ready.then(() => {
+      this.#stopUnwanted();
       this.#changed();
       this.#onSynced();
     });

@@ -41,7 +41,7 @@ export async function disarm(client: Client, marker: Marker): Promise<void> {
   try {
     await remove(client, path, { uid: marker.uid });
   } catch (error) {
-    // The name now belongs to a later window.
+    // A conflict means that our marker is gone, and that a later window has created a marker with the same name.
     if (hasStatus(error, 409)) return;
     throw error;
   }

@@ -56,7 +56,7 @@ export async function runWindow(
     // guarded.
     const lift = { step: 'lift', marker: { uid: 'rehearsal', taints }, deadline: '' } as const;
     await rehearse(context, nodeUpdate(node, caches.cluster, lift));
-    for (const { uid } of [...(await listPodsOn(client, node.name)), ...caches.pods.onNode(node.name)])
+    for (const { uid } of [...(await listPodsOn(client, node.name, 'cached')), ...caches.pods.onNode(node.name)])
       residents.add(uid);
     const passes = passesFor(entrants, caches.cluster);
     const hostname = own(node.labels, 'kubernetes.io/hostname') ?? node.name;
@@ -162,7 +162,7 @@ export async function disarmWhenSafe(
   await outlastAdmission(client, caches.cluster);
   // We look for intruders only if the taints were really lifted, and only on that node, not on a new one with its name.
   if (opened && opened.uid === caches.nodes.store.get(marker.name)?.uid) {
-    await listPodsOn(client, marker.name).then(
+    await listPodsOn(client, marker.name, 'cached').then(
       (pods) => reports.intruded(marker, intruders(marker, pods, residents)),
       (error: unknown) => log.warn({ node: marker.name, error: messageOf(error) }, 'cannot look for intruders'),
     );

@@ -27,7 +27,7 @@ export interface Result {
   pod?: string | undefined;
 }
 
-/** Why the node must not be open for those entrants, as the caches have things now. */
+/** Returns a reason, judged from the caches, why the window for these candidates must not open or stay open. */
 export function currentObjection(
   { caches }: Context,
   candidates: readonly Candidate[],

@@ -18,7 +18,7 @@ const isSuccess = ({ reason }: Outcome): boolean => reason === 'PodBound' || rea
 export class WindowReports {
   readonly #context: Context;
 
-  /** What is to be said of a window once its taints are back, by the marker's uid. */
+  /** By the marker's uid, this holds the function that reports a window's outcome once the window's taints are back. */
   readonly #due = new Map<string, () => void>();
 
   constructor(context: Context) {

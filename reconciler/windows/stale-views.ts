@@ -13,7 +13,7 @@ import type { Settings } from '../context.ts';
 /** The scheduler sends 50 requests a second, and may have a binding and a status queued for each unbound pod. */
 const BACKLOG_MS_PER_POD = 2 * (1000 / 50);
 const MAX_BACKLOG_MS = 60_000;
-/** Long enough to hear that a watch has been refused. */
+/** We keep a trial watch open for this long, which gives the API server time to refuse it if it has restarted. */
 const PROBE_MS = 500;
 
 type StaleViewContext = Omit<Settings, 'webhookGraceSeconds'> &

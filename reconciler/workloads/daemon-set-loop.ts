@@ -2,9 +2,9 @@
 import { keyOf } from '../../shared/api/meta.ts';
 import { NAME } from '../../shared/api/names.ts';
 import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
-import { textOf } from '../../shared/api/taints.ts';
+import { type Taint, textOf } from '../../shared/api/taints.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
-import { type AddTolerations, tolerationRelease, tolerationRepair } from '../../shared/decide/actions.ts';
+import { type ReleaseTolerations, nextAction } from '../../shared/decide/actions.ts';
 import { workloadKey } from '../../shared/decide/admission/matching.ts';
 import { hiddenFromWebhook } from '../../shared/decide/admission/obstacles.ts';
 import { unwantedTolerations } from '../../shared/decide/admission/release.ts';
@@ -17,19 +17,19 @@ import { DAEMON_SETS, WEBHOOK_CONFIGURATIONS, read } from '../../shared/kube/res
 import { type Context, NotYet, follow, gatherMs, makeQueue, policyEvent } from '../context.ts';
 import type { Change } from '../state/changes.ts';
 import { releaseTolerations } from './release.ts';
-import { RECHECK_MS, refusal, reportAdded } from './repairs.ts';
+import { Grace, RECHECK_MS, refusal, reportAdded, reportRolled } from './repairs.ts';
 
 export class DaemonSetLoop {
   readonly #context: Context;
   readonly #queue: WorkQueue;
-  /** Since when each DaemonSet's repair, or its release, has been failing. */
-  readonly #failingSince = { repair: new Map<string, number>(), release: new Map<string, number>() };
+  readonly #grace: Record<'repair' | 'release', Grace>;
 
   /** DaemonSets with a toleration that waits for a taint to go. */
   readonly #held = new Set<string>();
 
   constructor(context: Context) {
     this.#context = context;
+    this.#grace = { repair: new Grace(context), release: new Grace(context) };
     this.#queue = makeQueue(context, 'daemonsets', {
       concurrency: 4,
       maxRetryMs: 2000,
@@ -52,29 +52,34 @@ export class DaemonSetLoop {
     const { caches, observed } = this.#context;
     const daemonSet = caches.daemonSets.store.get(key);
     if (!daemonSet) {
-      for (const memory of [this.#held, ...Object.values(this.#failingSince)]) memory.delete(key);
+      this.#held.delete(key);
+      for (const grace of Object.values(this.#grace)) grace.reset(key);
       return observed.releaseFailures.set(key, undefined);
     }
-    const repair = tolerationRepair(daemonSet, caches.cluster);
-    const obstacle = repair && (await this.#repair(repair));
+    const first = nextAction(daemonSet, caches.cluster, { retriesRepair: true });
+    const obstacle = first?.type === 'AddTolerations' ? await this.#repair(daemonSet, first.taints) : undefined;
     if (obstacle) this.#queue.addAfter(key, RECHECK_MS);
-    else this.#failingSince.repair.delete(key);
+    else this.#grace.repair.reset(key);
     observed.setObstacle(daemonSet, obstacle);
-    if (obstacle || !repair) await this.#release(daemonSet);
+    const action = nextAction(daemonSet, caches.cluster);
+    // A repair that has succeeded changes the DaemonSet, which brings its key back here.
+    if (action?.type !== 'AddTolerations')
+      await this.#release(daemonSet, action?.type === 'ReleaseTolerations' ? action : undefined);
   }
 
-  /** Sends an empty patch, so that the webhook adds the toleration. Patching the list would take it over from its owner. */
-  async #repair({
-    target: daemonSet,
-    taints: missed,
-  }: AddTolerations<DaemonSet>): Promise<Why<ObstacleReason> | undefined> {
+  /**
+   * Sends an empty patch, so that the webhook adds the toleration. Patching the list would take it over from its
+   * owner.
+   */
+  async #repair(daemonSet: DaemonSet, missed: Taint[]): Promise<Why<ObstacleReason> | undefined> {
     const { client, caches } = this.#context;
     const path = DAEMON_SETS.path(daemonSet);
     const isRepaired = ({ tolerations }: DaemonSet): boolean =>
       missed.every((taint) => isTolerated(taint, tolerations));
     let cause = 'admission does not add the toleration';
     try {
-      // A dry run goes first, since another webhook may change something at every patch, and each change rolls the DaemonSet.
+      // A dry run goes first, since another webhook may change something at every patch, and each change rolls the
+      // DaemonSet.
       if (isRepaired(DAEMON_SETS.parse(await mergePatch(client, path, {}, DRY_RUN)))) {
         const after = DAEMON_SETS.parse(await mergePatch(client, path, {}));
         caches.daemonSets.store.observe(after);
@@ -89,18 +94,17 @@ export class DaemonSetLoop {
     const hidden =
       namespace && hiddenFromWebhook(await read(client, WEBHOOK_CONFIGURATIONS, { name: NAME }), namespace);
     if (hidden) return hidden;
-    if (this.#isWithinGrace('repair', daemonSet)) throw new NotYet(cause);
+    if (this.#grace.repair.excuses(keyOf(daemonSet))) throw new NotYet(cause);
     return { reason: 'WebhookUnreachable', message: `the webhook is unreachable: ${cause}` };
   }
 
-  async #release(daemonSet: DaemonSet): Promise<void> {
+  async #release(daemonSet: DaemonSet, action: ReleaseTolerations | undefined): Promise<void> {
     const { client, caches, observed, log, metrics } = this.#context;
     const key = keyOf(daemonSet);
     if (unwantedTolerations(daemonSet, caches.cluster).held.length > 0) this.#held.add(key);
     else this.#held.delete(key);
-    const action = tolerationRelease(daemonSet, caches.cluster);
     if (!action) {
-      this.#failingSince.release.delete(key);
+      this.#grace.release.reset(key);
       return observed.releaseFailures.set(key, undefined);
     }
     const entries = { release: action.release, orphan: action.orphan };
@@ -117,21 +121,17 @@ export class DaemonSetLoop {
       for (const policy of caches.cluster.policies.valid.filter((one) => caches.cluster.protects(one, daemonSet))) {
         policyEvent(this.#context, policy.name, 'TolerationsReleased', note);
       }
+      const removed = action.release.filter((entry) => !after.injected.includes(entry));
+      if (removed.length > 0)
+        reportRolled(this.#context, daemonSet, `removed its toleration for ${removed.join(', ')} from the template`);
       caches.daemonSets.store.observe(after);
       this.#queue.add(key);
     } catch (error) {
-      if (hasStatus(error, 404, 409) || (!isRefusal(error) && this.#isWithinGrace('release', daemonSet))) throw error;
+      if (hasStatus(error, 404, 409) || (!isRefusal(error) && this.#grace.release.excuses(key))) throw error;
       if (!observed.releaseFailures.get(key))
         log.warn({ name: key, ...entries, error: messageOf(error) }, 'cannot release tolerations');
       observed.releaseFailures.set(key, messageOf(error));
       this.#queue.addAfter(key, RECHECK_MS);
     }
-  }
-
-  /** A failure counts only once it has lasted for --webhook-grace, since the webhook may merely be starting. */
-  #isWithinGrace(work: 'repair' | 'release', daemonSet: DaemonSet): boolean {
-    const since = this.#failingSince[work].get(keyOf(daemonSet)) ?? this.#context.clock.now();
-    this.#failingSince[work].set(keyOf(daemonSet), since);
-    return this.#context.clock.now() - since < this.#context.webhookGraceSeconds * 1000;
   }
 }

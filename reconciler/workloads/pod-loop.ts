@@ -1,20 +1,29 @@
 // The loop that appends a toleration to a live pod which admission missed.
 import { keyOf } from '../../shared/api/meta.ts';
 import { INJECTED } from '../../shared/api/names.ts';
+import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import type { Pod } from '../../shared/api/workload.ts';
-import { tolerationRepair } from '../../shared/decide/actions.ts';
+import { type AddTolerations, tolerationRepair } from '../../shared/decide/actions.ts';
 import { withTolerationsFor } from '../../shared/decide/admission/injection.ts';
+import { isTolerated } from '../../shared/decide/scheduling/tolerations.ts';
 import { hasStatus, isRefusal } from '../../shared/kube/client.ts';
-import { ifFound, mergePatch } from '../../shared/kube/requests.ts';
+import { DRY_RUN, type Options, mergePatch } from '../../shared/kube/requests.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { type Context, follow, makeQueue } from '../context.ts';
-import { RECHECK_MS, refusal, reportAdded } from './repairs.ts';
+import { Grace, RECHECK_MS, refusal, reportAdded } from './repairs.ts';
+
+const REMOVED: Why<ObstacleReason> = {
+  reason: 'TolerationRemoved',
+  message:
+    'another mutating admission rule removes the toleration again (have it leave the toleration, or opt the namespace out)',
+};
 
 export function startPodLoop(context: Context): void {
   const { caches, client, clock, observed } = context;
   const noteRepair = ({ nodeName }: Pod): void => void (nodeName && observed.podRepairedAt.set(nodeName, clock.now()));
-  const queue = makeQueue(context, 'pods', { concurrency: 8, handle: reconcile });
+  const queue = makeQueue(context, 'pods', { concurrency: 8, maxRetryMs: 2000, handle: reconcile });
+  const grace = new Grace(context);
   const enqueue = (pods: Iterable<Pod>): void => {
     for (const pod of pods) queue.add(keyOf(pod));
   };
@@ -26,24 +35,33 @@ export function startPodLoop(context: Context): void {
 
   async function reconcile(key: string): Promise<void> {
     const pod = caches.pods.get(key);
-    if (!pod) return;
-    const repair = tolerationRepair(pod, caches.cluster);
-    if (!repair) return observed.setObstacle(pod, undefined);
+    const action = pod && tolerationRepair(pod, caches.cluster);
+    const obstacle = action && (await repair(action));
+    if (obstacle) queue.addAfter(key, RECHECK_MS);
+    else grace.reset(key);
+    // The pod may have gone meanwhile, and nothing would then remove its obstacle.
+    if (pod && caches.pods.get(key)?.uid === pod.uid) observed.setObstacle(pod, obstacle);
+  }
 
-    const { tolerations, injected } = withTolerationsFor(repair.taints, pod);
+  async function repair({ target: pod, taints }: AddTolerations<Pod>): Promise<Why<ObstacleReason> | undefined> {
+    const { tolerations, injected } = withTolerationsFor(taints, pod);
     const metadata = { resourceVersion: pod.resourceVersion, annotations: { [INJECTED]: injected.join() } };
+    const send = async (options?: Options): Promise<Pod> =>
+      PODS.parse(await mergePatch(client, PODS.path(pod), { metadata, spec: { tolerations } }, options));
+    const isRepaired = (after: Pod): boolean => taints.every((taint) => isTolerated(taint, after.tolerations));
     try {
+      // A dry run goes first, so that we never store the record of a toleration which another rule has removed.
+      if (!isRepaired(await send(DRY_RUN))) return REMOVED;
       // This is noted before the write too, as the watch may show the node loop the toleration before our answer comes.
       noteRepair(pod);
-      const raw = await ifFound(mergePatch(client, PODS.path(pod), { metadata, spec: { tolerations } }));
-      if (raw === undefined) return;
+      const after = await send();
       noteRepair(pod);
-      reportAdded(context, pod, repair.taints.map(textOf));
-      caches.pods.observe(PODS.parse(raw));
+      caches.pods.observe(after);
+      return isRepaired(after) ? void reportAdded(context, pod, taints.map(textOf)) : REMOVED;
     } catch (error) {
-      if (!isRefusal(error) && !hasStatus(error, 500)) throw error;
-      observed.setObstacle(pod, refusal(error));
-      queue.addAfter(key, RECHECK_MS);
+      if (hasStatus(error, 404)) return undefined;
+      if (isRefusal(error) || (hasStatus(error, 500) && !grace.excuses(keyOf(pod)))) return refusal(error);
+      throw error;
     }
   }
 }

@@ -1,7 +1,7 @@
 // What repairing a pod and repairing a DaemonSet have in common.
 import { keyOf } from '../../shared/api/meta.ts';
 import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
-import type { Workload } from '../../shared/api/workload.ts';
+import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
 import { workloadKey } from '../../shared/decide/admission/matching.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { type Context, policyEvent } from '../context.ts';
@@ -14,12 +14,42 @@ export function refusal(error: unknown): Why<ObstacleReason> {
   return { reason: 'TolerationRefused', message: `the toleration was refused (${advice}): ${messageOf(error)}` };
 }
 
+/** Since when each piece of work has been failing. A failure counts only once it has lasted for --webhook-grace. */
+export class Grace {
+  readonly #context: Context;
+  readonly #since = new Map<string, number>();
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  /** Notes a failure, and returns whether it may still be a passing one, such as a webhook that is starting. */
+  excuses(key: string): boolean {
+    const { clock, webhookGraceSeconds } = this.#context;
+    const since = this.#since.get(key) ?? clock.now();
+    this.#since.set(key, since);
+    return clock.now() - since < webhookGraceSeconds * 1000;
+  }
+
+  reset(key: string): void {
+    this.#since.delete(key);
+  }
+}
+
+/** A change to a DaemonSet's template replaces its pods, and its owner will want to know who did that. */
+export function reportRolled({ recorder }: Context, { namespace, name, uid }: DaemonSet, change: string): void {
+  const regarding = { apiVersion: 'apps/v1', kind: 'DaemonSet', namespace, name, uid };
+  recorder.record(regarding, 'DaemonSetRolled', `taintkeeper ${change}, which rolls its pods`, { namespace });
+}
+
 export function reportAdded(context: Context, workload: Workload, tolerations: string[]): void {
   context.metrics.workloadWrites.inc({ kind: workload.kind, action: 'repair' });
   context.log.info(
     { kind: workload.kind, name: keyOf(workload), tolerations },
     'added tolerations that admission missed',
   );
+  if (workload.kind === 'DaemonSet')
+    reportRolled(context, workload, `added a toleration for ${tolerations.join(', ')} to the template`);
   const note = `added ${tolerations.join(', ')} to ${workloadKey(workload)}`;
   for (const { policy } of context.caches.cluster.protections(workload)) {
     policyEvent(context, policy.name, 'TolerationsAdded', note);

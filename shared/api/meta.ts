@@ -47,6 +47,11 @@ export function compareText(a: string, b: string): number {
   return Number(a > b) - Number(a < b);
 }
 
+/** Resource versions are decimal numbers that only grow. */
+export function isNewer(a: string, b: string): boolean {
+  return a.length === b.length ? a > b : a.length > b.length;
+}
+
 /** Undefined for text that is not JSON of this shape. */
 export function readJson<T>(json: string, schema: z.ZodType<T>): T | undefined {
   try {

@@ -40,6 +40,10 @@ export const MARKER_CLAIMS = `${GROUP}/claims`;
 export const MARKER_PROOF = `${GROUP}/proof`;
 export const PROOF_MESSAGE = 'the guard is live';
 
+/** On the Event by which the webhook reports a fight: when the report lapses, and the policies that it is about. */
+export const FIGHT_UNTIL = `${GROUP}/until`;
+export const FIGHT_POLICIES = `${GROUP}/affects`;
+
 export const POLICY_FINALIZER = `${GROUP}/release`;
 export const MARKER_FINALIZER = `${GROUP}/close`;
 

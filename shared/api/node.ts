@@ -1,7 +1,7 @@
 // Nodes and namespaces, cut down to what a decision reads. A heartbeat changes none of it.
 import * as z from 'zod';
-import { type Labels, type Meta, metadata, own, readJson, text, textMap, toMeta } from './meta.ts';
-import { INJECT_ENABLED, INJECT_LABEL, OWNED, WINDOW } from './names.ts';
+import { type Labels, type Meta, compareText, metadata, own, readJson, text, textMap, toMeta } from './meta.ts';
+import { INJECT_ENABLED, INJECT_LABEL, NAME, OWNED, WINDOW } from './names.ts';
 import { type Taint, type Toleration, taintSchema, tolerationSchema } from './taints.ts';
 
 export interface Node extends Meta {
@@ -13,20 +13,43 @@ export interface Node extends Meta {
   cordoned: boolean;
   /** Status by type. */
   conditions: Labels;
+  /** Changes when the node reboots. Empty until the kubelet has reported it. */
+  bootID: string;
+  /** From `managedFields`: when taintkeeper last wrote to the node, and who else wrote to it last. */
+  writtenAt: string | undefined;
+  lastWriter: { manager: string; time: string } | undefined;
   /** Our two annotations, unparsed. */
   owned: string | undefined;
   window: string | undefined;
+}
+
+const managedFields = z.array(z.object({ manager: text, time: text, subresource: text })).nullish();
+
+function toWriters(entries: z.output<typeof managedFields>): Pick<Node, 'writtenAt' | 'lastWriter'> {
+  const writers = (entries ?? [])
+    .flatMap(({ manager, time, subresource }) => (manager && time && !subresource ? { manager, time } : []))
+    .sort((a, b) => compareText(a.time, b.time));
+  return {
+    writtenAt: writers.findLast(({ manager }) => manager === NAME)?.time,
+    lastWriter: writers.findLast(({ manager }) => manager !== NAME),
+  };
 }
 
 export const nodeSchema = z
   .object({
     metadata: metadata.extend({
       creationTimestamp: text,
+      managedFields,
       labels: textMap,
       annotations: z.object({ [OWNED]: text, [WINDOW]: text }).nullish(),
     }),
     spec: z.object({ taints: z.array(taintSchema).nullish(), unschedulable: z.boolean().nullish() }).nullish(),
-    status: z.object({ conditions: z.array(z.object({ type: z.string(), status: z.string() })).nullish() }).nullish(),
+    status: z
+      .object({
+        conditions: z.array(z.object({ type: z.string(), status: z.string() })).nullish(),
+        nodeInfo: z.object({ bootID: text }).nullish(),
+      })
+      .nullish(),
   })
   .transform(({ metadata, spec, status }): Node => ({
     kind: 'Node',
@@ -36,6 +59,8 @@ export const nodeSchema = z
     taints: spec?.taints ?? [],
     cordoned: spec?.unschedulable ?? false,
     conditions: Object.fromEntries((status?.conditions ?? []).map(({ type, status }) => [type, status])),
+    bootID: status?.nodeInfo?.bootID ?? '',
+    ...toWriters(metadata.managedFields),
     owned: metadata.annotations?.[OWNED] ?? undefined,
     window: metadata.annotations?.[WINDOW] ?? undefined,
   }));

@@ -16,7 +16,7 @@ const record = z.strictObject({
   labels: z.array(unreserved.includes('=')).optional(),
   /**
    * Set once the policy's gate has opened here. It is `<policy uid>/<node uid>`, so that it does not apply to a later
-   * policy or node with the same name.
+   * policy or node with the same name. With `EveryBoot`, `/<boot id>` follows.
    */
   bootstrapped: z.string().optional(),
 });

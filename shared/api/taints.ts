@@ -30,3 +30,18 @@ export function parseTaintText(line: string): Taint | undefined {
   const [, key, value, effect] = /^([^=:]+)(?:=([^=:]+))?:(\w+)$/.exec(line) ?? [];
   return key && effect ? { key, ...(value && { value }), effect } : undefined;
 }
+
+/** Puts missing taints back where they stood. `order` has the `taintId` of every taint that the node had, in order. */
+export function withTaintsBack(
+  present: readonly Taint[],
+  missing: readonly Taint[],
+  order: readonly string[],
+): Taint[] {
+  const taints = [...present];
+  for (const taint of missing) {
+    if (taints.some((other) => taintId(other) === taintId(taint))) continue;
+    const earlier = order.slice(0, order.indexOf(taintId(taint)));
+    taints.splice(taints.findLastIndex((other) => earlier.includes(taintId(other))) + 1, 0, taint);
+  }
+  return taints;
+}

@@ -44,6 +44,7 @@ export interface SetFinalizer {
   isPresent: boolean;
 }
 
+/** A finalizer is not among these, as no preview depends on it. */
 export type Action = UpdateNode | AddTolerations | ReleaseTolerations;
 
 export function nodeUpdate(
@@ -66,10 +67,14 @@ export function tolerationRelease(daemonSet: DaemonSet, cluster: Cluster): Relea
   return { type: 'ReleaseTolerations', target: daemonSet, release, orphan };
 }
 
-/** The action that is due for one object. A repair that has run into an obstacle is not expected to succeed. */
-export function nextAction(object: Node | Workload, cluster: Cluster): Action | undefined {
+/** The action that is due for one object. A repair that has run into an obstacle is passed over, unless it is to be retried. */
+export function nextAction(
+  object: Node | Workload,
+  cluster: Cluster,
+  { retriesRepair = false } = {},
+): Action | undefined {
   if (object.kind === 'Node') return nodeUpdate(object, cluster);
-  const repair = cluster.state.obstacle(object) ? undefined : tolerationRepair(object, cluster);
+  const repair = cluster.state.obstacle(object) && !retriesRepair ? undefined : tolerationRepair(object, cluster);
   return repair ?? (object.kind === 'DaemonSet' ? tolerationRelease(object, cluster) : undefined);
 }
 
@@ -99,7 +104,7 @@ export function finalizerChange(policy: StoredPolicy, isPresent: boolean): SetFi
 
 /** What a policy that is being deleted still has on nodes, or could release from DaemonSets now. */
 export function leftBehindBy(policy: StoredPolicy, cluster: Cluster): { nodes: Node[]; daemonSets: DaemonSet[] } {
-  const entries = policy.invalid === undefined ? policy.taints.map(textOf) : [];
+  const entries = policy.invalid === undefined ? policy.taintsToPass.map(textOf) : [];
   const isUnreleased = (daemonSet: DaemonSet): boolean => {
     const action = daemonSet.injected.some((entry) => entries.includes(entry)) && tolerationRelease(daemonSet, cluster);
     return action ? [...action.release, ...action.orphan].some((entry) => entries.includes(entry)) : false;

@@ -2,8 +2,8 @@
 import { hostname } from 'node:os';
 import type { Logger } from 'pino';
 import * as z from 'zod';
-import { type Meta, metadata, text, toMeta } from '../api/meta.ts';
-import { GROUP, NAME } from '../api/names.ts';
+import { type Labels, type Meta, metadata, splitList, text, toMeta } from '../api/meta.ts';
+import { FIGHT_POLICIES, FIGHT_UNTIL, GROUP, NAME } from '../api/names.ts';
 import { messageOf } from '../errors.ts';
 import { type Clock, microTimestamp } from '../time.ts';
 import type { Client } from './client.ts';
@@ -16,6 +16,7 @@ export const EVENT_REASONS = {
   DriftRepaired: 'Warning',
   TolerationsAdded: 'Normal',
   TolerationsReleased: 'Normal',
+  DaemonSetRolled: 'Normal',
   TolerationsLeft: 'Warning',
   WindowOpened: 'Normal',
   WindowClosed: 'Normal',
@@ -26,7 +27,7 @@ export const EVENT_REASONS = {
 
 export type EventReason = keyof typeof EVENT_REASONS;
 
-interface Regarding {
+export interface Regarding {
   apiVersion: string;
   kind: string;
   namespace?: string;
@@ -57,10 +58,18 @@ export class Recorder {
   }
 
   /** The API server keeps events about cluster-scoped objects in `default`. */
-  record(regarding: Regarding, reason: EventReason, note: string, namespace = 'default'): void {
-    if (!this.#allows(`${regarding.kind} ${reason}`, `${regarding.uid} ${reason} ${note}`)) return;
+  record(
+    regarding: Regarding,
+    reason: EventReason,
+    note: string,
+    { namespace = 'default', annotations }: { namespace?: string; annotations?: Labels } = {},
+  ): void {
+    if (
+      !this.#allows(`${regarding.kind} ${reason}`, `${regarding.uid} ${reason} ${note} ${JSON.stringify(annotations)}`)
+    )
+      return;
     const event = {
-      metadata: { generateName: `${NAME}-` },
+      metadata: { generateName: `${NAME}-`, annotations },
       eventTime: microTimestamp(this.#clock.date()),
       reportingController: `${GROUP}/${NAME}`,
       reportingInstance: hostname(),
@@ -89,21 +98,36 @@ export class Recorder {
   }
 }
 
-/** A revert stores nothing, so only the webhook sees a fight. It tells the reconciler by an Event. */
+/**
+ * A write that admission undoes stores nothing, so only the webhook sees such a fight. It tells the reconciler by an
+ * Event.
+ */
 export interface Fight extends Meta {
-  daemonSetUid: string;
-  at: number;
+  /** The DaemonSet's or the node's. */
+  objectUid: string;
+  /** The time of day, in milliseconds, at which the fight is over unless another report has come. */
+  until: number;
+  /** For a node: the policies whose taints or labels are being removed, and by whom. */
+  policies: string[];
+  note: string;
 }
 
-/** The webhook repeats its report this often while the fight lasts. */
-export const FIGHT_REPORT_MS = 120_000;
+/** How long a report stands that does not say, as those of the first release do not. */
+const DEFAULT_FIGHT_MS = 300_000;
 
 const fightSchema = z
-  .object({ metadata, eventTime: text, regarding: z.object({ uid: text }).nullish() })
-  .transform(({ metadata, eventTime, regarding }): Fight => ({
+  .object({
+    metadata: metadata.extend({ annotations: z.object({ [FIGHT_UNTIL]: text, [FIGHT_POLICIES]: text }).nullish() }),
+    eventTime: text,
+    note: text,
+    regarding: z.object({ uid: text }).nullish(),
+  })
+  .transform(({ metadata, eventTime, note, regarding }): Fight => ({
     ...toMeta(metadata),
-    daemonSetUid: regarding?.uid ?? '',
-    at: Date.parse(eventTime ?? ''),
+    objectUid: regarding?.uid ?? '',
+    until: Date.parse(metadata.annotations?.[FIGHT_UNTIL] ?? '') || Date.parse(eventTime ?? '') + DEFAULT_FIGHT_MS,
+    policies: splitList(metadata.annotations?.[FIGHT_POLICIES]),
+    note: note ?? '',
   }));
 
 export const FIGHTS: Resource<Fight> = {

@@ -67,8 +67,11 @@ export async function readAll<T>(
   return (await list(client, path({ namespace }), parse, { query })).items;
 }
 
-/** From the API server's cache, which is indexed by node. Reading etcd would scan every pod of the cluster. */
-export async function listPodsOn(client: Client, node: string): Promise<Pod[]> {
-  const query = { fieldSelector: `spec.nodeName=${node}`, resourceVersion: '0' };
+/**
+ * 'cached' asks the API server's cache, which is indexed by node but may be arbitrarily old. 'fresh' is never out of
+ * date, but makes an API server before 1.31, or one with an old etcd, read every pod of the cluster.
+ */
+export async function listPodsOn(client: Client, node: string, age: 'cached' | 'fresh'): Promise<Pod[]> {
+  const query = { fieldSelector: `spec.nodeName=${node}`, resourceVersion: age === 'cached' ? '0' : undefined };
   return (await list(client, PODS.path(), PODS.parse, { query })).items;
 }

@@ -1,14 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Meta, keyOf } from '../api/meta.ts';
+import { type Meta, isNewer, keyOf } from '../api/meta.ts';
 
 export type Listener<T> = (before: T | undefined, after: T | undefined) => void;
 
 export const NONE: readonly never[] = [];
-
-/** Resource versions of one kind are decimal numbers that only grow. */
-function isNewer(a: string, b: string): boolean {
-  return a.length === b.length ? a > b : a.length > b.length;
-}
 
 /**
  * The objects of one watch. A new version counts as a change only if it differs in a field that we keep, so a node's

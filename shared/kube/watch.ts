@@ -3,23 +3,28 @@
 //   list   in pages; the store is swapped only once the last page is in
 //   watch  from the list's version, with bookmarks. The server ends it after `timeoutSeconds`, and we start again
 //          from the last version seen. A connection that outlives that by a margin has died in silence
+//   check  before resuming a watch that was quiet or failed, that the server has reached our version. After etcd is
+//          restored from a backup it has not, and a watch from the future gets no error and no events: list again
 //   410    that version is forgotten: list again
-//   other  errors back off, for at least as long as Retry-After says, and resume
+//   other  errors back off, for at least as long as Retry-After says, and resume. Once they have gone on for
+//          FAILING_MS, `WatchHealth` is told
 import type { IncomingMessage } from 'node:http';
 import type { Logger } from 'pino';
 import * as z from 'zod';
-import type { Meta } from '../api/meta.ts';
+import { type Meta, isNewer } from '../api/meta.ts';
 import { messageOf } from '../errors.ts';
 import { type Clock, backoff } from '../time.ts';
 import { ApiError, type Client, hasStatus, retryAfter } from './client.ts';
-import { list } from './requests.ts';
+import { list, request } from './requests.ts';
 import type { Resource } from './resources.ts';
 import type { Store } from './store.ts';
+import type { WatchHealth } from './watch-health.ts';
 
 export interface WatchContext {
   client: Client;
   log: Logger;
   clock: Clock;
+  health: WatchHealth;
   /** How long each watch request lasts, and so how long a dead connection can go unnoticed. */
   watchTimeoutSeconds: number;
 }
@@ -31,6 +36,9 @@ const MAX_RETRY_MS = 5000;
  * loop.
  */
 const HEALTHY_MS = 900;
+
+/** Longer than an API server takes to restart. */
+const FAILING_MS = 20_000;
 
 const event = z.object({
   type: z.enum(['ADDED', 'MODIFIED', 'DELETED', 'BOOKMARK', 'ERROR']),
@@ -49,6 +57,9 @@ export class Watch<T extends Meta> {
   readonly ready: Promise<void>;
   #synced = false;
   #version: string | undefined;
+  /** Whether the last request delivered a change to an object, which shows that our version is not from the future. */
+  #hasHeard = false;
+  #failingSince: number | undefined;
   #attempt = new AbortController();
   #waiting: (() => void)[] = [];
   readonly #context: WatchContext;
@@ -76,29 +87,75 @@ export class Watch<T extends Meta> {
   }
 
   async #run(stop: AbortSignal): Promise<void> {
-    const { clock } = this.#context;
+    const { clock, log } = this.#context;
     let failures = 0;
+    let wasSilent = false;
+    this.#setHealth(undefined);
     while (!stop.aborted) {
       const { signal } = (this.#attempt = new AbortController());
-      let started = Infinity;
+      let openedAt = Infinity;
       let failure: unknown;
+      let cancel = (): void => undefined;
       try {
-        if (this.#version === undefined || this.#waiting.length > 0) await this.#list(signal);
-        started = clock.now();
-        await this.#watch(signal);
+        if (this.#version === undefined || this.#waiting.length > 0 || (await this.#isAhead(signal)))
+          await this.#list(signal);
+        this.#hasHeard = false;
+        const response = await this.#open(signal);
+        openedAt = clock.now();
+        // A watch that is accepted and stays open works, unless the last one was accepted too and then died in silence.
+        if (!wasSilent) cancel = clock.after(HEALTHY_MS, () => this.#setHealth(undefined));
+        await eachLine(response, (line) => this.#take(line));
       } catch (error) {
         failure = error;
       }
+      cancel();
       if (signal.aborted) continue;
-      // 504 is "Too large resource version": the server is behind what we have seen, as after a restore.
+      // 504 is "Too large resource version": the server is behind what we have seen.
       if (hasStatus(failure, 410, 504)) this.#version = undefined;
-      if (clock.now() - started > HEALTHY_MS) failures = 0;
-      if (!failure && clock.now() - started > HEALTHY_MS) continue;
+      const hasLasted = clock.now() - openedAt > HEALTHY_MS;
+      wasSilent = hasLasted && failure !== undefined && !this.#hasHeard;
+      if (hasLasted) failures = 0;
+      if (hasLasted && !failure) {
+        this.#noteSuccess();
+        continue;
+      }
       failures += 1;
-      const fields = { path: this.#path, failures, error: failure ? messageOf(failure) : 'it ended at once' };
-      this.#context.log[failures > 1 || !this.#synced ? 'warn' : 'debug'](fields, 'watch failed');
+      const error = failure ? messageOf(failure) : 'it ended at once';
+      this.#noteFailure(error);
+      log[failures > 1 || !this.#synced ? 'warn' : 'debug']({ path: this.#path, failures, error }, 'watch failed');
       await clock.pause(Math.max(backoff(failures, FIRST_RETRY_MS, MAX_RETRY_MS), retryAfter(failure)), signal);
     }
+    this.#setHealth(undefined);
+  }
+
+  #noteSuccess(): void {
+    if (this.#failingSince !== undefined) this.#setHealth(undefined);
+  }
+
+  #noteFailure(message: string): void {
+    const now = this.#context.clock.now();
+    this.#hasHeard = false;
+    this.#failingSince ??= now;
+    if (now - this.#failingSince >= FAILING_MS) this.#setHealth(message);
+  }
+
+  #setHealth(failure: string | undefined): void {
+    if (failure === undefined) this.#failingSince = undefined;
+    this.#context.health.set(this, this.#path.slice(this.#path.lastIndexOf('/') + 1), failure);
+  }
+
+  /** Asks for a name that no object can have, so that the answer is only the server's present version. */
+  async #isAhead(signal: AbortSignal): Promise<boolean> {
+    if (this.#hasHeard) return false;
+    const { client, log } = this.#context;
+    const query = { fieldSelector: 'metadata.name=-', ...this.#resource.query, limit: '1' };
+    const { resourceVersion } = versioned.parse(await request(client, { path: this.#path, query, signal })).metadata;
+    if (!isNewer(this.#version ?? '', resourceVersion)) return false;
+    log.warn(
+      { path: this.#path, ours: this.#version, server: resourceVersion },
+      'the cluster has gone back in time, as after a restore of etcd',
+    );
+    return true;
   }
 
   async #list(signal: AbortSignal): Promise<void> {
@@ -111,7 +168,7 @@ export class Watch<T extends Meta> {
     for (const resolve of this.#waiting.splice(0)) resolve();
   }
 
-  async #watch(signal: AbortSignal): Promise<void> {
+  #open(signal: AbortSignal): Promise<IncomingMessage> {
     const { client, watchTimeoutSeconds } = this.#context;
     const query = {
       ...this.#resource.query,
@@ -121,7 +178,7 @@ export class Watch<T extends Meta> {
       timeoutSeconds: String(watchTimeoutSeconds),
     };
     const timeoutMs = (watchTimeoutSeconds + Math.min(watchTimeoutSeconds, 5)) * 1000;
-    await eachLine(await client.open({ path: this.#path, query, signal, timeoutMs }), (line) => this.#take(line));
+    return client.open({ path: this.#path, query, signal, timeoutMs });
   }
 
   #take(line: string): void {
@@ -130,6 +187,8 @@ export class Watch<T extends Meta> {
       const { code, message, details } = status.parse(object);
       throw new ApiError(code, message, (details?.retryAfterSeconds ?? 0) * 1000);
     }
+    this.#noteSuccess();
+    if (type !== 'BOOKMARK') this.#hasHeard = true;
     if (type === 'DELETED') this.store.delete(this.#resource.parse(object));
     else if (type !== 'BOOKMARK') this.store.put(this.#resource.parse(object));
     this.#version = versioned.parse(object).metadata.resourceVersion;

@@ -1,4 +1,6 @@
+import { readFileSync } from 'node:fs';
 import t from 'tap';
+import { parseAllDocuments } from 'yaml';
 import { parsePolicy } from '../../shared/api/policy/policy.ts';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
 import * as o from '../support/objects.ts';
@@ -41,4 +43,41 @@ await t.test('a dry run can go live, and never back', async (t) => {
 await t.test('a policy that nothing has reconciled does not look current', async (t) => {
   const policy = await api.create(o.policy('new'));
   t.equal((await api.get(policy)).status.observedGeneration, -1);
+});
+
+// The first release takes a policy with a field that it does not know for invalid, and still runs during an upgrade.
+await t.test("storing the first release's policies adds only the defaults that it had", async (t) => {
+  const DEFAULTS = [
+    'taintManagement',
+    'mode',
+    'deletionPolicy',
+    'fallback',
+    'fallback.timeoutSeconds',
+    'fallback.maxOpenNodes',
+    'workloads[].templateInjection',
+    'until.conditionPolicy',
+    'until.conditions[].defaultStatus',
+  ];
+  const fieldsOf = (value, path = '') => {
+    if (Array.isArray(value)) return value.flatMap((item) => fieldsOf(item, `${path}[]`));
+    if (typeof value !== 'object') return [];
+    return Object.entries(value).flatMap(([key, child]) => [
+      `${path}.${key}`.slice(1),
+      ...fieldsOf(child, `${path}.${key}`),
+    ]);
+  };
+  const text = readFileSync(new URL('../fixtures/first-release-policies.yaml', import.meta.url), 'utf8');
+  const policies = parseAllDocuments(text, { version: '1.1' }).map((document) => document.toJS());
+  t.equal(policies.length, 6);
+  for (const policy of policies) {
+    const stored = await api.get(await api.create(policy));
+    const known = [...fieldsOf(policy.spec), ...DEFAULTS];
+    t.same(
+      fieldsOf(stored.spec).filter((field) => !known.includes(field)),
+      [],
+      policy.metadata.name,
+    );
+    t.equal(parsePolicy(stored).invalid, undefined);
+    await api.delete(stored);
+  }
 });

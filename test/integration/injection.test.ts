@@ -141,7 +141,7 @@ await story(
     const agent = o.daemonSet(namespace, 'agent');
     const policy = await cluster.addPolicy('p', { workloads: [o.entryFor(agent)] });
     const rewritten = await api.update(ref('MutatingWebhookConfiguration', 'taintkeeper'), ({ webhooks }) => {
-      for (const { namespaceSelector } of webhooks.filter(({ name }) => !name.startsWith('nodes.')))
+      for (const { namespaceSelector } of webhooks.filter(({ name }) => !/^(nodes|labels|taints)\./.test(name)))
         namespaceSelector.matchExpressions = [{ key: 'managed', operator: 'DoesNotExist' }];
     });
     await cluster.admits(agent, (admitted) => o.tolerationsOf(admitted).length === 0);

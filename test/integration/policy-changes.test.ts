@@ -185,6 +185,9 @@ await story(
     await cluster.addPool(['lb-1']);
     const agent = await api.create(o.daemonSet(namespace, 'agent'));
     const policy = await cluster.addPolicy('p', { workloads: [o.entryFor(agent)] });
+    // Ready can be true before the DaemonSet's own watch has delivered it, and WorkloadsCovered cannot.
+    await cluster.covered(policy);
+    await cluster.until('it is injected', async () => tolerates(await api.get(agent), o.LB));
     t.ok(tolerates(await api.get(agent), o.LB));
 
     await cluster.editPolicy(policy, { workloads: [] });
@@ -203,6 +206,7 @@ await story(
     const agent = await api.create(o.daemonSet(namespace, 'agent'));
     const policy = await cluster.addPolicy('p', { workloads: [o.entryFor(agent)] });
     const renamed = { ...o.LB, key: 'role' };
+    await cluster.rolledOut(agent, ['lb-1']);
 
     await cluster.editPolicy(policy, { taints: [renamed] });
     t.same(o.tolerationsOf(await cluster.rolledOut(agent, ['lb-1'])), [o.LB, renamed].map(o.tolerationFor));

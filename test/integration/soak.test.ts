@@ -1,10 +1,12 @@
 // A short soak, and proof that its observer can fail. `npm run soak` is the long one.
 import t from 'tap';
+import { cni, startupNode, startupPolicy } from '../soak/cast.ts';
 import { provokeWindow } from '../soak/faults/workloads.ts';
 import { FORGERIES } from '../soak/forgeries.ts';
 import { judge } from '../soak/observer/judge.ts';
 import { seeded } from '../soak/random.ts';
 import { violationText } from '../soak/report.ts';
+import { checkGreen } from '../soak/settle.ts';
 import { soak, withStage } from '../soak/soak.ts';
 
 for (const [name, { promises, events }] of Object.entries(FORGERIES)) {
@@ -16,11 +18,19 @@ for (const [name, { promises, events }] of Object.entries(FORGERIES)) {
   });
 }
 
+await t.test('the observer sees through a green status', async (t) => {
+  const conditions = ['Ready', 'WorkloadsCovered'].map((type) => ({ type, status: 'True' }));
+  const objects = [{ ...startupPolicy, status: { conditions } }, cni, startupNode('n', true)];
+  const { lies } = await checkGreen({ history: () => objects.map((object) => ({ object })) }, 0);
+  t.same(lies, ['policy startup is green, but cni has no pod on n']);
+});
+
 await t.test('the promises hold through a short run of random faults', (t) =>
   withStage({ restarts: false }, async (stage) => {
     const { violations, figures, struck } = await soak(stage, { seed: 1, faults: 12, quietMs: 2500 });
 
     t.same(violations.map(violationText), []);
+    t.ok(figures.gatesOpened > 0 && figures.greenChecked > 0, 'gates and green statuses were checked');
     t.ok(figures.windows > 1, 'windows opened');
     t.ok(
       struck.some(({ moment }) => moment),

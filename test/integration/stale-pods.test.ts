@@ -22,6 +22,10 @@ await story(t, cluster, 'a protected pod that a stalled watch has missed still h
   proxy.stall(isPodWatch);
   await api.create(o.pod(namespace, 'unseen', { nodeName: 'lb-1' }));
 
+  // A list at version 0 may be as old as the API server likes, and here it is.
+  const stale = { status: 200, body: { metadata: { resourceVersion: '1' }, items: [] } };
+  proxy.before = ({ path, query }) => path === '/api/v1/pods' && query.resourceVersion === '0' && stale;
+
   await api.patch(policy, { spec: { taints: [o.LB_EVICTING] } });
   const isEvicting = async () => (await api.get(ref('Node', 'lb-1'))).spec.taints[0].effect === 'NoExecute';
   const retries = () => reconciler.metric('taintkeeper_queue_retries_total{queue="nodes"}');

@@ -22,14 +22,8 @@ const waits = (policy, message) =>
   cluster.status(policy, `it waits for ${message}`, ({ waiting }) => message.test(waiting?.[0].message));
 const isBootstrapped = (node) => /"bootstrapped"/.test(node.metadata.annotations?.[o.OWNED]);
 
-async function startBoth() {
-  await kit.expireLease();
-  const [, reconciler] = await Promise.all([kit.startWebhook(), kit.startReconciler()]);
-  return reconciler;
-}
-
 await story(t, cluster, 'Continuous follows the conditions, by AllOf or AnyOf, with a default status', async (t) => {
-  await startBoth();
+  await kit.startBoth();
   await cluster.addPool(['lb-1']);
   const policy = await cluster.addPolicy('p', { until: { mode: 'Continuous', conditions: [NETWORK, STORAGE] } });
   await cluster.hasTaints('lb-1', [o.LB]);
@@ -52,7 +46,7 @@ await story(t, cluster, 'Continuous follows the conditions, by AllOf or AnyOf, w
 });
 
 await story(t, cluster, 'BootstrapOnly removes a registered taint once, for this node and this policy', async (t) => {
-  const reconciler = await startBoth();
+  const { reconciler } = await kit.startBoth();
   const spec = { until: { mode: 'BootstrapOnly', conditions: [NETWORK] } };
   const policy = await cluster.addPolicy('p', spec);
   const [node] = await cluster.addPool(['lb-1'], { taints: [o.LB] });
@@ -90,7 +84,7 @@ await story(t, cluster, 'BootstrapOnly removes a registered taint once, for this
 });
 
 await story(t, cluster, 'the agent that makes a node ready gets past its taint, and then the taint goes', async (t) => {
-  await startBoth();
+  await kit.startBoth();
   cluster.becomesReady = () => false;
   const namespace = await cluster.addNamespace();
   const agent = o.daemonSet(namespace, 'agent', { nodeSelector: { network: 'managed' } });
@@ -155,4 +149,106 @@ await story(t, cluster, 'a node is born with its taints, and never with labels o
   await cluster.delete(policy);
   await cluster.delete(ref('TaintPolicy', 'unmet'));
   t.same((await api.get(born)).spec.taints, [theirs, NOT_READY], 'what it was born with is ours to remove');
+});
+
+const GPU = { key: 'example.com/gpu', effect: 'NoSchedule' };
+
+async function gateFor(until) {
+  const agent = await api.create(o.daemonSet(await cluster.addNamespace(), 'agent'));
+  const policy = await cluster.addPolicy('p', {
+    workloads: [o.entryFor(agent)],
+    until: { workloads: 'Ready', ...until },
+  });
+  await cluster.until('it is injected', async () => o.tolerationsOf(await api.get(agent)).length > 0);
+  return { agent, policy };
+}
+
+await story(
+  t,
+  cluster,
+  'a gate stays closed while another taint keeps its agent off, and names that taint',
+  async (t) => {
+    await kit.startBoth();
+    const { agent, policy } = await gateFor({ mode: 'BootstrapOnly' });
+    await cluster.addPool(['lb-1'], { taints: [GPU, o.LB] });
+    await waits(policy, /cannot pass example.com\/gpu:NoSchedule .*optional: true/);
+    await cluster.condition(policy, 'WorkloadsCovered', { status: 'False', reason: 'KeptOffByTaint' });
+    t.same(cluster.taintsOn('lb-1'), [GPU, o.LB].map(o.taintText));
+
+    await cluster.covered(await cluster.editPolicy(policy, { workloads: [o.entryFor(agent, { optional: true })] }));
+    await cluster.hasTaints('lb-1', [GPU]);
+  },
+);
+
+await story(t, cluster, 'an upgrade does not taint a node whose gate opened without its agent', async (t) => {
+  const [node] = await cluster.addPool(['lb-1'], { taints: [GPU] });
+  const agent = await api.create(o.daemonSet(await cluster.addNamespace(), 'agent'));
+  const policy = await api.create(
+    o.policy('p', { workloads: [o.entryFor(agent)], until: { mode: 'Continuous', workloads: 'Ready' } }),
+  );
+  await kit.startBoth();
+  await cluster.condition(policy, 'WorkloadsCovered', { reason: 'KeptOffByTaint' });
+  await cluster.addPool(['lb-2'], { taints: [GPU] });
+  await cluster.hasTaints('lb-2', [GPU, o.LB]);
+  await cluster.status(policy, 'both are up to date', ({ nodes }) => nodes.upToDate === 2);
+  t.equal((await api.get(node)).metadata.resourceVersion, node.metadata.resourceVersion);
+});
+
+await story(
+  t,
+  cluster,
+  'a startup taint that a provisioner writes again comes off again, if the agent is Ready',
+  async (t) => {
+    await kit.startBoth();
+    const { agent, policy } = await gateFor({ mode: 'BootstrapOnly' });
+    const [node] = await cluster.addPool(['lb-1'], { taints: [o.LB] });
+    await cluster.hasTaints('lb-1', []);
+    await cluster.setReady(cluster.podsOf(agent)[0], false);
+    await cluster.editPolicy(policy, { until: { conditions: [{ type: 'Ready', status: 'True' }] } });
+    await cluster.setTaints(node, () => [o.LB]);
+    await waits(policy, /no Ready pod/);
+    t.same(cluster.taintsOn('lb-1'), [o.taintText(o.LB)]);
+    await cluster.setReady(cluster.podsOf(agent)[0], true);
+    await cluster.hasTaints('lb-1', []);
+  },
+);
+
+await story(t, cluster, 'EveryBoot closes again at a reboot, and stableSeconds delays the opening', async (t) => {
+  await kit.startBoth();
+  const policy = await cluster.addPolicy('p', {
+    until: { mode: 'EveryBoot', conditions: [NETWORK], stableSeconds: 3600 },
+  });
+  const [node] = await cluster.addPool(['lb-1']);
+  await api.patchStatus(node, { nodeInfo: { bootID: 'first' }, conditions: [NETWORK] });
+  await waits(policy, /the tests hold, and must do so for 3600 s/);
+  t.same(cluster.taintsOn('lb-1'), [o.taintText(o.LB)]);
+  await cluster.editPolicy(policy, { until: { stableSeconds: 1 } });
+  await cluster.hasTaints('lb-1', []);
+
+  const versions = cluster.record(t, 'Node');
+  await report('lb-1', NETWORK, 'False');
+  await api.patchStatus(node, { nodeInfo: { bootID: 'second' } });
+  await cluster.hasTaints('lb-1', [o.LB]);
+  t.ok(
+    versions.every(({ spec, status }) => !spec.taints || status.nodeInfo.bootID === 'second'),
+    'only the reboot closed it',
+  );
+  await report('lb-1', NETWORK, 'True');
+  await cluster.hasTaints('lb-1', []);
+});
+
+await story(t, cluster, 'a gate waits for a perNode workload as for a DaemonSet', async (t) => {
+  await kit.startBoth();
+  const namespace = await cluster.addNamespace();
+  await cluster.addPool(['lb-1', 'lb-2']);
+  const policy = await cluster.addPolicy('p', {
+    workloads: [{ namespace, perNode: true }],
+    until: { mode: 'Continuous', workloads: 'Ready' },
+  });
+  await api.create(o.pod(namespace, 'agent-1', { nodeSelector: { 'kubernetes.io/hostname': 'lb-1' } }));
+  await cluster.hasTaints('lb-1', []);
+  t.match((await waits(policy, /has no Ready pod here/)).status.waiting, [{ node: 'lb-2' }]);
+  await api.create(o.pod(namespace, 'agent-2', { nodeSelector: { 'kubernetes.io/hostname': 'lb-2' } }));
+  await cluster.hasTaints('lb-2', []);
+  t.match((await cluster.covered(policy)).status.workloads, [{ desired: 2, placed: 2 }]);
 });

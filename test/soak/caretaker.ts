@@ -2,13 +2,14 @@
 import { randomUUID } from 'node:crypto';
 import { pause } from '../../shared/time.ts';
 import { ref } from '../support/api.ts';
-import { GATE, NOT_READY, STAMP } from './cast.ts';
+import { GATE, NOT_READY, REMOVED, STAMP } from './cast.ts';
 
 /** The only way in which the soak changes a node. */
 export function editNode({ api }, name, change) {
   return api.update(ref('Node', name), (node) => {
     if (!node) throw new Error(`node ${name} is gone`);
     node.spec.taints ??= [];
+    delete node.metadata.annotations?.[REMOVED];
     change(node);
     node.metadata.annotations = { ...node.metadata.annotations, [STAMP]: randomUUID() };
   });

@@ -2,6 +2,7 @@
 //
 // The gated pool is for windows. Its policy is never deleted, and a node there is not-ready whenever the soak itself
 // has left it without the policy's taint, so a bystander can only ever get in through a fault of taintkeeper's.
+// The startup pool is for `until`. Its nodes are tainted until an agent is Ready, and that agent is sometimes kept off.
 // The edge pool is for injection. It has no bystanders, so its policy and taints may come and go.
 import * as o from '../support/objects.ts';
 
@@ -13,6 +14,8 @@ export const STAMP = 'soak.example/write';
 export const DECLARED = 'soak.example/tolerations';
 /** On a node: which of the policies' taints and labels it registered with. Admission may have added others. */
 export const REGISTERED = 'soak.example/registered';
+/** On a node: the taint that the soak's last write removed. Admission may have put it back in that very write. */
+export const REMOVED = 'soak.example/removed';
 
 export const GATE = { key: 'gate', value: 'v0', effect: 'NoSchedule' };
 export const EDGE = { key: 'edge', value: 'v0', effect: 'NoSchedule' };
@@ -20,9 +23,12 @@ export const EVICT = { key: 'evict', value: 'v0', effect: 'NoExecute' };
 /** Both policies want these two, and some nodes register with them. */
 export const DEDICATED = { key: 'dedicated', value: 'yes', effect: 'NoSchedule' };
 export const TIER = 'tier';
+/** The startup pool's taint, and someone else's that no workload tolerates. */
+export const STARTING = { key: 'starting', effect: 'NoSchedule' };
+export const STRANDING = { key: 'stranger.example/fpga', effect: 'NoSchedule' };
 export const NOT_READY = { key: 'node.kubernetes.io/not-ready', effect: 'NoSchedule' };
 
-export const isPolicyKey = ({ key }) => [GATE, EDGE, EVICT, DEDICATED].some((taint) => taint.key === key);
+export const isPolicyKey = ({ key }) => [GATE, EDGE, EVICT, DEDICATED, STARTING].some((taint) => taint.key === key);
 
 /** Every workload tolerates the third party's taints, so they stop neither a window nor a bystander. */
 export const VENDOR_KEYS = ['vendor.example/a', 'vendor.example/b', 'vendor.example/c'];
@@ -90,3 +96,14 @@ export function node(pool, name, isPreconfigured) {
     taints: isPreconfigured ? [DEDICATED, vendor] : [vendor],
   });
 }
+
+export const STARTUP_NODES = ['startup-1', 'startup-2'];
+export const cni = daemonSet(OPTED_IN, 'cni', 'startup');
+export const startupPolicy = o.policy('startup', {
+  nodeSelector: { matchLabels: { pool: 'startup' } },
+  taints: [STARTING],
+  workloads: [o.entryFor(cni)],
+  until: { mode: 'Continuous', workloads: 'Ready' },
+});
+export const startupNode = (name, isStranded) =>
+  o.node(name, { labels: { pool: 'startup' }, taints: [STARTING, ...(isStranded ? [STRANDING] : [])] });

@@ -10,8 +10,10 @@ const [A, B] = cast.VENDOR_KEYS.map((key) => ({ key, effect: 'NoSchedule' }));
 const gated = (...taints) => o.node('n', { labels: { pool: 'gated' }, taints });
 const edge = (...taints) => o.node('n', { labels: { pool: 'edge' }, taints });
 const registered = (...taints) => ({ ...cast.node('edge', 'n', true), spec: { taints } });
+const startup = (...taints) => o.node('n', { labels: { pool: 'startup' }, taints });
 const marker = ref('LimitRange', 'n', 'taintkeeper');
 const pod = (namespace, app, nodeName) => o.pod(namespace, app, { labels: { app }, nodeName });
+const readyAgent = { ...pod(cast.OPTED_IN, 'cni', 'n'), status: { conditions: [{ type: 'Ready', status: 'True' }] } };
 const deleted = (object) => ({ ...object, isDeletion: true });
 
 function withTolerations(daemonSet, change) {
@@ -50,5 +52,7 @@ export const FORGERIES = {
   "a taint before a template's toleration": breaks([5], edge(), cast.dns, edge(EVICT)),
   "a taint before a pod's toleration": breaks([5], edge(), pod(cast.OPTED_IN, 'router', 'n'), edge(EVICT)),
   'a toleration that goes before its taint': breaks([5], edge(EVICT), injected(cast.dns), cast.dns),
+  'a gate that opens for its agent': breaks([], startup(cast.STARTING), readyAgent, startup()),
+  'a gate that opens with no agent': breaks([11], startup(cast.STARTING, cast.STRANDING), startup(cast.STRANDING)),
   'the removal of a reserved taint': breaks([9], edge(NOT_READY), edge()),
 };

@@ -1,18 +1,21 @@
 // One run: a control plane, taintkeeper, an observer, and faults.
 import { pause } from '../../shared/time.ts';
 import { startCluster } from '../support/cluster.ts';
+import { endStranding } from './faults/nodes.ts';
 import { schedule } from './faults/schedule.ts';
 import { provokeWindow } from './faults/workloads.ts';
 import { recordHistory } from './observer/history.ts';
 import { judge } from './observer/judge.ts';
 import { startWitness } from './observer/witness.ts';
-import { settle } from './settle.ts';
+import { checkGreen, settle } from './settle.ts';
 import { LEASE_MS, populate, startServers } from './stage.ts';
 
 /** Long enough for a standby to take over and open a window. */
 const AIM_MS = LEASE_MS + 2000;
 /** The longest backoff of a window, and a margin. */
 const PATIENCE_MS = 330_000;
+/** After this many faults the cluster may settle, and what the statuses claim is checked. */
+const CHECK_EVERY = 10;
 
 /** Hands the stage to `play`, and takes everything down afterwards. */
 export async function withStage({ guard = true, restarts = true }, play) {
@@ -74,6 +77,13 @@ async function inflict(stage, { fault, moment, random }) {
 /** A fault that misses does not count towards `faults`. */
 export async function soak(stage, { seed, faults, quietMs, onFault = () => undefined }) {
   const [struck, missed] = [[], []];
+  const greenChecks = { green: 0, violations: [] };
+  async function letSettle() {
+    await Promise.all(stage.replicas.map((replica) => replica.recovered()));
+    const { lies, green } = await checkGreen(stage);
+    greenChecks.green += green;
+    greenChecks.violations.push(...lies.map((message) => ({ promise: 10, message })));
+  }
   for (const next of schedule(seed, stage)) {
     if (struck.length >= faults) break;
     if (missed.length > faults + 20) throw new Error(`most faults miss, the last with: ${missed.at(-1).missed}`);
@@ -81,14 +91,18 @@ export async function soak(stage, { seed, faults, quietMs, onFault = () => undef
     (outcome.missed ? missed : struck).push(outcome);
     onFault(outcome, struck.length);
     await pause(next.gapMs);
+    if (!outcome.missed && struck.length % CHECK_EVERY === 0) await letSettle();
   }
 
-  await Promise.all(stage.replicas.map((replica) => replica.recovered()));
+  await letSettle();
+  await endStranding(stage);
   const { problems, settledMs } = await settle(stage, { quietMs, patienceMs: PATIENCE_MS });
+  await letSettle();
   const { figures, violations } = judge(stage.history());
   violations.push(
+    ...greenChecks.violations,
     ...problems.map((message) => ({ promise: 6, message })),
     ...stage.replicas.flatMap(({ crashes }) => crashes).map((message) => ({ message })),
   );
-  return { struck, missed, figures: { ...figures, settledMs }, violations };
+  return { struck, missed, figures: { ...figures, settledMs, greenChecked: greenChecks.green }, violations };
 }

@@ -57,6 +57,8 @@ export async function populate(cluster, defer) {
     await api.create(cast.policy(pool));
   }
 
+  await createAll([cast.cni, cast.startupPolicy, ...cast.STARTUP_NODES.map((name) => cast.startupNode(name))]);
+
   const { gated, edge } = cast.POOLS;
   await createAll(gated.lasting.map(cast.resident));
   await createAll([cast.bystanders, cast.preemptor, cast.foreign]);

@@ -200,6 +200,15 @@ export class Cluster {
     });
   }
 
+  /** Resolves with an Event that has this reason and is about the object. */
+  event({ metadata: { name, namespace = 'default' } }, reason) {
+    return this.until(`${name} has the Event ${reason}`, async () =>
+      (await this.api.list('Event', namespace)).find(
+        (event) => event.reason === reason && event.involvedObject.name === name,
+      ),
+    );
+  }
+
   markers() {
     return this.mirror.all('LimitRange', 'taintkeeper');
   }

@@ -1,6 +1,6 @@
 // A real etcd, API server, controller manager and scheduler, on loopback.
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
-import { openSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, openSync, renameSync, rmSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { issueCa, issueServing } from '../../certs/issue.ts';
 import { connect, readText } from '../../shared/kube/client.ts';
@@ -78,7 +78,7 @@ export async function startControlPlane({
 
   const [etcdPort, peerPort, port] = [await freePort(), await freePort(), await freePort()];
   const [etcd, peer] = [`http://127.0.0.1:${etcdPort}`, `http://127.0.0.1:${peerPort}`];
-  launch('etcd', [
+  const etcdArgs = [
     `--data-dir=${file('etcd')}`,
     '--unsafe-no-fsync',
     `--listen-client-urls=${etcd}`,
@@ -88,7 +88,8 @@ export async function startControlPlane({
     `--initial-cluster=default=${peer}`,
     '--heartbeat-interval=20',
     '--election-timeout=100',
-  ]);
+  ];
+  launch('etcd', etcdArgs);
 
   const { ca, pair } = await loopbackCertificate();
   const [token, kubeletToken] = [randomBytes(16).toString('hex'), randomBytes(16).toString('hex')];
@@ -164,6 +165,19 @@ export async function startControlPlane({
       await running['kube-apiserver'].stop();
       await whileDown();
       await startApiServer();
+    },
+    /** Copies etcd's data, and returns a function that puts the cluster back to that moment. */
+    backUp() {
+      running.etcd.child.kill('SIGSTOP');
+      cpSync(file('etcd'), file('backup'), { recursive: true });
+      running.etcd.child.kill('SIGCONT');
+      return async () => {
+        await Promise.all([running['kube-apiserver'].stop(), running.etcd.stop()]);
+        rmSync(file('etcd'), { recursive: true });
+        renameSync(file('backup'), file('etcd'));
+        launch('etcd', etcdArgs);
+        await startApiServer();
+      };
     },
     async stop() {
       client.close();

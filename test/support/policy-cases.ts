@@ -31,6 +31,13 @@ export const ACCEPTED = {
     workloads: agent,
     until: { mode: 'BootstrapOnly', workloads: 'Ready' },
   },
+  'an optional per-node workload that is never injected': withEntry({
+    namespace: 'a',
+    optional: true,
+    perNode: true,
+    podInjection: 'Disabled',
+  }),
+  'a gate for every boot': { ...base, until: { ...ready, mode: 'EveryBoot', stableSeconds: 30 } },
   'every list at its maximum': {
     nodeSelector: fullSelector,
     taints: many(16, (i) => ({ key: `k${i}`, effect: 'NoSchedule' })),
@@ -78,6 +85,8 @@ export const REFUSED = {
     { ...withTaint({ operator: 'Exists' }), taintManagement: 'External' },
     'spec.taints[0].value',
   ],
+  'a negative stableSeconds': [{ ...base, until: { ...ready, stableSeconds: -1 } }, 'spec.until.stableSeconds'],
+  'an unknown podInjection': [withEntry({ namespace: 'a', podInjection: 'Off' }), 'spec.workloads[0].podInjection'],
   'until with no mode': [{ ...base, until: { conditions: ready.conditions } }, 'spec.until.mode'],
   'until with no test': [{ ...base, until: { mode: 'Continuous' } }, 'spec.until'],
   'until with External': [{ ...base, taintManagement: 'External', until: ready }, 'spec.until'],

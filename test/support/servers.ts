@@ -107,7 +107,7 @@ export async function install(cluster, objects) {
       ...options,
       kubeconfig: kubeconfigOf('reconciler', options.kubeconfig),
     });
-  return {
+  const kit = {
     port,
     files,
     certificate,
@@ -123,5 +123,12 @@ export async function install(cluster, objects) {
     startReconciler: (options) => launchReconciler(options).ready(),
     /** Spares a test the wait for a killed leader's Lease to expire. */
     expireLease: () => cluster.api.delete(ref('Lease', 'taintkeeper', 'taintkeeper')),
+    /** A webhook, and a reconciler that leads at once. The options are the reconciler's. */
+    async startBoth(options) {
+      await kit.expireLease();
+      const [webhook, reconciler] = await Promise.all([kit.startWebhook(), kit.startReconciler(options)]);
+      return { webhook, reconciler };
+    },
   };
+  return kit;
 }

@@ -104,7 +104,7 @@ await t.test('arbitrary JSON, in any part of a review, gets a 400 or is allowed'
     metrics: webhookMetrics(new Registry()),
     log: pino({ level: 'silent' }),
     clock: new Clock(),
-    onRevert: () => undefined,
+    onUndoing: () => undefined,
   };
   const pathsOf = (value, path = '') => [
     path,

@@ -11,6 +11,7 @@ import { reconcilerMetrics } from '../../reconciler/metrics.ts';
 import { specSchema } from '../../shared/api/policy/spec.ts';
 import * as status from '../../shared/api/policy/status.ts';
 import { EVENT_REASONS } from '../../shared/kube/events.ts';
+import { WatchHealth } from '../../shared/kube/watch-health.ts';
 import { webhookMetrics } from '../../webhook/metrics.ts';
 import { folderWith } from '../support/cli.ts';
 import { ROOT } from '../support/tools.ts';
@@ -68,6 +69,7 @@ await t.test('every reason is explained, and no other', async (t) => {
 await t.test('every metric is listed with its labels, and no other is named', async (t) => {
   const registry = new Registry();
   for (const add of [webhookMetrics, reconcilerMetrics]) add(registry);
+  new WatchHealth(registry);
   const metrics = registry.getMetricsAsArray();
   const listed = rows(read('docs/metrics.md')).filter(([[name]]) => name.startsWith('taintkeeper_'));
   t.same(

@@ -53,13 +53,13 @@ await t.test('which pods a status needs', async (t) => {
   ];
   for (const [sentence, [expected, ...policies]] of Object.entries({
     'a policy in force needs those that it protects': [['ns'], evicting],
-    'a dry run also needs those of DaemonSets that choose their nodes': [
+    'a dry run that sets labels also needs those of DaemonSets that choose their nodes': [
       ['ns', 'picky'],
       dry({ nodeLabels: { a: 'b' } }),
     ],
     'a dry run that evicts needs all': ['everywhere', dry({ taints: [o.LB_EVICTING] })],
     "a label may bring a node under another policy's NoExecute": ['everywhere', dry({ nodeLabels: { a: 'b' } }), other],
-    'an External taint evicts nobody': [['ns', 'picky'], dry({ taints: [o.LB_EVICTING], taintManagement: 'External' })],
+    'an External taint evicts nobody': [['ns'], dry({ taints: [o.LB_EVICTING], taintManagement: 'External' })],
   })) {
     const cluster = clusterOf([...objects, ...policies]);
     const scope = cluster.scopeOf(cluster.policies.get('p'));

@@ -31,12 +31,15 @@ for (const [sentence, [expected, ...scene]] of Object.entries({
   'a Ready pod meets it': [true, [agentPod(LATER, LATER)]],
   'a pod that an earlier node of this name left does not': [false, [agentPod(EARLIER, EARLIER)]],
   'until it has become Ready again': [true, [agentPod(EARLIER, LATER)]],
-  "a DaemonSet that someone else's taint keeps off is not waited for": [true, [], [GPU]],
-  'nor one that another policy keeps off': [true, [o.policy('gpu', { taints: [GPU] })]],
-  'unless that policy protects it': [false, [o.policy('gpu', { taints: [GPU], workloads: [{ namespace: 'ns' }] })]],
+  "a DaemonSet that someone else's taint keeps off is waited for": [false, [], [GPU]],
+  'so is one that another policy keeps off': [false, [o.policy('gpu', { taints: [GPU] })]],
+  'whether or not that policy protects it': [
+    false,
+    [o.policy('gpu', { taints: [GPU], workloads: [{ namespace: 'ns' }] })],
+  ],
   'or is a gate that will open': [false, [o.policy('gpu', { taints: [GPU], until: otherGate })]],
-  'nor one that an External taint keeps off': [
-    true,
+  'so is one that an External taint keeps off': [
+    false,
     [o.policy('gpu', { taints: [GPU], taintManagement: 'External' })],
     [GPU],
   ],
@@ -58,6 +61,21 @@ for (const [sentence, [expected, ...scene]] of Object.entries({
 })) {
   t.equal(holds(...scene), expected, sentence);
 }
+
+await t.test("a gate's own taint does not make the node count as registering", async (t) => {
+  const taints = [{ key: 'example.com/uninitialized', effect: 'NoSchedule' }];
+  const elsewhere = o.daemonSet('ns', 'gpu', { nodeSelector: { gpu: 'yes' } });
+  const policy = o.policy('gate', { taints, workloads: [{ namespace: 'ns' }], until });
+  const cluster = clusterOf([
+    namespace('ns'),
+    agent,
+    elsewhere,
+    policy,
+    o.node('a', { labels: { pool: 'lb' }, taints }),
+    agentPod(LATER, LATER),
+  ]);
+  t.same(planOf(cluster.state.nodes.get('a'), cluster).taints, []);
+});
 
 await t.test('a heartbeat is no news', async (t) => {
   const heard = [];

@@ -1,10 +1,12 @@
 // The watch's state machine, against scripted answers. What a real API server answers is in resilience.test.ts.
 import { PassThrough, Readable } from 'node:stream';
 import { pino } from 'pino';
+import { Registry } from 'prom-client';
 import t from 'tap';
 import { ApiError } from '../../shared/kube/client.ts';
 import { NODES } from '../../shared/kube/resources.ts';
 import { Store } from '../../shared/kube/store.ts';
+import { WatchHealth } from '../../shared/kube/watch-health.ts';
 import { Watch } from '../../shared/kube/watch.ts';
 import { TestClock } from '../support/clock.ts';
 
@@ -20,12 +22,14 @@ async function scene(t) {
       signal.addEventListener('abort', () => reject(signal.reason));
       requests.push({ query, signal, resolve, reject });
     });
-  const context = { client: { open }, clock, log: pino({ enabled: false }), watchTimeoutSeconds: 30 };
+  const health = new WatchHealth(new Registry());
+  const context = { health, client: { open }, clock, log: pino({ enabled: false }), watchTimeoutSeconds: 30 };
   const watch = new Watch(context, NODES, new Store(), stop.signal);
   await clock.advance();
   let stream;
   return {
     watch,
+    health,
     clock,
     requests,
     asked: () => requests.at(-1).query,
@@ -39,6 +43,7 @@ async function scene(t) {
       return clock.advance();
     },
     send: (type, object) => (stream.write(`${JSON.stringify({ type, object })}\n`), clock.advance()),
+    timeOut: () => (stream.destroy(new Error('it did not answer')), clock.advance()),
     end: () => (stream.end(), clock.advance()),
   };
 }
@@ -94,6 +99,58 @@ await t.test('failures back off up to five seconds, and never less than Retry-Af
     await clock.advance(longest * 0.3 + 1);
     t.equal(requests.length, before + 1, 'and then tries again');
   }
+});
+
+await t.test(
+  'a quiet watch resumes if the server has reached its version, and lists again if it has not',
+  async (t) => {
+    const { clock, accept, end, answer, asked, names } = await watching(t);
+    await clock.advance(30_000);
+    await end();
+    await answer(page('10', []));
+    t.match(asked(), { watch: 'true', resourceVersion: '10' });
+    await accept();
+    await clock.advance(30_000);
+    await end();
+    await answer(page('9', []));
+    await answer(page('9', [node('restored', '2')]));
+    t.same(names(), ['restored']);
+    t.match(asked(), { watch: 'true', resourceVersion: '9' });
+  },
+);
+
+await t.test('a watch that is refused for long is reported, until it is accepted again', async (t) => {
+  const { clock, health, send, answer, refuse, accept } = await watching(t);
+  await send('ERROR', { code: 500, message: 'no' });
+  const failures = [];
+  for (let i = 0; i < 4; i++) {
+    await clock.advance(5000);
+    await answer(page('10', []));
+    await refuse(new ApiError(403, 'forbidden'));
+    failures.push(health.failure());
+  }
+  t.same(failures.slice(0, 3), [undefined, undefined, undefined], 'a restart of the API server is not reported');
+  t.match(failures[3], /cannot watch nodes.*forbidden/, 'a list that works does not hide it');
+  await clock.advance(5000);
+  await answer(page('10', []));
+  await accept();
+  await clock.advance(1000);
+  t.equal(health.failure(), undefined);
+});
+
+await t.test('a watch that is accepted and dies in silence every time is reported too', async (t) => {
+  const { clock, health, timeOut, answer, accept, send } = await watching(t);
+  for (let i = 0; i < 2; i++) {
+    await clock.advance(35_000);
+    await timeOut();
+    await clock.advance(100);
+    await answer(page('10', []));
+    await accept();
+  }
+  await clock.advance(5000);
+  t.match(health.failure(), /did not answer/);
+  await send('BOOKMARK', node('', '11'));
+  t.equal(health.failure(), undefined);
 });
 
 await t.test('a resync resolves only with a list that began after it', async (t) => {

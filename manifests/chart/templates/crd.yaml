@@ -39,7 +39,7 @@ spec:
           jsonPath: .status.conditions[?(@.type=="WorkloadsCovered")].status
         - name: Reason
           type: string
-          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          jsonPath: .status.reason
         - name: Coverage
           type: string
           priority: 1
@@ -311,6 +311,18 @@ spec:
                         enum:
                           - Enabled
                           - Disabled
+                      podInjection:
+                        description: "Disabled: never add anything to these pods, or to their template. They then get in by windows."
+                        type: string
+                        enum:
+                          - Enabled
+                          - Disabled
+                      perNode:
+                        description: Another controller runs one of these pods on each selected node.
+                        type: boolean
+                      optional:
+                        description: It is no fault if this entry has no pods, or if another taint keeps it off a node.
+                        type: boolean
                     description: Pods that may pass the taints.
                     x-kubernetes-validations:
                       - rule: has(self.__namespace__) != has(self.namespaceSelector)
@@ -379,7 +391,13 @@ spec:
                       enum:
                         - Continuous
                         - BootstrapOnly
-                      description: "BootstrapOnly: once it has held, never taint again."
+                        - EveryBoot
+                      description: "BootstrapOnly: once the tests have held, never taint the node again. EveryBoot: not until it reboots."
+                    stableSeconds:
+                      description: How long the tests must hold before the taints come off.
+                      type: integer
+                      minimum: 0
+                      maximum: 86400
                     conditions:
                       maxItems: 32
                       type: array
@@ -414,7 +432,7 @@ spec:
                         - AllOf
                         - AnyOf
                     workloads:
-                      description: Each protected DaemonSet has a Ready pod on the node.
+                      description: Each protected DaemonSet and perNode workload has a Ready pod on the node.
                       type: string
                       enum:
                         - Ready
@@ -450,6 +468,9 @@ spec:
               properties:
                 observedGeneration:
                   type: integer
+                reason:
+                  description: The reason of the first condition that is not True, or else of Ready.
+                  type: string
                 conditions:
                   maxItems: 8
                   type: array
@@ -576,7 +597,7 @@ spec:
                         type: integer
                         minimum: 0
                         maximum: 2147483647
-                        description: For a DaemonSet, the nodes where it belongs. Otherwise its pods.
+                        description: For a DaemonSet or a perNode workload, the nodes where it belongs. Otherwise its pods.
                       placed:
                         type: integer
                         minimum: 0
@@ -646,6 +667,33 @@ spec:
                     - closedAt
                     - reason
                     - message
+                lastIntrusion:
+                  description: The last time that pods got in because someone removed a taint.
+                  type: object
+                  properties:
+                    node:
+                      type: string
+                      description: The node from which someone had removed a taint.
+                    repairedAt:
+                      type: string
+                      format: date-time
+                      description: When the taint was put back.
+                    intruders:
+                      maxItems: 5
+                      type: array
+                      items:
+                        type: string
+                      description: A sample of the pods that got onto the node meanwhile.
+                  required:
+                    - node
+                    - repairedAt
+                    - intruders
+                appliedTaints:
+                  description: The policy's present and former taints that are on its nodes. New protected pods tolerate them all.
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: string
                 dryRun:
                   description: What enforcing the policy would do.
                   type: object

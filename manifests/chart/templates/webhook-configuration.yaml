@@ -33,6 +33,26 @@ oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('') != '' &
     )
   )
 )
+{{- end }}
+
+{{- /* Whether a node update drops a taint that a policy could want. Kubernetes' own taints come and go too often. */}}
+{{- define "taintkeeper.dropsTaint" -}}
+oldObject.spec.?taints.orValue([]).exists(old, !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/') &&
+!object.spec.?taints.orValue([]).exists(t, t.key == old.key && t.effect == old.effect))
+{{- end }}
+
+{{- /* Starts the matchConditions of an entry for node updates. A window must never wait for the webhook. */}}
+{{- define "taintkeeper.othersNodeUpdates" -}}
+rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+failurePolicy: Ignore
+# An Event, when a controller keeps at it.
+sideEffects: NoneOnDryRun
+matchConditions:
+  - name: is-not-our-own-write
+    expression: >-
+      dyn(request).?options.?fieldManager.orValue('') != 'taintkeeper' &&
+      request.userInfo.?username.orValue('') != 'system:serviceaccount:{{ .Release.Namespace }}:taintkeeper-reconciler'
 {{- end -}}
 
 apiVersion: admissionregistration.k8s.io/v1
@@ -99,3 +119,23 @@ webhooks:
     failurePolicy: Fail
     # An Event, when an operator keeps at it.
     sideEffects: NoneOnDryRun
+
+  # This entry changes nothing. Only admission can see who removes a label, and the status must name a controller that
+  # keeps doing so. It comes before the next entry and excludes it, so that no request is counted twice.
+  - name: labels.taintkeeper.dev
+    {{- include "taintkeeper.webhookEntry" . | nindent 4 }}
+    {{- include "taintkeeper.othersNodeUpdates" . | nindent 4 }}
+      - name: drops-a-label-of-ours
+        expression: |-
+          oldObject.metadata.?annotations[?'taintkeeper.dev/owned'].orValue('').contains('"labels"') &&
+          oldObject.metadata.?labels.orValue({}).exists(key, !(key in object.metadata.?labels.orValue({})) &&
+          oldObject.metadata.annotations['taintkeeper.dev/owned'].contains('"' + key + '=')) &&
+          !{{ include "taintkeeper.dropsTaint" . | indent 10 | trim }}
+
+  # Puts back a taint that a policy keeps, before the scheduler can see the node without it.
+  - name: taints.taintkeeper.dev
+    {{- include "taintkeeper.webhookEntry" . | nindent 4 }}
+    {{- include "taintkeeper.othersNodeUpdates" . | nindent 4 }}
+      - name: drops-a-taint
+        expression: |-
+          {{- include "taintkeeper.dropsTaint" . | nindent 10 }}

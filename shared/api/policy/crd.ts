@@ -44,7 +44,7 @@ export function policyCrd(): object {
             { name: 'Tainted', type: 'integer', jsonPath: '.status.nodes.tainted' },
             { name: 'Ready', type: 'string', jsonPath: condition('Ready', 'status') },
             { name: 'Covered', type: 'string', jsonPath: condition('WorkloadsCovered', 'status') },
-            { name: 'Reason', type: 'string', jsonPath: condition('Ready', 'reason') },
+            { name: 'Reason', type: 'string', jsonPath: '.status.reason' },
             { name: 'Coverage', type: 'string', priority: 1, jsonPath: condition('WorkloadsCovered', 'message') },
             { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
           ],

@@ -1,5 +1,7 @@
 import * as z from 'zod';
 import { type Labels, type Meta, metadata, text, toMeta } from '../meta.ts';
+import { isReserved } from '../names.ts';
+import { type Taint, parseTaintText, textOf } from '../taints.ts';
 import { type PolicyTaint, type Spec, type WorkloadEntry, specSchema } from './spec.ts';
 import { type Status, statusSchema } from './status.ts';
 
@@ -15,6 +17,11 @@ interface PolicyMeta extends Meta {
 export interface Policy extends PolicyMeta, Spec {
   invalid?: undefined;
   taints: PolicyTaint[];
+  /**
+   * What the protected workloads must be able to pass: `taints`, and then the taints that the policy used to list and
+   * that are still on its nodes. The reconciler records those in the status, because the webhook does not watch nodes.
+   */
+  taintsToPass: Taint[];
   nodeLabels: Labels;
   workloads: WorkloadEntry[];
   fallback: Required<Spec['fallback']>;
@@ -54,17 +61,34 @@ export function parsePolicy(raw: unknown): StoredPolicy {
     return { ...meta, invalid: faults.join('; ') };
   }
   const mode = spec.fallback.mode ?? (spec.taintManagement === 'External' ? 'None' : 'Untaint');
+  const taints = spec.taints ?? [];
   return {
     ...meta,
     ...spec,
-    taints: spec.taints ?? [],
+    taints,
+    taintsToPass: [...taints, ...formerTaints(taints, meta.status)],
     nodeLabels: spec.nodeLabels ?? {},
     workloads: spec.workloads ?? [],
     fallback: { ...spec.fallback, mode },
   };
 }
 
+function formerTaints(listed: PolicyTaint[], { appliedTaints = [] }: Status): Taint[] {
+  return appliedTaints.flatMap((text) => {
+    const taint = listed.some((one) => textOf(one) === text) ? undefined : parseTaintText(text);
+    if (!taint || isReserved(taint.key)) return [];
+    return taint.value === '*' ? { key: taint.key, operator: 'Exists', effect: taint.effect } : taint;
+  });
+}
+
 /** Whether two versions of a policy ask for the same. A change of status or finalizers does not count. */
 export function sameIntent(a: StoredPolicy | undefined, b: StoredPolicy | undefined): boolean {
   return a?.uid === b?.uid && a?.generation === b?.generation && a?.deleting === b?.deleting;
+}
+
+/** Whether every decision comes out the same under either version of a policy. */
+export function decidesAlike(a: StoredPolicy | undefined, b: StoredPolicy | undefined): boolean {
+  const passed = (policy?: StoredPolicy): string =>
+    policy && policy.invalid === undefined ? policy.taintsToPass.map(textOf).join() : '';
+  return sameIntent(a, b) && passed(a) === passed(b);
 }

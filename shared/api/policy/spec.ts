@@ -57,6 +57,16 @@ const workload = withRules(
       .enum(['Enabled', 'Disabled'])
       .default('Enabled')
       .describe("Disabled: never touch a DaemonSet's template. It then gets in by windows."),
+    // A field that is newer than the first release must have no default: see CONTRIBUTING.md.
+    podInjection: z
+      .enum(['Enabled', 'Disabled'])
+      .optional()
+      .describe('Disabled: never add anything to these pods, or to their template. They then get in by windows.'),
+    perNode: z.boolean().optional().describe('Another controller runs one of these pods on each selected node.'),
+    optional: z
+      .boolean()
+      .optional()
+      .describe('It is no fault if this entry has no pods, or if another taint keeps it off a node.'),
   }),
   'Pods that may pass the taints.',
   {
@@ -94,7 +104,17 @@ const conditionStatus = z.enum(['True', 'False', 'Unknown']);
 
 const until = withRules(
   z.strictObject({
-    mode: z.enum(['Continuous', 'BootstrapOnly']).describe('BootstrapOnly: once it has held, never taint again.'),
+    mode: z
+      .enum(['Continuous', 'BootstrapOnly', 'EveryBoot'])
+      .describe(
+        'BootstrapOnly: once the tests have held, never taint the node again. EveryBoot: not until it reboots.',
+      ),
+    stableSeconds: z
+      .int()
+      .min(0)
+      .max(86_400)
+      .optional()
+      .describe('How long the tests must hold before the taints come off.'),
     conditions: z
       .array(
         z.strictObject({
@@ -106,7 +126,10 @@ const until = withRules(
       .max(32)
       .optional(),
     conditionPolicy: z.enum(['AllOf', 'AnyOf']).default('AllOf'),
-    workloads: z.enum(['Ready']).optional().describe('Each protected DaemonSet has a Ready pod on the node.'),
+    workloads: z
+      .enum(['Ready'])
+      .optional()
+      .describe('Each protected DaemonSet and perNode workload has a Ready pod on the node.'),
   }),
   'The taints are off a node while this holds there.',
   {

@@ -4,6 +4,7 @@ import * as z from 'zod';
 /** Why a node is not as a policy wants it, most serious first. */
 export const NODE_REASONS = [
   'NodeWriteFailed',
+  'NodeFight',
   'OwnershipDamaged',
   'PolicyConflict',
   'ValueConflict',
@@ -16,10 +17,12 @@ export const NODE_REASONS = [
 export const OBSTACLE_REASONS = [
   'NamespaceNotOptedIn',
   'TemplateInjectionDisabled',
+  'PodInjectionDisabled',
   'TolerationNotAllowed',
   'NamespaceHidden',
   'WebhookUnreachable',
   'TolerationRefused',
+  'TolerationRemoved',
 ] as const;
 
 /** Why a window may not open. */
@@ -58,6 +61,9 @@ export const POLICY_REASONS = [
   'WorkloadNotFound',
   'PodsMissing',
   'OperatorFight',
+  'KeptOffByTaint',
+  'TemplateLacksToleration',
+  'WatchFailing',
 ] as const;
 
 export type NodeReason = (typeof NODE_REASONS)[number];
@@ -75,6 +81,7 @@ export interface Why<R extends Reason = Reason> {
 export const MAX_SAMPLES = 5;
 export const MAX_PROBLEMS = 10;
 export const MAX_WORKLOADS = 32;
+export const MAX_APPLIED_TAINTS = 64;
 
 const count = z.int().min(0).max(2 ** 31 - 1); // prettier-ignore
 const samples = z.array(z.string()).max(MAX_SAMPLES);
@@ -97,7 +104,7 @@ const workload = z.object({
   kind: z.string().optional(),
   name: z.string().optional(),
   wayIn: z.enum(['OwnToleration', 'Injection', 'Window', 'None']).describe('How it passes the taints.'),
-  desired: count.describe('For a DaemonSet, the nodes where it belongs. Otherwise its pods.'),
+  desired: count.describe('For a DaemonSet or a perNode workload, the nodes where it belongs. Otherwise its pods.'),
   placed: count.describe('How many of those have, or are, a bound pod.'),
   missingNodes: samples.optional(),
   reason: z.string().optional(),
@@ -114,6 +121,12 @@ const lastWindow = z.object({
   intruders: samples.optional().describe('Pods that got in regardless of the guard.'),
 });
 
+const lastIntrusion = z.object({
+  node: z.string().describe('The node from which someone had removed a taint.'),
+  repairedAt: z.string().meta({ format: 'date-time', description: 'When the taint was put back.' }),
+  intruders: samples.describe('A sample of the pods that got onto the node meanwhile.'),
+});
+
 const dryRun = z.object({
   taintsAdded: tally,
   taintsRemoved: tally,
@@ -126,6 +139,7 @@ const dryRun = z.object({
 
 export const statusSchema = z.object({
   observedGeneration: z.int().optional(),
+  reason: z.string().optional().describe('The reason of the first condition that is not True, or else of Ready.'),
   conditions: z
     .array(condition)
     .max(8)
@@ -151,6 +165,12 @@ export const statusSchema = z.object({
   coverage: z.object({ workloads: count, covered: count }).optional(),
   workloads: z.array(workload).max(MAX_WORKLOADS).optional().describe('Protected workloads, those in trouble first.'),
   lastWindow: lastWindow.optional(),
+  lastIntrusion: lastIntrusion.optional().describe('The last time that pods got in because someone removed a taint.'),
+  appliedTaints: z
+    .array(z.string())
+    .max(MAX_APPLIED_TAINTS)
+    .optional()
+    .describe("The policy's present and former taints that are on its nodes. New protected pods tolerate them all."),
   dryRun: dryRun.optional().describe('What enforcing the policy would do.'),
 });
 
@@ -158,6 +178,7 @@ export type Status = z.output<typeof statusSchema>;
 export type Condition = z.output<typeof condition>;
 export type WorkloadStatus = z.output<typeof workload>;
 export type LastWindow = z.output<typeof lastWindow>;
+export type LastIntrusion = z.output<typeof lastIntrusion>;
 export type Tally = z.output<typeof tally>;
 
 /**

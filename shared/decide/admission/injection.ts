@@ -15,8 +15,9 @@ export function prohibition(
   taint: Taint,
   subject: Subject,
   namespace: Namespace,
-  { templateInjection }: Protection,
+  { templateInjection, podInjection }: Protection,
 ): Why<ObstacleReason> | undefined {
+  if (!podInjection) return { reason: 'PodInjectionDisabled', message: 'podInjection is Disabled' };
   if (!namespace.optedIn) {
     const fix = `kubectl label namespace ${namespace.name} ${INJECT_LABEL}=${INJECT_ENABLED}`;
     return { reason: 'NamespaceNotOptedIn', message: `namespace ${namespace.name} has not opted in (${fix})` };
@@ -35,7 +36,7 @@ export function prohibition(
 export function injectableTaints(subject: Subject, namespace: Namespace, protections: Protection[]): Taint[] {
   const taints: Taint[] = [];
   for (const protection of protections) {
-    for (const taint of protection.policy.taints)
+    for (const taint of protection.policy.taintsToPass)
       if (!prohibition(taint, subject, namespace, protection)) taints.push(taint);
   }
   return taints;
@@ -83,7 +84,10 @@ interface AdmissionRequest {
   subject: Subject;
   /** The stored DaemonSet, on an update. */
   old?: Injection;
-  /** Entries of the record that the reconciler asks to have removed, or left behind. */
+  /**
+   * The reconciler asks us to remove the tolerations in `release`, and to keep those in `orphan` but stop recording
+   * them.
+   */
   release?: readonly string[];
   orphan?: readonly string[];
 }

@@ -18,6 +18,12 @@ export function workloadKey(subject: Subject): string {
   return `${kind} ${subject.namespace}/${name}`;
 }
 
+/** How a status names the workload. */
+export function identify(subject: Subject): { key: string; namespace: string; kind: string; name: string } {
+  const { kind, name } = topOwner(subject);
+  return { key: workloadKey(subject), namespace: subject.namespace, kind, name };
+}
+
 export function pointsTo(entry: WorkloadEntry, namespace: Namespace): boolean {
   if (!entry.namespaceSelector) return entry.namespace === namespace.name;
   return selects(entry.namespaceSelector, namespace.labels);

@@ -1,8 +1,8 @@
 // The taints that a node is given as it registers.
 import type { Node } from '../../api/node.ts';
-import { readOwned, writeOwned } from '../../api/records.ts';
+import { readOwned } from '../../api/records.ts';
 import { taintId, textOf } from '../../api/taints.ts';
-import { entriesOf, recordsOf } from '../nodes/ownership.ts';
+import { recordWith } from '../nodes/ownership.ts';
 import { planOf } from '../nodes/plan.ts';
 import { Cluster } from '../state/cluster.ts';
 import type { PolicySet } from '../state/policy-set.ts';
@@ -14,14 +14,13 @@ import { snapshot } from '../state/snapshot.ts';
  * The reconciler applies the rest.
  */
 export function taintsAtRegistration(node: Node, policies: PolicySet): Pick<Node, 'taints' | 'owned'> {
-  const record = readOwned(node.owned);
-  if (record === 'damaged') return node;
+  if (readOwned(node.owned) === 'damaged') return node;
   // The webhook knows no workloads. So no precondition holds a taint back, and no `until.workloads` is met.
-  const plan = planOf(node, new Cluster(snapshot({}), policies));
+  const state = snapshot({}, { gateProgress: ({ until }) => (until?.stableSeconds ? 'Unproven' : 'Stable') });
+  const plan = planOf(node, new Cluster(state, policies));
   const present = node.taints.map(taintId);
   const taints = plan.taints.filter((taint) => taint.effect !== 'NoExecute' && !present.includes(taintId(taint)));
   const added = plan.changes.filter(({ field, text }) => field === 'taints' && taints.map(textOf).includes(text));
   if (added.length === 0) return node;
-  const owned = writeOwned(recordsOf([...entriesOf(record), ...added], new Map()));
-  return { taints: [...node.taints, ...taints], owned };
+  return { taints: [...node.taints, ...taints], owned: recordWith(node.owned, added) };
 }

@@ -18,7 +18,7 @@ export function obstacleTo(taint: Taint, workload: Workload, cluster: Cluster): 
   const prohibitions = cluster
     .protections(workload)
     .flatMap((protection) =>
-      protection.policy.taints
+      protection.policy.taintsToPass
         .filter(isFor)
         .map((policyTaint) => prohibition(policyTaint, workload, namespace, protection)),
     );

@@ -21,21 +21,23 @@ export function unwantedTolerations(daemonSet: DaemonSet, cluster: Cluster): Unw
   const { stored, valid } = cluster.policies;
   if (!namespace || daemonSet.deleting) return unwanted;
 
-  const wanted = cluster.protections(daemonSet).flatMap(({ policy, templateInjection }) =>
-    policy.taints
+  const wanted = cluster.protections(daemonSet).flatMap(({ policy, templateInjection, podInjection }) =>
+    policy.taintsToPass
       // No window can stand in for a NoExecute toleration, so disabling injection does not take one away.
       .filter(
-        (taint) => (templateInjection || taint.effect === 'NoExecute') && isWhitelisted(taint, namespace.whitelist),
+        (taint) =>
+          ((templateInjection && podInjection) || taint.effect === 'NoExecute') &&
+          isWhitelisted(taint, namespace.whitelist),
       )
       .map(textOf),
   );
   const orphaned = valid
     .filter((policy) => policy.deleting && policy.deletionPolicy === 'Orphan' && cluster.protects(policy, daemonSet))
-    .flatMap((policy) => policy.taints.map(textOf));
+    .flatMap((policy) => policy.taintsToPass.map(textOf));
 
   for (const entry of daemonSet.injected.filter((entry) => !wanted.includes(entry))) {
     if (orphaned.includes(entry)) unwanted.orphan.push(entry);
-    // A policy that we cannot read may want any of them.
+    // While any policy cannot be read, we release nothing, because that policy may want the toleration.
     else if (valid.length < stored.length || isStillNeeded(entry, daemonSet, cluster)) unwanted.held.push(entry);
     else unwanted.release.push(entry);
   }

@@ -1,11 +1,12 @@
-// Does this DaemonSet belong on this node? Coverage, gates and a taint's preconditions all ask here.
+// Does this DaemonSet, or other per-node workload, belong on this node? Coverage, gates and a taint's preconditions all
+// ask here.
 import { isReserved } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { Taint } from '../../api/taints.ts';
-import type { DaemonSet } from '../../api/workload.ts';
+import { type Taint, textOf } from '../../api/taints.ts';
+import type { Workload } from '../../api/workload.ts';
 import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
-import { lists } from '../scheduling/tolerations.ts';
+import { letsPass, lists } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 
 /** A node with the labels that it is about to have. */
@@ -14,32 +15,49 @@ export interface PlannedNode extends Pick<Node, 'name' | 'labels' | 'taints'> {
   selected: readonly Policy[];
 }
 
-/** A taint that the DaemonSet does not tolerate, and that no policy on the node helps it past. */
+/** A taint that the workload does not tolerate, and that no policy on the node helps it past. */
 export interface Barrier {
   taint: Taint;
-  /** The policies that select the node and list the taint. None of them protects the DaemonSet. */
+  /** The policies that select the node and list the taint. None of them protects the workload. */
   policies: Policy[];
   /** False for a taint that is expected to go by itself, such as another gate's or Kubernetes' `not-ready`. */
   isLasting: boolean;
 }
 
-/** 'ruledOut' if the DaemonSet's own selector or affinity excludes the node. Otherwise, the taints in its way. */
-export function barriersTo(daemonSet: DaemonSet, node: PlannedNode, cluster: Cluster): Barrier[] | 'ruledOut' {
-  if (mismatchedField(daemonSet, node)) return 'ruledOut';
-  return blockingTaints(daemonSet, node.taints).flatMap((taint) => {
-    const policies = node.selected.filter((policy) => lists(policy, taint));
-    if (policies.some((policy) => cluster.protects(policy, daemonSet))) return [];
+/** 'ruledOut' if the workload's own selector or affinity excludes the node. Otherwise, the taints in its way. */
+export function barriersTo(workload: Workload, node: PlannedNode, cluster: Cluster): Barrier[] | 'ruledOut' {
+  if (mismatchedField(workload, node)) return 'ruledOut';
+  return blockingTaints(workload, node.taints).flatMap((taint) => {
+    const policies = node.selected.filter((policy) => letsPass(policy, taint));
+    if (policies.some((policy) => cluster.protects(policy, workload))) return [];
     const isKept = policies.some(({ until, taintManagement }) => !until && taintManagement === 'Managed');
     return { taint, policies, isLasting: isKept || !(isTemporary(taint) || policies.some(({ until }) => until)) };
   });
 }
 
+/** Names the taint that is in a workload's way, and says how to resolve that. */
+export function describeBarrier({ taint, policies: [policy], isLasting }: Barrier): string {
+  const remedy = policy
+    ? `add the workload to policy ${policy.name}`
+    : 'give it a toleration, or list that taint in an External policy that protects it';
+  return `cannot pass ${textOf(taint)} (${remedy}; or ${isLasting ? 'set optional: true on its entry' : 'wait for that taint to go'})`;
+}
+
+/** How autoscalers mark a node that they are about to remove. They take the taint off if they change their mind. */
+const REMOVAL = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/disruption'];
 /** A cloud controller, Karpenter or Cluster API has yet to give the node its labels. */
 const REGISTERING = /\/(uninitialized|unregistered)$/;
 /** By their names, these are taints that an agent or an autoscaler takes off a new node. */
 const STARTING = /not-ready$|^(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io\/|^readiness\.k8s\.io\//;
 
-export const isRegistering = ({ taints }: Pick<Node, 'taints'>): boolean =>
-  taints.some(({ key }) => REGISTERING.test(key));
+/** A gate's own taint does not count, whatever its name, or the gate would wait for itself. */
+export function isRegistering({ taints, selected }: PlannedNode): boolean {
+  return taints.some(
+    (taint) => REGISTERING.test(taint.key) && !selected.some((policy) => policy.until && lists(policy, taint)),
+  );
+}
 
-export const isTemporary = ({ key }: Taint): boolean => isReserved(key) || STARTING.test(key) || REGISTERING.test(key);
+export const marksRemoval = ({ key }: Taint): boolean => REMOVAL.includes(key);
+
+export const isTemporary = ({ key }: Taint): boolean =>
+  isReserved(key) || STARTING.test(key) || REGISTERING.test(key) || REMOVAL.includes(key);

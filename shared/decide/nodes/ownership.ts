@@ -4,7 +4,8 @@ import { compareText } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { NodeReason, Why } from '../../api/policy/status.ts';
-import { type PolicyRecord, readOwned } from '../../api/records.ts';
+import { type PolicyRecord, readOwned, writeOwned } from '../../api/records.ts';
+import { textOf } from '../../api/taints.ts';
 import type { PolicySet } from '../state/policy-set.ts';
 
 type Field = 'taints' | 'labels';
@@ -60,6 +61,22 @@ export function recordsOf(entries: readonly Entry[], bootstrapped: ReadonlyMap<s
     };
     return { name, taints: texts('taints'), labels: texts('labels'), bootstrapped: bootstrapped.get(name) };
   });
+}
+
+/** The ownership annotation with these entries added. A damaged one is left as it is. */
+export function recordWith(annotation: string | undefined, added: readonly Entry[]): string | undefined {
+  const records = readOwned(annotation);
+  if (records === 'damaged') return annotation;
+  const bootstrapped = records.flatMap(({ name, bootstrapped }) =>
+    bootstrapped ? [[name, bootstrapped] as const] : [],
+  );
+  return writeOwned(recordsOf([...entriesOf(records), ...added], new Map(bootstrapped)));
+}
+
+/** Whether the node has this taint or label, whoever added it. */
+export function isOn({ taints, labels }: Pick<Node, 'taints' | 'labels'>, { field, text }: Entry): boolean {
+  if (field === 'taints') return taints.some((taint) => textOf(taint) === text);
+  return Object.entries(labels).some((pair) => pair.join('=') === text);
 }
 
 export function readOwnership(node: Node, policies: PolicySet): Ownership {

@@ -9,7 +9,7 @@ import { lists } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { closedTaints } from '../windows/lift.ts';
 import type { PlannedNode } from './belonging.ts';
-import { type Waiting, planGates } from './gates.ts';
+import { type GatePlan, planGates } from './gates.ts';
 import { planLabels } from './labels.ts';
 import { type NodeChange, type Problem, readOwnership, recordsOf } from './ownership.ts';
 import { planTaints } from './taints.ts';
@@ -29,7 +29,8 @@ export interface NodePlan {
   /** The policies for which a write is due, if only to the annotation. */
   pending: string[];
   problems: Problem[];
-  waiting: Waiting[];
+  waiting: GatePlan['waiting'];
+  passing: GatePlan['passing'];
   /** The taints that may be ours and on their way off. Their tolerations must outlast them. */
   outgoing: Taint[];
 }
@@ -69,6 +70,7 @@ function planNode(node: Node, cluster: Cluster): NodePlan {
       ...taintPlan.problems,
     ],
     waiting: gates.waiting,
+    passing: gates.passing,
     outgoing: ownership.damaged ? present : taintPlan.outgoing,
   };
 }

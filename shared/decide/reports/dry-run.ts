@@ -12,7 +12,8 @@ import { type StatusBasis, isTainted, statusOf, withinSize } from './status.ts';
 
 export function dryRunStatus(policy: Policy, cluster: Cluster, basis: StatusBasis): Status {
   const enforced = asEnforced(policy);
-  // The preview starts from where the other policies are heading, so that their unfinished work is not blamed on this one.
+  // The preview starts from where the other policies are heading, so that their unfinished work is not blamed on this
+  // one.
   const outcome = preview(settled(cluster), cluster.policies.enforcing(enforced));
   const dryRun = tallies(outcome, enforced);
 
@@ -31,6 +32,7 @@ export function dryRunStatus(policy: Policy, cluster: Cluster, basis: StatusBasi
   const status = statusOf(enforced, after, { ...basis, wouldBeInjected: (key) => injected.has(key) });
   return withinSize({
     ...status,
+    appliedTaints: undefined,
     conditions: status.conditions?.map((one) =>
       one.type === 'Ready' && one.reason === 'NodesUpToDate' ? { ...one, reason: 'DryRun', message } : one,
     ),

@@ -10,7 +10,7 @@ import { obstacleTo } from '../admission/obstacles.ts';
 import { planOf } from '../nodes/plan.ts';
 import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
 import { selects } from '../scheduling/selectors.ts';
-import { lists, tolerates } from '../scheduling/tolerations.ts';
+import { letsPass, tolerates } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import type { Observations } from '../state/observations.ts';
 import { closedTaints } from '../windows/lift.ts';
@@ -33,7 +33,9 @@ export interface Explanation {
   remedies: Remedy[];
 }
 
-/** The scheduler acts on a cordon before the node has this taint. */
+/**
+ * This taint stands for a cordon, because the scheduler avoids a cordoned node even before Kubernetes has tainted it.
+ */
 const CORDON: Taint = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 
 export function explainOn(workload: Workload, node: Node, cluster: Cluster, observed: Observations): Explanation {
@@ -81,7 +83,7 @@ function describeMismatch(
 }
 
 const wantersOf = (taint: Taint, node: Node, cluster: Cluster): Policy[] =>
-  planOf(node, cluster).wanting.filter((policy) => lists(policy, taint));
+  planOf(node, cluster).wanting.filter((policy) => letsPass(policy, taint));
 
 function origin(taint: Taint, node: Node, cluster: Cluster): string {
   if (taint === CORDON) return 'the cordon';
@@ -112,7 +114,9 @@ function explainTaint(taint: Taint, workload: Workload, node: Node, cluster: Clu
   if (taint === CORDON) return say('KeptOff', '', { to: 'uncordon', node: node.name });
   if (isReserved(taint.key)) return say('KeptOff', 'it goes when the node is healthy');
 
-  const helping = cluster.policies.valid.filter((policy) => lists(policy, taint) && cluster.protects(policy, workload));
+  const helping = cluster.policies.valid.filter(
+    (policy) => letsPass(policy, taint) && cluster.protects(policy, workload),
+  );
   if (helping.some((policy) => cluster.policies.active.includes(policy))) {
     const obstacle = obstacleTo(taint, workload, cluster);
     if (!obstacle) return say('Entering', 'the reconciler is about to add the toleration', { to: 'diagnose' });

@@ -11,6 +11,7 @@ import { staysUnder } from '../scheduling/tolerations.ts';
 import { Cluster } from '../state/cluster.ts';
 import type { PolicySet } from '../state/policy-set.ts';
 import { knownPods, snapshot } from '../state/snapshot.ts';
+import type { State } from '../state/state.ts';
 import { type Candidate, windowCandidates } from '../windows/candidates.ts';
 import { closedTaints } from '../windows/lift.ts';
 
@@ -52,9 +53,12 @@ export function preview(before: Cluster, policies: PolicySet): Preview {
   };
 }
 
-/** The cluster once the reconciler has nothing left to write. It is the same object if that is so already. */
+/** The cluster once the reconciler has nothing left to write. */
 export function settled(start: Cluster): Cluster {
-  let cluster = start;
+  // A preview shows where things end up, so every `stableSeconds` has passed.
+  const background: State = { ...start.state, gateProgress: () => 'Stable' };
+  const hasTimers = start.policies.active.some(({ until }) => until?.stableSeconds);
+  let cluster = hasTimers ? new Cluster(background, start.policies) : start;
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const { state, policies } = cluster;
     const results = new Map<object, object>(dueActions(cluster).map((action) => [action.target, resultOf(action)]));
@@ -67,7 +71,7 @@ export function settled(start: Cluster): Cluster {
       daemonSets: state.daemonSets.values().map((one) => (one.observed ? next(one) : { ...next(one), observed: true })),
       pods: knownPods(state).map(next),
     };
-    cluster = new Cluster(snapshot(objects, start.state), policies);
+    cluster = new Cluster(snapshot(objects, background), policies);
   }
   return cluster;
 }

@@ -8,7 +8,9 @@ import { covers } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import type { Observations } from '../state/observations.ts';
 import { closedTaints } from '../windows/lift.ts';
-import { type Basis, type Coverage, coverage } from './coverage.ts';
+import { appliedTaints } from './applied-taints.ts';
+import type { Basis, Coverage } from './causes.ts';
+import { coverage } from './coverage.ts';
 
 export interface StatusBasis extends Basis {
   /** The status that the policy has now. */
@@ -36,19 +38,36 @@ export function statusOf(policy: Policy, cluster: Cluster, basis: StatusBasis): 
   const workloads = found === 'unknown' ? undefined : found;
   const lastWindow = observed.lastWindow(policy) ?? before.lastWindow;
   const previous = { generation: policy.generation, status: before };
+  const blindness = blindVerdict(observed);
+  const conditions = [
+    condition(previous, 'Ready', blindness ?? readiness(policy, nodes, problems), now),
+    condition(previous, 'WorkloadsCovered', blindness ?? coveredness(workloads), now),
+  ];
   return withinSize({
     observedGeneration: policy.generation,
-    conditions: [
-      condition(previous, 'Ready', readiness(policy, nodes, problems), now),
-      condition(previous, 'WorkloadsCovered', coveredness(workloads), now),
-    ],
+    conditions,
     nodes,
     problems: problems.slice(0, api.MAX_PROBLEMS).map(shortened),
     waiting: waiting.slice(0, api.MAX_SAMPLES),
     coverage: workloads && { workloads: workloads.length, covered: workloads.filter(({ covered }) => covered).length },
     workloads: workloads?.slice(0, api.MAX_WORKLOADS).map(toWorkloadStatus),
     lastWindow: lastWindow && shortened(lastWindow),
+    lastIntrusion: observed.lastIntrusion(policy) ?? before.lastIntrusion,
+    appliedTaints: appliedTaints(policy, cluster),
   });
+}
+
+/** With a watch failing, whatever the caches say may be untrue. */
+function blindVerdict(observed: Observations): Verdict | undefined {
+  const message = observed.watchFailure();
+  return message === undefined ? undefined : { status: 'Unknown', reason: 'WatchFailing', message };
+}
+
+/** The reason that `kubectl get` shows: that of a condition which is not true, or else anything worth knowing. */
+export function headline({ conditions = [] }: api.Status): string | undefined {
+  const unmet =
+    conditions.find(({ status }) => status === 'False') ?? conditions.find(({ status }) => status !== 'True');
+  return (unmet ?? conditions.find(({ reason }) => reason === 'OperatorFight') ?? conditions[0])?.reason;
 }
 
 export function invalidStatus(policy: InvalidPolicy, now: string): api.Status {
@@ -107,9 +126,12 @@ export function isTainted(node: Node, { taints }: Policy): boolean {
   return taints.length > 0 && taints.every((own) => present.some((taint) => covers(own, taint)));
 }
 
-function problemsOn(node: Node, { name }: Policy, cluster: Cluster, observed: Observations): NodeProblem[] {
+function problemsOn(node: Node, policy: Policy, cluster: Cluster, observed: Observations): NodeProblem[] {
+  const { name } = policy;
   const plan = planOf(node, cluster);
-  const found: api.Why<api.NodeReason>[] = plan.problems.filter(({ policy }) => policy === name);
+  const found: api.Why<api.NodeReason>[] = plan.problems.filter((problem) => problem.policy === name);
+  const fight = observed.nodeFight(node, policy);
+  if (fight) found.push({ reason: 'NodeFight', message: fight });
   const failure = observed.nodeFailure(node.name);
   const isPending = plan.pending.includes(name);
   if (failure && (isPending || node.window)) found.push({ reason: 'NodeWriteFailed', message: failure });

@@ -35,6 +35,13 @@ export function lists(policy: { taints: readonly Taint[] }, taint: Taint): boole
   return policy.taints.some((policyTaint) => covers(policyTaint, taint));
 }
 
+/**
+ * Whether the policy lets its workloads past the taint: it lists the taint, or it did and the taint has not left yet.
+ */
+export function letsPass({ taintsToPass }: { taintsToPass: readonly Taint[] }, taint: Taint): boolean {
+  return lists({ taints: taintsToPass }, taint);
+}
+
 /** Whether PodTolerationRestriction lets a pod tolerate the taint with no time limit. */
 export function isWhitelisted(taint: Taint, whitelist: readonly Toleration[]): boolean {
   const isLimited = (entry: Toleration): boolean =>

@@ -12,6 +12,7 @@ import type { WebhookConfiguration } from '../../api/webhook.ts';
 import type { DaemonSet, Pod } from '../../api/workload.ts';
 import { workloadKey } from '../admission/matching.ts';
 import { hiddenFromWebhook } from '../admission/obstacles.ts';
+import { POD_FIGHT, TEMPLATE_FIGHT } from '../reports/fights.ts';
 import { Cluster } from './cluster.ts';
 import { NOTHING_OBSERVED, type Observations } from './observations.ts';
 import { type PodScope, isInScope } from './pod-scope.ts';
@@ -48,7 +49,12 @@ export function clusterOf(inventory: Inventory, probed?: State['obstacle']): Clu
       (reason && reported ? { reason, message: reported.message } : probed?.(workload))
     );
   };
-  const state = snapshot(inventory, { obstacle, knowsPodsIn: (name) => isInScope(name, inventory.podScope) });
+  const state = snapshot(inventory, {
+    obstacle,
+    // If the reconciler has seen the policy and left a gate open, it has its reason.
+    wasFoundOpen: ({ name }) => inventory.policies.some((one) => one.name === name && one.status.conditions),
+    knowsPodsIn: (name) => isInScope(name, inventory.podScope),
+  });
   return new Cluster(state, new PolicySet(inventory.policies));
 }
 
@@ -63,6 +69,8 @@ export function reportedObservations(policies: readonly StoredPolicy[]): Observa
       const reason = [...OUTCOME_REASONS, ...REFUSAL_REASONS].find((known) => known === found?.reason);
       return found && reason && { reason, message: found.message };
     },
-    isFighting: (daemonSet) => reports.get(workloadKey(daemonSet))?.reason === 'OperatorFight',
+    isFighting: (daemonSet) => reports.get(workloadKey(daemonSet))?.message === TEMPLATE_FIGHT,
+    replacedWorkloads: () => [...reports.values()].filter(({ message }) => message === POD_FIGHT),
+    nodeFight: ({ name }) => problems.find(({ node, reason }) => node === name && reason === 'NodeFight')?.message,
   };
 }

@@ -38,6 +38,8 @@ export class Memo<C> {
       podsIn: (namespace) => this.#read(() => state.podsIn(namespace)),
       knownPodsOn: (node) => this.#read(() => state.knownPodsOn(node)),
       obstacle: (workload) => this.#read(() => state.obstacle(workload)),
+      gateProgress: (policy, node) => this.#read(() => state.gateProgress(policy, node)),
+      wasFoundOpen: (policy, node) => this.#read(() => state.wasFoundOpen(policy, node)),
       revision: () => state.revision(),
     };
   }

@@ -1,8 +1,9 @@
 // What only a running reconciler can know, because no object in the cluster shows it. Status reads it from the
 // reconciler's store of observations, and a command reads what the reconciler last wrote into a policy's status.
+import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { WorkloadEntry } from '../../api/policy/spec.ts';
-import type { LastWindow, Why } from '../../api/policy/status.ts';
+import type { LastIntrusion, LastWindow, Why, WorkloadStatus } from '../../api/policy/status.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 
 export interface Observations {
@@ -13,6 +14,13 @@ export interface Observations {
   lastWindow(policy: Policy): LastWindow | undefined;
   /** Whether the DaemonSet's operator keeps trying to remove what was injected. */
   isFighting(daemonSet: DaemonSet): boolean;
+  /** The policy's workloads whose injected pods someone keeps replacing. */
+  replacedWorkloads(policy: Policy): Pick<WorkloadStatus, 'namespace' | 'kind' | 'name'>[];
+  /** Who keeps removing the policy's taint or label from the node, if someone does. */
+  nodeFight(node: Node, policy: Policy): string | undefined;
+  lastIntrusion(policy: Policy): LastIntrusion | undefined;
+  /** Which watch has been failing for so long that the caches cannot be trusted, and why. */
+  watchFailure(): string | undefined;
   /** Whether the entry names a workload that exists and wants no pods, such as a Deployment that is scaled to zero. */
   isIdle(entry: WorkloadEntry): boolean;
 }
@@ -23,4 +31,8 @@ export const NOTHING_OBSERVED: Observations = {
   lastWindow: () => undefined,
   isFighting: () => false,
   isIdle: () => false,
+  replacedWorkloads: () => [],
+  nodeFight: () => undefined,
+  lastIntrusion: () => undefined,
+  watchFailure: () => undefined,
 };

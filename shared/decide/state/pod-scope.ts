@@ -22,8 +22,8 @@ export function podsToEnforce(policies: readonly Policy[], namespaces: readonly 
 
 /**
  * To foresee what applying policies would do, we also need every pod that could lose its node. A NoExecute taint can
- * evict any pod, and a label can bring a node under another policy's NoExecute taint. Short of that, only a DaemonSet
- * takes pods away: when a node's labels stop matching it, or when its template loses a toleration.
+ * evict any pod, and a label can bring a node under another policy's NoExecute taint. Short of that, a label can
+ * displace only daemon pods.
  */
 export function podsToForecast(
   applied: readonly Policy[],
@@ -33,11 +33,17 @@ export function podsToForecast(
     taintManagement === 'Managed' && taints.some(({ effect }) => effect === 'NoExecute');
   const setsLabels = applied.some(({ nodeLabels }) => Object.keys(nodeLabels).length > 0);
   if (applied.some(evicts) || (setsLabels && policies.some(evicts))) return 'everywhere';
+  const protectedPods = podsToEnforce(applied, namespaces);
+  return setsLabels ? joinScopes(protectedPods, podsOfDisplaceableDaemons(daemonSets)) : protectedPods;
+}
+
+/** A DaemonSet deletes its pod when the node's labels stop matching it, or when its template loses a toleration. */
+export function podsOfDisplaceableDaemons(daemonSets: readonly DaemonSet[]): PodScope {
   const displaceable = daemonSets.filter(
     ({ injected, nodeSelector, nodeAffinity }) =>
       injected.length + Object.keys(nodeSelector).length > 0 || nodeAffinity,
   );
-  return new Set([...podsToEnforce(applied, namespaces), ...displaceable.map(({ namespace }) => namespace)]);
+  return new Set(displaceable.map(({ namespace }) => namespace));
 }
 
 /** The status of a policy in DryRun is a forecast. */

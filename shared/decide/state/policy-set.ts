@@ -9,6 +9,8 @@ import { matches, pointsTo } from '../admission/matching.ts';
 export interface Protection {
   policy: Policy;
   templateInjection: boolean;
+  /** False if any policy disables it, since an operator that replaces a changed pod does not care who changed it. */
+  podInjection: boolean;
 }
 
 export function asEnforced(policy: Policy): Policy {
@@ -45,12 +47,15 @@ export class PolicySet {
   /** The active policies that protect the subject, oldest first. */
   protections(subject: Subject, namespace: Namespace): Protection[] {
     const found: Protection[] = [];
+    let podInjection = true;
     for (const { policy, entries } of this.#pointingTo(namespace)) {
       if (!entries.some((entry) => matches(entry, subject))) continue;
-      const isDisabled = entries.some((entry) => entry.templateInjection === 'Disabled' && matches(entry, subject));
-      found.push({ policy, templateInjection: !isDisabled });
+      const disables = (field: 'templateInjection' | 'podInjection'): boolean =>
+        entries.some((entry) => entry[field] === 'Disabled' && matches(entry, subject));
+      if (disables('podInjection')) podInjection = false;
+      found.push({ policy, templateInjection: !disables('templateInjection'), podInjection });
     }
-    return found;
+    return podInjection ? found : found.map((protection) => ({ ...protection, podInjection }));
   }
 
   #pointingTo(namespace: Namespace): { policy: Policy; entries: WorkloadEntry[] }[] {

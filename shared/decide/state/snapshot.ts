@@ -13,11 +13,16 @@ export interface Objects {
 }
 
 /** What the lists alone do not tell. By default the pods are complete, and nothing has gone wrong. */
-export type Background = Pick<State, 'knowsPodsIn' | 'obstacle'>;
+export type Background = Pick<State, 'knowsPodsIn' | 'obstacle' | 'gateProgress' | 'wasFoundOpen'>;
 
 export function snapshot(
   { nodes = [], namespaces = [], daemonSets = [], pods = [] }: Partial<Objects>,
-  { knowsPodsIn = () => true, obstacle = () => undefined }: Partial<Background> = {},
+  {
+    knowsPodsIn = () => true,
+    obstacle = () => undefined,
+    gateProgress = () => 'Settling',
+    wasFoundOpen = () => false,
+  }: Partial<Background> = {},
 ): State {
   const byNamespace = groupBy(pods, (pod) => [pod.namespace]);
   const byNode = groupBy(pods, nodesOf);
@@ -29,6 +34,8 @@ export function snapshot(
     podsIn: (namespace) => (knowsPodsIn(namespace) ? (byNamespace.get(namespace) ?? []) : 'unknown'),
     knownPodsOn: (node) => byNode.get(node) ?? [],
     obstacle,
+    gateProgress,
+    wasFoundOpen,
     revision: () => 0,
   };
 }

@@ -1,5 +1,6 @@
 // The objects that decisions read. The reconciler supplies its caches, and a command supplies lists that it took once.
 import type { Namespace, Node } from '../../api/node.ts';
+import type { Policy } from '../../api/policy/policy.ts';
 import type { ObstacleReason, Why } from '../../api/policy/status.ts';
 import type { DaemonSet, Pod, Workload } from '../../api/workload.ts';
 
@@ -23,9 +24,18 @@ export interface State {
   knownPodsOn(node: string): readonly Pod[];
   /** What went wrong at the last attempt to give this workload a toleration. */
   obstacle: (workload: Workload) => Why<ObstacleReason> | undefined;
+  gateProgress: (policy: Policy, node: Node) => GateProgress;
+  /** Whether the gate has been open on the node since before the reconciler started, without its tests having held. */
+  wasFoundOpen: (policy: Policy, node: Node) => boolean;
   /** A number that changes whenever any of the answers above may have. */
   revision(): number;
 }
+
+/**
+ * How far a gate's tests can be trusted, if they hold. 'Settling': they have not held for `stableSeconds` yet, so the gate
+ * stays as it is. 'Unproven': the same on a node that has just registered or rebooted, where the gate is closed meanwhile.
+ */
+export type GateProgress = 'Unproven' | 'Settling' | 'Stable';
 
 /** An answer about pods, or 'unknown' while those pods have not been listed. */
 export type Known<T> = T | 'unknown';

@@ -7,7 +7,10 @@ const FIRST_DELAY_MS = 4000;
 const MAX_DELAY_MS = 300_000;
 /** Twice the longest delay, so that a lasting fault never starts again from the shortest. */
 const FORGET_AFTER_MS = 2 * MAX_DELAY_MS;
-/** Waiting pods go on to the next node after a failure. This keeps them from touring a large pool at full speed. */
+/**
+ * After a failed window, waiting pods try the next node. This slows them, so they do not open a large pool's nodes in
+ * a rush.
+ */
 const FIRST_PAUSE_MS = 125;
 const MAX_PAUSE_MS = 60_000;
 

@@ -29,7 +29,7 @@ export function windowCandidates(cluster: Cluster): Candidate[][] {
   const isStuck = (workload: Workload): boolean =>
     cluster
       .protections(workload)
-      .some(({ policy }) => policy.taints.some((taint) => obstacleTo(taint, workload, cluster)));
+      .some(({ policy }) => policy.taintsToPass.some((taint) => obstacleTo(taint, workload, cluster)));
   const daemonSets = [...new Set(cluster.policies.active.flatMap((policy) => cluster.daemonSetsOf(policy)))].filter(
     (daemonSet) => isStuck(daemonSet),
   );

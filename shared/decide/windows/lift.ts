@@ -3,7 +3,7 @@ import type { Marker } from '../../api/marker.ts';
 import { WINDOW } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import { type WindowRecord, readWindow } from '../../api/records.ts';
-import { type Taint, taintId } from '../../api/taints.ts';
+import { type Taint, taintId, withTaintsBack } from '../../api/taints.ts';
 
 /**
  * The scheduler prefers an empty node. Without this taint it would choose the open node for other pods again and
@@ -43,13 +43,11 @@ export function lift(
 export function closedTaints(node: Node, spare?: Pick<Marker, 'taints' | 'order'>): Taint[] {
   if (!isLifted(node)) return node.taints;
   const { lifted, order } = readWindow(node.window)?.open ?? { lifted: spare?.taints ?? [], order: spare?.order ?? [] };
-  const taints = node.taints.filter((taint) => !isAvoidanceTaint(taint));
-  for (const taint of lifted) {
-    if (taints.some((other) => taintId(other) === taintId(taint))) continue;
-    const earlier = order.slice(0, order.indexOf(taintId(taint)));
-    taints.splice(taints.findLastIndex((other) => earlier.includes(taintId(other))) + 1, 0, taint);
-  }
-  return taints;
+  return withTaintsBack(
+    node.taints.filter((taint) => !isAvoidanceTaint(taint)),
+    lifted,
+    order,
+  );
 }
 
 /**

@@ -7,9 +7,10 @@ import type { RefusalReason, Why } from '../../api/policy/status.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Workload } from '../../api/workload.ts';
 import { obstacleTo } from '../admission/obstacles.ts';
+import { marksRemoval } from '../nodes/belonging.ts';
 import { planOf } from '../nodes/plan.ts';
 import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
-import { lists } from '../scheduling/tolerations.ts';
+import { letsPass } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 
 export interface Permit {
@@ -21,9 +22,6 @@ export interface Permit {
 
 type Refusal = Why<RefusalReason>;
 
-/** How autoscalers mark a node that they are about to remove. */
-const REMOVAL_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/disruption'];
-
 export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permit | Refusal {
   const unfit = unfitNode(node);
   if (unfit) return unfit;
@@ -34,13 +32,13 @@ export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permi
 
   const taints = blockingTaints(workload, plan.taints);
   if (taints.length === 0) return { reason: 'Progressing', message: 'no taint keeps it off the node' };
-  const wanters = (taint: Taint): Policy[] => plan.wanting.filter((policy) => lists(policy, taint));
+  const wanters = (taint: Taint): Policy[] => plan.wanting.filter((policy) => letsPass(policy, taint));
   const refusal = taints.map((taint) => unliftable(taint, wanters(taint), workload, cluster)).find(Boolean);
   return refusal ?? { taints, policies: [...new Set(taints.flatMap(wanters))] };
 }
 
 function unfitNode(node: Node): Refusal | undefined {
-  if (node.deleting || node.taints.some(({ key }) => REMOVAL_TAINTS.includes(key))) {
+  if (node.deleting || node.taints.some(marksRemoval)) {
     return { reason: 'NodeDeleted', message: 'the node is being removed' };
   }
   if (node.cordoned) return { reason: 'NodeCordoned', message: 'the node is cordoned' };

@@ -1,5 +1,6 @@
 // What other controllers do to nodes. `aimedAt` is the node of the window that the fault has caught.
 import { ref } from '../../support/api.ts';
+import { taintText } from '../../support/objects.ts';
 import { editNode, hasTaint } from '../caretaker.ts';
 import * as cast from '../cast.ts';
 
@@ -19,6 +20,7 @@ function makeNotReady(node) {
 function drift(node, random) {
   const removed = random.pick(node.spec.taints.filter(cast.isPolicyKey));
   node.spec.taints = node.spec.taints.filter((taint) => taint !== removed);
+  if (removed) node.metadata.annotations = { ...node.metadata.annotations, [cast.REMOVED]: taintText(removed) };
   if (random.chance(0.3)) delete node.metadata.labels[cast.TIER];
   if (removed?.key === cast.GATE.key) makeNotReady(node);
 }
@@ -37,6 +39,19 @@ function toggleLabel({ metadata: { labels } }, random) {
   else labels[key] = `n${random.below(1000)}`;
 }
 
+function setStranding({ spec }, isOn) {
+  spec.taints = [...spec.taints.filter(({ key }) => key !== cast.STRANDING.key), ...(isOn ? [cast.STRANDING] : [])];
+}
+
+/** The only fault that taintkeeper cannot repair by itself. */
+export async function endStranding({ cluster }) {
+  for (const name of cast.STARTUP_NODES) {
+    await cluster.until(`${name} is back`, () =>
+      editNode(cluster, name, (node) => setStranding(node, false)).catch(() => false),
+    );
+  }
+}
+
 export const NODE_FAULTS = [
   { name: 'remove one of our taints', weight: 6, aimed: 0.4, strike: editing(drift) },
   { name: "add or remove a third party's taint", weight: 8, aimed: 0.7, strike: editing(toggleTaint) },
@@ -50,6 +65,28 @@ export const NODE_FAULTS = [
       const name = CHURNING.includes(aimedAt) ? aimedAt : random.pick(CHURNING);
       const deleted = await stage.cluster.api.delete(ref('Node', name));
       stage.restore(cast.node(poolOf(name), name, random.chance(0.5)), random.below(2000));
+      return deleted !== undefined;
+    },
+  },
+  {
+    name: 'strand an agent, or let it back',
+    weight: 4,
+    aimed: 0,
+    async strike({ cluster }, random) {
+      const name = random.pick(cast.STARTUP_NODES);
+      await editNode(cluster, name, (node) => setStranding(node, !hasTaint(node, cast.STRANDING)));
+      const pods = cluster.podsOf(cast.cni).filter(({ spec }) => spec.nodeName === name);
+      await Promise.all(pods.map((pod) => cluster.api.delete(pod)));
+    },
+  },
+  {
+    name: 'replace a node that has a startup taint',
+    weight: 3,
+    aimed: 0,
+    async strike(stage, random) {
+      const name = random.pick(cast.STARTUP_NODES);
+      const deleted = await stage.cluster.api.delete(ref('Node', name));
+      stage.restore(cast.startupNode(name, random.chance(0.5)), 1000 + random.below(1000));
       return deleted !== undefined;
     },
   },

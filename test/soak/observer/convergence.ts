@@ -1,6 +1,7 @@
 // What is still not as the policies want it.
 import { WINDOW, conditionOf, taintText } from '../../support/objects.ts';
 import { OPTED_IN, POOLS, TIER, isPolicyKey } from '../cast.ts';
+import { isGreen } from './green.ts';
 import { allTolerations, appOf, taintsOf } from './reading.ts';
 
 const listed = (items) => [...new Set(items.map(taintText))].sort().join();
@@ -13,6 +14,8 @@ export function* unfinished(world) {
     if (!policy || policy.metadata.deletionTimestamp) yield `policy ${pool} is missing or being deleted`;
     else yield* unfinishedPool(world, pool, policy);
   }
+  const startup = world.get('TaintPolicy', 'startup');
+  if (!isGreen(startup)) yield `startup is not green: ${startup.status?.reason}`;
   for (const daemonSet of world.all('DaemonSet').filter(({ metadata }) => metadata.namespace === OPTED_IN)) {
     const policies = world.all('TaintPolicy').filter((policy) => protects(policy, daemonSet));
     const has = listed(allTolerations(daemonSet).filter(isPolicyKey));

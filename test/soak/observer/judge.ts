@@ -1,4 +1,5 @@
 // Replays a history, and holds each event against the promises.
+import { gateRules } from './gates.ts';
 import { ownershipRules } from './ownership.ts';
 import { World } from './reading.ts';
 import { tolerationRules } from './tolerations.ts';
@@ -6,11 +7,20 @@ import { windowRules } from './windows.ts';
 
 export function judge(events) {
   const world = new World();
-  const figures = { events: events.length, windows: 0, longestWindowMs: 0, refusedBindings: 0, evictingTaints: 0 };
+  const figures = {
+    events: events.length,
+    windows: 0,
+    longestWindowMs: 0,
+    refusedBindings: 0,
+    evictingTaints: 0,
+    gatesOpened: 0,
+  };
   const violations = [];
   let current;
   const report = (promise, message) => violations.push({ promise, message, version: current.version, at: current.at });
-  const rules = [windowRules, ownershipRules, tolerationRules].map((make) => make({ world, report, figures }));
+  const rules = [windowRules, ownershipRules, tolerationRules, gateRules].map((make) =>
+    make({ world, report, figures }),
+  );
 
   for (current of events) {
     const { object, isDeletion, at } = current;

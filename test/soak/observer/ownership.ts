@@ -1,7 +1,7 @@
 // Promises 3, 4 and 9: what others wrote stays as they wrote it.
 import { isDeepStrictEqual } from 'node:util';
 import { WINDOW, taintText } from '../../support/objects.ts';
-import { DECLARED, OPTED_IN, REGISTERED, TIER, isPolicyKey } from '../cast.ts';
+import { DECLARED, OPTED_IN, REGISTERED, REMOVED, TIER, isPolicyKey } from '../cast.ts';
 import { allTolerations, isOpen, taintsOf } from './reading.ts';
 import { isBySoak } from './windows.ts';
 
@@ -38,7 +38,8 @@ export function ownershipRules({ report }) {
       const { name, uid } = after.metadata;
       if (!before) return void registered.set(uid, new Set(after.metadata.annotations?.[REGISTERED]?.split(',')));
       const removed = wanted(before).filter((text) => !wanted(after).includes(text));
-      if (isBySoak(after, before)) return removed.forEach((text) => registered.get(uid).delete(text));
+      if (isBySoak(after, before))
+        return [...removed, after.metadata.annotations[REMOVED]].forEach((text) => registered.get(uid).delete(text));
 
       const [was, is] = [theirs(before), theirs(after)];
       if (!isDeepStrictEqual(was, is)) {

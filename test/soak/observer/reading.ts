@@ -1,9 +1,10 @@
 // The observer's own reading of objects. It shares none with taintkeeper, so that a mistake there is not repeated here.
-import { WINDOW } from '../../support/objects.ts';
+import { WINDOW, conditionOf } from '../../support/objects.ts';
 
 export const taintsOf = (node) => node.spec.taints ?? [];
 export const isOpen = (node) => taintsOf(node).some(({ key }) => key === WINDOW);
 export const allTolerations = ({ spec }) => (spec.template?.spec ?? spec).tolerations ?? [];
+export const isReady = (pod) => conditionOf(pod, 'Ready')?.status === 'True';
 export const appOf = ({ metadata }) => metadata.labels?.app;
 
 export function tolerates(workload, taint) {

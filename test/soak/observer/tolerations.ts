@@ -5,7 +5,7 @@ import { appOf, taintsOf, tolerates } from './reading.ts';
 
 /** A guest may lose its place, since the soak takes it off the policy. */
 const isMember = (name, node) =>
-  POOLS[node.metadata.labels.pool].members.some(({ metadata }) => metadata.name === name);
+  POOLS[node.metadata.labels.pool]?.members.some(({ metadata }) => metadata.name === name);
 
 export function tolerationRules({ world, report, figures }) {
   return {

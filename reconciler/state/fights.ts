@@ -1,0 +1,75 @@
+// The fights that are going on: those that the webhook reports by Events, and those that the loops notice.
+import type { Node } from '../../shared/api/node.ts';
+import type { Policy } from '../../shared/api/policy/policy.ts';
+import type { DaemonSet } from '../../shared/api/workload.ts';
+import { identify } from '../../shared/decide/admission/matching.ts';
+import type { Fight } from '../../shared/kube/events.ts';
+import { Store } from '../../shared/kube/store.ts';
+import type { Clock } from '../../shared/time.ts';
+
+interface Noted {
+  policies: string[];
+  /** When the fight is over, by the monotonic clock, unless it is noted again. */
+  until: number;
+}
+type NodeFight = Noted & { message: string };
+type PodFight = Noted & { workload: ReturnType<typeof identify> };
+
+export class Fights {
+  /** A watch fills this. */
+  readonly reports: Store<Fight>;
+  /** By the node's uid. */
+  readonly #onNodes = new Map<string, NodeFight>();
+  /** By `workloadKey`. */
+  readonly #overPods = new Map<string, PodFight>();
+  readonly #clock: Clock;
+  readonly #onChange: () => void;
+
+  constructor(clock: Clock, onChange: () => void) {
+    this.reports = new Store(onChange, ({ objectUid }) => [objectUid]);
+    this.#clock = clock;
+    this.#onChange = onChange;
+  }
+
+  noteNode({ uid }: Node, fight: NodeFight): void {
+    this.#onNodes.set(uid, fight);
+    this.#onChange();
+  }
+
+  notePods(fight: PodFight): void {
+    this.#overPods.set(fight.workload.key, fight);
+    this.#onChange();
+  }
+
+  /** Forgets the fights that are over, and returns how long it is until the next may be. */
+  expire(): number | undefined {
+    const left = this.reports.values().map(({ until }) => until - this.#clock.date().getTime());
+    for (const fights of [this.#onNodes, this.#overPods]) {
+      for (const [key, { until }] of fights) {
+        if (until > this.#clock.now()) left.push(until - this.#clock.now());
+        else fights.delete(key);
+      }
+    }
+    const soonest = left.reduce((least, ms) => (ms > 0 ? Math.min(least, ms) : least), Infinity);
+    return soonest < Infinity ? soonest : undefined;
+  }
+
+  overTemplate({ uid, injected }: DaemonSet): boolean {
+    return injected.length > 0 && this.#reportsOn(uid).length > 0;
+  }
+
+  overPods(): PodFight[] {
+    return [...this.#overPods.values()];
+  }
+
+  /** The webhook's report comes first, because only a request shows for certain who sent it. */
+  onNode({ uid }: Node, { name }: Policy): string | undefined {
+    const noted = this.#onNodes.get(uid);
+    const reported = this.#reportsOn(uid).findLast(({ policies }) => policies.includes(name));
+    return reported?.note ?? (noted?.policies.includes(name) ? noted.message : undefined);
+  }
+
+  #reportsOn(uid: string): Fight[] {
+    return this.reports.indexed(uid).filter(({ until }) => until > this.#clock.date().getTime());
+  }
+}

@@ -1,0 +1,56 @@
+// Notices an operator that keeps deleting the pods that we injected a toleration into, or keeps rolling their
+// DaemonSet.
+//
+// An incident is the deletion of a young pod that was created after the last incident, and so was itself a replacement.
+// A rollout, a scale-down or a drain deletes each pod once, which makes at most one incident.
+import { keyOf } from '../../shared/api/meta.ts';
+import { textOf } from '../../shared/api/taints.ts';
+import { type Pod, isDaemon, revisionOf } from '../../shared/api/workload.ts';
+import { identify, workloadKey } from '../../shared/decide/admission/matching.ts';
+import { POD_FIGHT, REPEATED_REMOVALS, Runs } from '../../shared/decide/reports/fights.ts';
+import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { type Context, follow, policyEvent } from '../context.ts';
+
+export function followPodFights(context: Context): void {
+  const { caches, clock, observed } = context;
+  const runs = new Runs(REPEATED_REMOVALS);
+  /** When each young pod was created, by its uid, oldest first. */
+  const young = new Map<string, number>();
+
+  follow(context, (change) => {
+    if (change.of !== 'pod' || !change.event || !mayBeFoughtOver(change.pod, caches.cluster)) return;
+    const { pod } = change;
+    const now = clock.now();
+    for (const [uid, createdAt] of young) {
+      if (now - createdAt <= REPEATED_REMOVALS.maxGapMs) break;
+      young.delete(uid);
+    }
+    if (change.event === 'created') return void young.set(pod.uid, now);
+
+    const [key, createdAt] = [lineageOf(pod), young.get(pod.uid)];
+    if (createdAt === undefined || createdAt < (runs.get(key)?.lastAt ?? 0)) return;
+    const { fightUntil } = runs.count(key, now);
+    if (fightUntil === undefined) return;
+    const policies = caches.cluster.protections(pod).map(({ policy }) => policy.name);
+    observed.fights.notePods({ workload: identify(pod), policies, until: fightUntil });
+    for (const policy of policies) policyEvent(context, policy, 'OperatorFight', `${workloadKey(pod)}: ${POD_FIGHT}`);
+  });
+}
+
+/** A Job's pods are meant to come and go. */
+function mayBeFoughtOver(pod: Pod, { state }: Cluster): boolean {
+  if (pod.owner.kind === 'Job') return false;
+  const daemonSet = isDaemon(pod)
+    ? state.daemonSets.get(keyOf({ namespace: pod.namespace, name: pod.owner.name }))
+    : undefined;
+  return pod.injected.length + (daemonSet?.injected.length ?? 0) > 0;
+}
+
+/**
+ * The same for a pod and its replacement. A new revision starts a new lineage, except for a DaemonSet, which an operator
+ * may restart by changing its template. New tolerations start one too, since that rollout is our own doing.
+ */
+function lineageOf(pod: Pod): string {
+  const place = pod.owner.kind === 'DaemonSet' ? (pod.target ?? pod.nodeName) : revisionOf(pod);
+  return [workloadKey(pod), place, ...pod.tolerations.map(textOf)].join(' ');
+}

@@ -1,0 +1,111 @@
+// An agent is a protected workload that is to have one pod on each node: a DaemonSet, a kind named DaemonSet in another
+// API group, or whatever an entry with `perNode` matches.
+import { isDeepStrictEqual } from 'node:util';
+import { groupBy } from '../../api/group-by.ts';
+import { own } from '../../api/meta.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import type { WorkloadEntry } from '../../api/policy/spec.ts';
+import { type WorkloadStatus, reportKey } from '../../api/policy/status.ts';
+import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
+import { identify } from '../admission/matching.ts';
+import type { Cluster } from '../state/cluster.ts';
+import { podsToEnforce } from '../state/pod-scope.ts';
+import type { Known } from '../state/state.ts';
+
+export interface Agent extends Pick<WorkloadStatus, 'namespace' | 'kind' | 'name'> {
+  /** Its name in messages. */
+  key: string;
+  /** The DaemonSet. We cannot read another controller's template, so one of its pods stands in, freed from its node. */
+  template: Workload;
+  isOptional: boolean;
+}
+
+type Identity = Omit<Agent, 'template' | 'isOptional'>;
+
+export const isPerNode = ({ perNode, kind }: WorkloadEntry): boolean => perNode === true || kind === 'DaemonSet';
+
+/** Whether the policy could have an agent that only its pods show. */
+export function mayHavePodAgents({ workloads }: Policy): boolean {
+  return workloads.some(
+    ({ perNode, kind, apiGroup = 'apps' }) =>
+      perNode === true || !kind || (kind === 'DaemonSet' && apiGroup !== 'apps'),
+  );
+}
+
+/**
+ * The same array for as long as the agents are the same. An agent that only pods show is left out until they are
+ * known.
+ */
+export function agentsOf(policy: Policy, cluster: Cluster): Agent[] {
+  return cluster.memo.derive(findAgents, policy, isDeepStrictEqual);
+}
+
+function findAgents(policy: Policy, cluster: Cluster): Agent[] {
+  const agent = (identity: Identity, template: Workload): Agent => ({
+    ...identity,
+    template,
+    isOptional: isOptional(cluster.entriesFor(policy, template)),
+  });
+  const namespaces = mayHavePodAgents(policy) ? podsToEnforce([policy], cluster.state.namespaces.values()) : [];
+  const pods = [...namespaces]
+    .map((name) => cluster.state.podsIn(name))
+    .flatMap((some) => (some === 'unknown' ? [] : some));
+  const groups = groupBy(pods.filter(isLive), (pod) => {
+    const identity = agentOfPod(pod, policy, cluster);
+    return identity ? [identity.key] : [];
+  });
+  return [
+    ...cluster.daemonSetsOf(policy).map((daemonSet) => agent(identify(daemonSet), daemonSet)),
+    ...[...groups.values()].flatMap(([first, ...others]) => {
+      const identity = first && agentOfPod(first, policy, cluster);
+      return identity ? agent(identity, asTemplate(first, others)) : [];
+    }),
+  ];
+}
+
+/** The agent that a pod belongs to, unless that is a built-in DaemonSet. */
+export function agentOfPod(pod: Pod, policy: Policy, cluster: Cluster): Identity | undefined {
+  if (isDaemon(pod)) return undefined;
+  if (pod.owner.kind === 'DaemonSet') return cluster.protects(policy, pod) ? identify(pod) : undefined;
+  if (!policy.workloads.some(({ perNode }) => perNode)) return undefined;
+  // Each of the pods may have an owner of its own, or none, so the entry is what makes them one workload.
+  const entry = cluster.entriesFor(policy, pod).find(({ perNode }) => perNode);
+  return entry && identifyEntry(entry, policy);
+}
+
+/** Entries that differ only by a selector would have the same name, so the later ones are told apart by position. */
+function identifyEntry(entry: WorkloadEntry, { workloads }: Policy): Identity {
+  const isFirst = workloads.find((other) => other.perNode && reportKey(other) === reportKey(entry)) === entry;
+  const { namespace, kind } = entry;
+  const name = isFirst ? entry.name : `${entry.name ?? '*'} (workloads[${workloads.indexOf(entry)}])`;
+  return { key: reportKey({ namespace, kind, name }), namespace, kind, name };
+}
+
+/** Keeps only the part of the nodeSelector that all of the pods share, and drops what ties a pod to one node. */
+function asTemplate(pod: Pod, others: Pod[]): Pod {
+  const shared = Object.entries(pod.nodeSelector).filter(
+    ([key, value]) =>
+      key !== 'kubernetes.io/hostname' && others.every((other) => own(other.nodeSelector, key) === value),
+  );
+  const unplaced = { nodeName: '', nodeAffinity: undefined, target: undefined, readySince: undefined };
+  return { ...pod, ...unplaced, nodeSelector: Object.fromEntries(shared) };
+}
+
+/** An entry that names the workload overrides broader ones. Otherwise all of its entries must be optional. */
+function isOptional(entries: WorkloadEntry[]): boolean {
+  const naming = entries.filter(({ name }) => name !== undefined);
+  return (naming.length > 0 ? naming : entries).every(({ optional }) => optional);
+}
+
+/** The agent's pods that are on the node or were made for it, in any phase. */
+export function podsOfAgent({ key, template }: Agent, policy: Policy, node: string, cluster: Cluster): Known<Pod[]> {
+  if (template.kind === 'DaemonSet') return cluster.daemonPods(template, node);
+  if (!cluster.knowsPodsOf(policy)) return 'unknown';
+  return cluster.state.knownPodsOn(node).filter((pod) => agentOfPod(pod, policy, cluster)?.key === key);
+}
+
+/** The entries that promise an agent and match none. */
+export function absentAgents(policy: Policy, cluster: Cluster): WorkloadEntry[] {
+  const found = agentsOf(policy, cluster).flatMap(({ template }) => cluster.entriesFor(policy, template));
+  return policy.workloads.filter((entry) => isPerNode(entry) && !entry.optional && !found.includes(entry));
+}

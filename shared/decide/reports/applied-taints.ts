@@ -1,0 +1,28 @@
+// Which of a policy's taints, present and former, are on its nodes. The list goes into the status, where it outlasts an
+// edit of the policy and tells the webhook which old taints new pods must still be able to pass.
+import { compareText } from '../../api/meta.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import { MAX_APPLIED_TAINTS } from '../../api/policy/status.ts';
+import { readOwned } from '../../api/records.ts';
+import { textOf } from '../../api/taints.ts';
+import { planOf } from '../nodes/plan.ts';
+import { covers } from '../scheduling/tolerations.ts';
+import type { Cluster } from '../state/cluster.ts';
+import { closedTaints } from '../windows/lift.ts';
+
+export function appliedTaints(policy: Policy, cluster: Cluster): string[] {
+  const applied = new Set<string>();
+  // A policy that no longer lists any taint has nothing to do with those that others set.
+  const former = policy.taints.length > 0 ? policy.taintsToPass.slice(policy.taints.length) : [];
+  for (const node of cluster.state.nodes.values()) {
+    const { selected, owners, outgoing } = planOf(node, cluster);
+    if (!selected.includes(policy) && !owners.includes(policy.name)) continue;
+    const records = outgoing.length > 0 ? readOwned(node.owned) : [];
+    const ours = records === 'damaged' ? [] : records.find(({ name }) => name === policy.name)?.taints;
+    for (const taint of closedTaints(node)) {
+      const known = [...policy.taints, ...former].find((one) => covers(one, taint));
+      if (known ?? ours?.includes(textOf(taint))) applied.add(textOf(known ?? taint));
+    }
+  }
+  return [...applied].sort(compareText).slice(0, MAX_APPLIED_TAINTS);
+}
