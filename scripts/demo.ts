@@ -34,7 +34,7 @@ const history = () =>
 step('An admin taints two load-balancer nodes. Two workloads must run there, and do not.');
 const platform = await cluster.addNamespace({ name: 'platform' });
 await cluster.addNode('worker-1');
-const [lb] = await cluster.addPool(['lb-1', 'lb-2'], { taints: [o.LB] });
+await cluster.addPool(['lb-1', 'lb-2'], { taints: [o.LB] });
 const dns = o.daemonSet(platform, 'dns');
 const router = o.deployment(platform, 'router', { ...o.ON_POOL, spec: { replicas: 2 } });
 const operator = await startOperator(cluster, dns, 'update');
@@ -66,11 +66,10 @@ for (const [i, version] of (await operator.revertAlone()).entries()) {
   );
 }
 
-step('Someone removes the taint from lb-1. It comes back.');
+step('Someone removes the taint from lb-1. Admission puts it back, so it never leaves.');
+show((await cluster.kubectl(['taint', 'node', 'lb-1', 'worker-'])).stderr);
+taints('lb-1');
 versions.length = 0;
-await cluster.setTaints(lb, () => []);
-await cluster.until('the taint is back', () => versions.length >= 2);
-history();
 
 step(
   'A DaemonSet in a namespace that has not opted in enters through guarded windows.\n   Twenty bystanders are waiting for the same nodes.',

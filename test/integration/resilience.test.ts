@@ -15,7 +15,8 @@ const kit = await install(cluster);
 await kit.startWebhook();
 
 const isNodeRead = ({ method, path }) => method === 'GET' && path === '/api/v1/nodes';
-const isList = ({ query }) => !query.watch;
+/** A request with a field selector only asks for the server's version. */
+const isList = ({ query }) => !query.watch && !query.fieldSelector;
 
 async function watched(t, flags = []) {
   const proxy = await startProxy(cluster);
@@ -29,7 +30,7 @@ async function watched(t, flags = []) {
 }
 
 async function driftIsRepaired(name) {
-  await cluster.setTaints(ref('Node', name), () => []);
+  await cluster.slipTaintsOff(ref('Node', name));
   await cluster.until(`${name} has its taint again`, async () => (await api.get(ref('Node', name))).spec.taints);
 }
 

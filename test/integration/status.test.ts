@@ -36,7 +36,7 @@ await story(t, cluster, 'a DaemonSet that shows 4 of 4 is on 4 of 7, and status 
   const table = (await cluster.kubectl(['get', 'taintpolicies'])).stdout.split('\n');
   t.match(table, [
     /^NAME +MODE +NODES +TAINTED +READY +COVERED +REASON +AGE$/,
-    /^p +Enforce +3 +3 +True +False +NodesUpToDate /,
+    /^p +Enforce +3 +3 +True +False +NamespaceNotOptedIn /,
   ]);
 });
 
@@ -77,7 +77,7 @@ await story(t, cluster, 'each change has an Event and a metric, and no metric na
   await hasEvent(policy, 'TolerationsAdded', /agent$/);
   await cluster.until('it counts as uncovered', () => dev.metric('taintkeeper_workloads_uncovered{policy="p"}'));
 
-  await cluster.setTaints(node, () => []);
+  await cluster.slipTaintsOff(node);
   await hasEvent(node, 'DriftRepaired', /someone had removed/);
   await cluster.runsOn(await api.create(o.pod(hidden, 'guest')), ['lb-1']);
   for (const object of [node, policy]) {

@@ -57,7 +57,7 @@ for (const by of ['update', 'apply']) {
   });
 }
 
-await story(t, cluster, 'the taints go on, come back when removed, and go with the policy', async (t) => {
+await story(t, cluster, 'the taints go on, stay when removed, and go with the policy', async (t) => {
   const [first, last] = [
     { key: 'first', effect: 'NoSchedule' },
     { key: 'last', effect: 'PreferNoSchedule' },
@@ -68,7 +68,13 @@ await story(t, cluster, 'the taints go on, come back when removed, and go with t
   await cluster.hasTaints('lb-1', [first, last, o.LB]);
 
   const versions = cluster.record(t, 'Node');
-  await cluster.setTaints(node, () => [first, last]);
+  const drop = (query) => api.patch(node, { spec: { taints: [first, last] } }, { query });
+  await cluster.until(
+    'admission keeps the taint',
+    async () => (await drop({ dryRun: 'All' })).spec.taints.length === 3,
+  );
+  // The webhook lets this field manager through, which leaves the repair to the reconciler.
+  await drop({ fieldManager: 'taintkeeper' });
   await cluster.until('the taint is back', () => versions.map(({ spec }) => spec.taints.length).join() === '2,3');
 
   await cluster.delete(policy);

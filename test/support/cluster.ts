@@ -106,6 +106,11 @@ export class Cluster {
     return this.api.update(target, (current) => (current.spec.taints = change(current.spec.taints ?? [])));
   }
 
+  /** Removes a node's taints under taintkeeper's field manager, which the webhook lets through for the reconciler to repair. */
+  slipTaintsOff(target) {
+    return this.api.patch(target, { spec: { taints: null } }, { query: { fieldManager: 'taintkeeper' } });
+  }
+
   /** Creates a policy, and waits until its status has caught up and says that it is Ready. */
   async addPolicy(name, spec) {
     return this.ready(await this.api.create(policy(name, spec)));
