@@ -20,13 +20,15 @@ const CREATIONS = 4500;
 const BINDINGS = 400;
 const ROUNDS = 6;
 
+const FLOOR = { 'example.com/inject': 'enabled' };
 const inNamespace = (name) => ({ matchLabels: { 'kubernetes.io/metadata.name': name } });
 
 export async function benchAdmission(cluster, { node }) {
   const { api } = cluster;
   const kit = await install(cluster);
   await cluster.addNamespace({ name: 'team-0' });
-  for (const name of ['none', 'floor', 'policy']) await cluster.addNamespace({ name, optedIn: false });
+  await cluster.addNamespace({ name: 'floor', optedIn: false, labels: FLOOR });
+  for (const name of ['none', 'policy']) await cluster.addNamespace({ name, optedIn: false });
   await inParallel(times(100, policyNumber), (policy) => api.create(policy));
   const webhook = await kit.startWebhook({ node });
 
@@ -41,7 +43,8 @@ export async function benchAdmission(cluster, { node }) {
   const clientConfig = { ...ours.clientConfig, url: `https://127.0.0.1:${floor.port}/mutate` };
   await api.create({
     ...ref('MutatingWebhookConfiguration', 'floor'),
-    webhooks: [{ ...ours, clientConfig, namespaceSelector: inNamespace('floor') }],
+    // It has our entry's object selector and reinvocation policy, and a namespace selector of the same form.
+    webhooks: [{ ...ours, clientConfig, namespaceSelector: { matchLabels: FLOOR } }],
   });
   await addMutatingPolicy(cluster);
 

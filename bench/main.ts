@@ -5,8 +5,10 @@ import { Argument, Command, Option } from 'commander';
 import { Cluster } from '../test/support/cluster.ts';
 import { startControlPlane } from '../test/support/control-plane.ts';
 import * as admission from './admission.ts';
+import { benchBatches } from './batches.ts';
 import { imageNode } from './measure.ts';
 import * as nodes from './nodes.ts';
+import { benchStalls } from './stalls.ts';
 import { benchWebhook } from './webhook.ts';
 import { benchWindows } from './windows.ts';
 
@@ -15,6 +17,8 @@ const PARTS = {
   admission: [admission.benchAdmission, { controllers: false, apiServerFlags: admission.API_SERVER_FLAGS }],
   nodes: [nodes.benchNodes, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
   windows: [benchWindows, { stockScheduler: true }],
+  batches: [benchBatches, { stockScheduler: true }],
+  stalls: [benchStalls, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
 };
 
 const command = new Command('npm run bench --')

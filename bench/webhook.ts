@@ -1,6 +1,7 @@
 // The webhook by itself: reviews a second, memory and start-up.
 import assert from 'node:assert/strict';
 import { DRY_RUN } from '../shared/kube/requests.ts';
+import { floodsFor } from '../test/support/floods.ts';
 import * as o from '../test/support/objects.ts';
 import { freePort } from '../test/support/processes.ts';
 import { startProxy } from '../test/support/proxy.ts';
@@ -74,14 +75,26 @@ export async function benchWebhook(cluster, { node }) {
       rates[name].push(await reviewsPerSecond(server, ca, body, ROUND_MS));
   }
   const rate = (name) => rates[name].reduce((sum, one) => sum + one) / ROUNDS;
+  const loadedMiB = peakMiB(servers[100]);
+  // Each kind of flood from 32 connections at once, and then from one at a time, when none is turned away.
+  for (const [, flood] of Object.values(floodsFor('team-0'))) {
+    const send = () => post(servers[100].port, ca, flood).catch(() => undefined);
+    await inParallel(
+      times(64, (i) => i),
+      send,
+      32,
+    );
+    for (let i = 0; i < 5; i++) await send();
+  }
   const what = `Reviews a second, ${(body.length / 1000).toFixed(1)} kB each, 100 policies`;
   return [
     ratioRow(what, '', rate(100), ['fastify with no logic', rate('fastify')], { atLeast: 0.85 }),
     ratioRow('The same', '', rate(100), ['OPA', rate('opa')], { atLeast: 2 }),
     ratioRow('The same', '', rate(100), ['bare node:https', rate('bare')], {}),
     ratioRow('The same with 1,000 policies', '', rate(1000), ['1 policy', rate(1)], { atLeast: 0.9 }),
-    limitRow('Peak memory of the webhook under that load, 100 policies', 'MiB', peakMiB(servers[100]), 128),
+    limitRow('Peak memory of the webhook under that load, 100 policies', 'MiB', loadedMiB, 128),
     limitRow('The same with 1,000 policies', 'MiB', peakMiB(servers[1000]), 128),
+    limitRow('Peak memory of the webhook under requests built to exhaust it', 'MiB', peakMiB(servers[100]), 256),
     limitRow('Start to ready, webhook', 's', median(starts) / 1000, 1),
   ];
 }

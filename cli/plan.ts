@@ -8,6 +8,7 @@ import { type Inventory, clusterOf } from '../shared/decide/state/inventory.ts';
 import { NOTHING_OBSERVED } from '../shared/decide/state/observations.ts';
 import { podsToForecast } from '../shared/decide/state/pod-scope.ts';
 import { asEnforced } from '../shared/decide/state/policy-set.ts';
+import { complete } from '../shared/decide/steps.ts';
 import { UsageError } from '../shared/errors.ts';
 import { listPolicies, openSession, takeInventory } from './cluster/session.ts';
 import type { PlanFlags } from './flags.ts';
@@ -27,15 +28,13 @@ export async function plan(flags: PlanFlags): Promise<boolean> {
   const inventory = flags.state ? await readState(flags.state, warn) : await liveInventory(flags, written);
   const before = clusterOf(inventory);
   const planned = written.map((policy) => asApplied(policy, before.policies.get(policy.name)));
-  const outcome = preview(before, before.policies.enforcing(...planned));
+  const outcome = complete(preview(before, before.policies.enforcing(...planned)));
 
   const { after } = outcome;
   const report = {
     policies: planned.map((policy) => summary(policy, after)),
     ...changesIn(outcome),
-    problems: after.state.nodes
-      .values()
-      .flatMap((node) => planOf(node, after).problems.map((problem) => ({ node: node.name, ...problem }))),
+    problems: outcome.problems,
   };
   print(flags.output, report, (page) => {
     for (const policy of report.policies) showPolicy(page, policy);
@@ -75,13 +74,20 @@ function asApplied(policy: Policy, stored: StoredPolicy | undefined): Policy {
 
 function summary(policy: Policy, after: Cluster) {
   const selected = after.state.nodes.values().filter((node) => planOf(node, after).selected.includes(policy));
-  const found = coverage(policy, after, { observed: NOTHING_OBSERVED, isForecast: true });
-  const workloads = (found === 'unknown' ? [] : found).map(({ key, wayIn, why }) => ({
+  const found = complete(coverage(policy, after, { observed: NOTHING_OBSERVED, isForecast: true }));
+  const workloads = (found === 'unknown' ? [] : found).map(({ key, wayIn, why, warning }) => ({
     workload: key,
     wayIn,
     ...why,
+    warning,
   }));
-  return { name: policy.name, nodesSelected: selected.length, workloads };
+  return {
+    name: policy.name,
+    nodesSelected: selected.length,
+    limits: policy.limits,
+    suspend: policy.suspend,
+    workloads,
+  };
 }
 
 const WAYS = {
@@ -91,11 +97,15 @@ const WAYS = {
   None: 'cannot get in',
 };
 
-function showPolicy(page: Page, { name, nodesSelected, workloads }: ReturnType<typeof summary>): void {
+function showPolicy(page: Page, { name, nodesSelected, limits, suspend, workloads }: ReturnType<typeof summary>): void {
   page.text(`Policy ${name} selects ${count(nodesSelected, 'node')}`, '', nodesSelected > 0 ? 'bold' : 'yellow');
-  for (const { workload, wayIn, reason, message } of workloads.slice(0, MAX_LINES)) {
+  if (suspend) page.text('it is suspended, so it changes no node', '  * ', 'yellow');
+  if (limits?.nodesPerMinute)
+    page.text(`its taints change on at most ${count(limits.nodesPerMinute, 'node')} a minute`, '  * ');
+  for (const { workload, wayIn, reason, message, warning } of workloads.slice(0, MAX_LINES)) {
     const way = reason === 'WorkloadNotFound' ? '' : ` ${WAYS[wayIn]}`;
     page.text(`${workload}${way}${message ? `: ${message}` : ''}`, '  * ', message ? 'yellow' : undefined);
+    if (warning) page.text(warning, '    warning: ', 'yellow');
   }
   if (workloads.length > MAX_LINES) page.text(`and ${workloads.length - MAX_LINES} more; -o yaml shows all`, '  ');
   page.blank();

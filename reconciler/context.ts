@@ -1,5 +1,7 @@
+import { setImmediate } from 'node:timers/promises';
 import { API_VERSION, POLICY_KIND } from '../shared/api/names.ts';
 import type { Node } from '../shared/api/node.ts';
+import type { Steps } from '../shared/decide/steps.ts';
 import { messageOf } from '../shared/errors.ts';
 import { hasStatus } from '../shared/kube/client.ts';
 import type { EventReason, Recorder } from '../shared/kube/events.ts';
@@ -76,6 +78,22 @@ export async function waitFor({ changes, clock, signal }: Context, test: () => b
   signal.addEventListener('abort', finish, { signal: over.signal });
   await clock.pause(ms, over.signal);
   finish();
+}
+
+const SLICE_MS = 10;
+
+/** Runs a long decision, and lets everything else run between slices of it. `busyMs` leaves those pauses out. */
+export async function runInSlices<T>(
+  { clock, signal }: Context,
+  steps: Steps<T>,
+): Promise<{ result: T; busyMs: number }> {
+  for (let busyMs = 0; ; await setImmediate(undefined, { signal })) {
+    const started = clock.now();
+    let step = steps.next();
+    while (!step.done && clock.now() - started < SLICE_MS) step = steps.next();
+    busyMs += clock.now() - started;
+    if (step.done) return { result: step.value, busyMs };
+  }
 }
 
 /** How long to gather changes before work that visits every node, so that it takes a bounded share of the time. */

@@ -14,6 +14,7 @@ export function reconcilerMetrics(registry: Registry) {
     policyReady: gauge('policy_ready', "1 while the policy's Ready condition is True.", 'policy'),
     policyNodes: gauge('policy_nodes', "The policy's nodes.", 'policy', 'state'),
     uncovered: gauge('workloads_uncovered', 'Protected workloads that are missing, or missing a pod.', 'policy'),
+    limited: gauge('policy_limited_nodes', 'Nodes that limits.maxTaintedNodes leaves without the taints.', 'policy'),
     fights: gauge('operator_fight', "1 while a DaemonSet's operator fights the injection.", 'namespace', 'daemonset'),
     windows: counter('windows_total', 'Windows, by how they ended.', 'outcome'),
     windowsOpen: gauge('windows_open', 'Nodes that are guarded now.'),

@@ -63,9 +63,20 @@ export function startReconciler(options: ReconcilerOptions, stop: AbortSignal): 
     await runTerm(contextFor(client, signal), options.tls);
     hasHandedOver = !lost.aborted;
     // A standby must not go on reporting what it knew as the leader.
-    const { leader, windowsOpen, oldestWindow, policyReady, policyNodes, uncovered, fights, queueDepth } = metrics;
-    for (const gauge of [leader, windowsOpen, oldestWindow, policyReady, policyNodes, uncovered, fights, queueDepth])
-      gauge.reset();
+    const { leader, windowsOpen, oldestWindow, policyReady, policyNodes, uncovered, limited, fights, queueDepth } =
+      metrics;
+    const gauges = [
+      leader,
+      windowsOpen,
+      oldestWindow,
+      policyReady,
+      policyNodes,
+      uncovered,
+      limited,
+      fights,
+      queueDepth,
+    ];
+    for (const gauge of gauges) gauge.reset();
   }
 
   const done = lead({ ...options, identity }, stop, work)
@@ -90,6 +101,10 @@ async function runTerm(context: Context, tls: SelfManagedTls | undefined): Promi
   // The policies are listed again, because a standby's watch may have stalled, and acting on an old policy would undo
   // the last leader's work.
   await Promise.race([Promise.all([policiesAreFresh, caches.ready]), ended]);
+  // For the same reason, the nodes that the last leader tainted are not counted from a standby's watch.
+  if (caches.cluster.policies.acting.some(({ limits }) => limits?.maxTaintedNodes !== undefined)) {
+    await Promise.race([caches.nodes.resync(), ended]);
+  }
   if (!signal.aborted) {
     new NodeLoop(context);
     startPodLoop(context);

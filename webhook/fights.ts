@@ -4,6 +4,7 @@ import {
   REPEATED_REMOVALS,
   Runs,
   TEMPLATE_REVERTS,
+  WINDOWS_COST,
   nodeFightMessage,
   suspectOf,
 } from '../shared/decide/reports/fights.ts';
@@ -43,7 +44,7 @@ export class FightReporter {
     if (undoing.kind === 'DaemonSet') {
       const { uid, namespace, owner } = undoing.daemonSet;
       metrics.reverts.inc();
-      const note = `the operator of ${namespace}/${owner.name} keeps removing the toleration; consider templateInjection: Disabled`;
+      const note = `the operator of ${namespace}/${owner.name} keeps removing the toleration; consider templateInjection: Disabled. ${WINDOWS_COST}`;
       return this.#report({ apiVersion: 'apps/v1', kind: 'DaemonSet', namespace, name: owner.name, uid }, note, []);
     }
     const { node, removed, fieldManager, username } = undoing;

@@ -2,8 +2,10 @@
 import type { AddressInfo } from 'node:net';
 import { fastify } from 'fastify';
 import type { KeyPair } from '../certs/pair.ts';
+import { messageOf } from '../shared/errors.ts';
 import { pause } from '../shared/time.ts';
 import type { Answer } from './answer.ts';
+import { BODY_LIMIT, BytesInFlight, excessOf } from './bounds.ts';
 
 export interface Server {
   port: number;
@@ -12,8 +14,6 @@ export interface Server {
   drain(delayMs: number): Promise<void>;
 }
 
-/** A review holds the object twice, and the API server takes objects of up to 3 MiB. */
-const BODY_LIMIT = 7 * 1024 * 1024;
 /**
  * The API server keeps an idle connection for 90 s. If we closed it first, a request could be sent just as it closes.
  */
@@ -22,6 +22,9 @@ const KEEP_ALIVE_MS = 120_000;
 const REQUEST_TIMEOUT_MS = 30_000;
 /** Longer than the API server waits for us. */
 const CLOSE_TIMEOUT_MS = 6000;
+
+/** Each takes some 60 kB. An API server opens one for each review that it has under way. */
+const MAX_CONNECTIONS = 1000;
 
 export async function serve(
   listen: { host: string; port: number },
@@ -35,9 +38,27 @@ export async function serve(
     keepAliveTimeout: KEEP_ALIVE_MS,
     requestTimeout: REQUEST_TIMEOUT_MS,
     return503OnClosing: false,
-    // `constructor` is a valid label key. Nothing from a review is ever merged into another object.
-    onProtoPoisoning: 'ignore',
-    onConstructorPoisoning: 'ignore',
+  });
+  app.server.maxConnections = MAX_CONNECTIONS;
+  const inFlight = new BytesInFlight();
+  app.addHook('onRequest', (request, reply, done) => {
+    // A body of unknown length may be the largest. One that is declared to be larger still gets its 413 unread.
+    const declared = Number(request.headers['content-length'] ?? BODY_LIMIT);
+    const giveBack = inFlight.take(declared > BODY_LIMIT ? 0 : declared);
+    if (!giveBack)
+      return void reply.code(503).header('connection', 'close').send({ message: 'too many bytes are in flight' });
+    reply.raw.once('close', giveBack);
+    done();
+  });
+  // This is plain JSON.parse, since `constructor` is a valid label key. Nothing from a review is merged into another object.
+  app.addContentTypeParser<string>('application/json', { parseAs: 'string' }, (_, body, done) => {
+    try {
+      const excess = excessOf(body);
+      if (excess) throw new Error(`the body is refused, as ${excess}`);
+      done(null, JSON.parse(body));
+    } catch (error) {
+      done(Object.assign(new Error(messageOf(error)), { statusCode: 400 }));
+    }
   });
   app.post('/mutate', async (request, reply) => {
     const { status, body } = await handle(request.body);

@@ -7,6 +7,7 @@ import { preview } from '../../shared/decide/reports/preview.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import { clusterOf } from '../../shared/decide/state/inventory.ts';
 import { type PodScope, type Surroundings, podsOfDisplaceableDaemons } from '../../shared/decide/state/pod-scope.ts';
+import { complete } from '../../shared/decide/steps.ts';
 import { UsageError } from '../../shared/errors.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { MARKERS, WEBHOOK_CONFIGURATIONS, read, readAll } from '../../shared/kube/resources.ts';
@@ -72,8 +73,8 @@ async function survey(client: Client, namespace: string): Promise<Work> {
   const { state, policies } = cluster;
   return {
     webhookConfiguration: hasWebhook,
-    windowsClosed: (await readAll(client, MARKERS, namespace)).map(({ name }) => name),
-    ...changesIn(preview(cluster, policies)),
+    windowsClosed: (await readAll(client, MARKERS, namespace)).flatMap(({ nodes }) => nodes),
+    ...changesIn(complete(preview(cluster, policies))),
     recordsRemoved: [...state.nodes.values(), ...state.daemonSets.values()].filter(isMarked).map(keyOf),
     finalizersDropped: policies.stored.flatMap(({ name, finalizers }) =>
       finalizers.includes(POLICY_FINALIZER) ? name : [],

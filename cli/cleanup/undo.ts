@@ -1,8 +1,8 @@
 // The writes of `cleanup`. It carries out the actions that the reconciler would, if every policy were being deleted.
 import pMap from 'p-map';
 import { pino } from 'pino';
-import { disarm } from '../../reconciler/windows/guard.ts';
-import { outlastStaleViews } from '../../reconciler/windows/stale-views.ts';
+import { disarmFor } from '../../reconciler/windows/guard/markers.ts';
+import { outlastStaleViews } from '../../reconciler/windows/guard/stale-views.ts';
 import { releaseDirectly } from '../../reconciler/workloads/release.ts';
 import { setFinalizer, updateNode } from '../../reconciler/writes.ts';
 import type { Marker } from '../../shared/api/marker.ts';
@@ -12,6 +12,7 @@ import type { Node } from '../../shared/api/node.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
 import { dueActions, finalizerChange, nextAction, nodeUpdate } from '../../shared/decide/actions.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { complete } from '../../shared/decide/steps.ts';
 import { isLifted } from '../../shared/decide/windows/lift.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { Client } from '../../shared/kube/client.ts';
@@ -54,14 +55,16 @@ export async function undo(client: Client, namespace: string, look: () => Promis
   await remove(client, WEBHOOK_CONFIGURATIONS.path({ name: NAME }));
   let cluster = await look();
   const markers = await readAll(client, MARKERS, namespace);
-  await forEach(markers, windowName, (marker) => closeWindow(client, marker, cluster));
-  const closed = markers.filter((marker) => !left.has(windowName(marker)));
+  const windows = markers.flatMap((marker) => marker.nodes.map((name) => ({ name, marker })));
+  await forEach(windows, windowName, ({ name, marker }) => closeWindow(client, name, marker, cluster));
+  const closedOf = ({ nodes }: Marker): string[] => nodes.filter((name) => !left.has(windowName({ name })));
+  const closed = markers.filter((marker) => closedOf(marker).length > 0);
   if (closed.length > 0) cluster = await look();
 
   // After each round the cluster is listed again, since removing a taint makes the release of its tolerations due.
   const tried = new Set<string>();
   for (;;) {
-    const targets = dueActions(cluster).flatMap(({ target }) =>
+    const targets = complete(dueActions(cluster)).flatMap(({ target }) =>
       target.kind === 'Pod' || tried.has(versionOf(target)) || isLeft(target, left) ? [] : target,
     );
     if (targets.length === 0) break;
@@ -74,7 +77,7 @@ export async function undo(client: Client, namespace: string, look: () => Promis
   await forEach(
     closed,
     ({ name }) => `the marker of ${name}`,
-    (marker) => removeMarker(client, marker),
+    (marker) => removeMarker(client, marker, closedOf(marker)),
   );
 
   const { state, policies } = cluster;
@@ -93,7 +96,7 @@ export async function undo(client: Client, namespace: string, look: () => Promis
   return [...left].map(([name, message]) => `${name}: ${message}`);
 }
 
-const windowName = ({ name }: Meta): string => `the window on ${name}`;
+const windowName = ({ name }: Pick<Meta, 'name'>): string => `the window on ${name}`;
 const nameOfObject = (object: Node | DaemonSet): string =>
   `${object.kind === 'Node' ? 'node' : object.kind} ${keyOf(object)}`;
 
@@ -111,8 +114,8 @@ function whyStillMarked(object: Node | DaemonSet): string {
   return `it may still need ${object.injected.join(', ')} on a node that was left`;
 }
 
-async function closeWindow(client: Client, marker: Marker, cluster: Cluster): Promise<void> {
-  const node = await read(client, NODES, { name: marker.name });
+async function closeWindow(client: Client, name: string, marker: Marker, cluster: Cluster): Promise<void> {
+  const node = await read(client, NODES, { name });
   const action = node && nodeUpdate(node, cluster, { step: 'close', marker });
   if (action) await updateNode(client, action);
 }
@@ -129,10 +132,10 @@ async function bringUpToDate(client: Client, target: Node | DaemonSet, cluster: 
     throw new Error('admission put it back');
 }
 
-async function removeMarker(client: Client, marker: Marker): Promise<void> {
+async function removeMarker(client: Client, marker: Marker, nodes: string[]): Promise<void> {
   const quietly = { clock: new Clock(), log: pino({ enabled: false }), signal: new AbortController().signal };
   await outlastStaleViews({ ...GUARD_DELAYS, ...quietly, client, namespace: marker.namespace }, marker);
-  await disarm(client, marker);
+  await disarmFor(client, marker, nodes);
 }
 
 async function dropFinalizer(client: Client, { name }: Meta): Promise<void> {

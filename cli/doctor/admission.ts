@@ -1,7 +1,7 @@
 // Whether injection and the guard work.
 import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
-import { GUARD_NOT_LIVE, arm, disarm, isGuardLive } from '../../reconciler/windows/guard.ts';
+import { GUARD_NOT_LIVE, arm, disarm, isGuardLive } from '../../reconciler/windows/guard/markers.ts';
 import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
 import type { Namespace } from '../../shared/api/node.ts';
 import type { WebhookConfiguration } from '../../shared/api/webhook.ts';
@@ -77,11 +77,19 @@ async function probeNamespace(
   return ok(`injection works in namespace ${name}`);
 }
 
-/** The guard is idle without a marker, so this makes one for a moment, for a node that does not exist. */
+/** The guard is idle without a marker, so this makes one for a moment, for nodes that do not exist. */
 export async function checkGuard(client: Client, namespace: string): Promise<Finding> {
   const name = `doctor-${randomBytes(4).toString('hex')}.invalid`;
   const passes = { pods: [], daemonSets: [], lookalikes: [], claims: [] };
-  const marker = await arm(client, namespace, { name, hostname: name, taints: [], order: [], policies: [], passes });
+  const marker = await arm(client, namespace, {
+    name,
+    nodes: [name, `other-${name}`],
+    hostnames: [],
+    taints: [],
+    order: [],
+    policies: [],
+    passes,
+  });
   try {
     for (const deadline = performance.now() + PROOF_MS; performance.now() < deadline; await pause(50)) {
       if (await isGuardLive(client, marker)) return ok('the guard is live');

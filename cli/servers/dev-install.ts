@@ -58,12 +58,12 @@ export async function refuseRealInstall(client: Client): Promise<void> {
   if (items[0]) refuse(`Deployment ${items[0].namespace ?? ''}/${items[0].name}`);
 }
 
-/** The namespace, the CRD and the guard. */
+/** The namespace, the CRD, the guard, and the warning about a policy with no limit. */
 export async function installApi(client: Client, run: string): Promise<void> {
   const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: DEFAULT_NAMESPACE } };
   await apply(client, pathOf('v1', 'namespaces', namespace.metadata), namespace, `${NAME}-dev`);
-  const guard = rendered('ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding').filter(
-    ({ metadata }) => metadata.name === GUARD_NAME,
+  const guard = rendered('ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding').filter(({ metadata }) =>
+    [GUARD_NAME, `${NAME}-limits`].includes(metadata.name),
   );
   for (const item of [...rendered('CustomResourceDefinition'), ...guard]) await applyAs(client, run, item);
 }

@@ -20,6 +20,7 @@ import {
   podsToEnforce,
 } from '../../shared/decide/state/pod-scope.ts';
 import { PolicySet, asEnforced } from '../../shared/decide/state/policy-set.ts';
+import { complete } from '../../shared/decide/steps.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { backoff, pause, timestamp } from '../../shared/time.ts';
 import { withRetries } from '../cluster/retry.ts';
@@ -94,11 +95,13 @@ async function report(policy: StoredPolicy, cluster: Cluster, client: Client): P
   const observed = policy.status.observedGeneration === policy.generation;
   const idle = new IdleEntries();
   if (policy.invalid === undefined) await idle.refresh(client, entriesWithNothing(policy, cluster), performance.now());
-  const status = currentStatus(policy, cluster, {
-    observed: { ...reportedObservations([policy]), isIdle: (entry) => idle.has(entry) },
-    before: policy.status,
-    now: timestamp(new Date()),
-  });
+  const status = complete(
+    currentStatus(policy, cluster, {
+      observed: { ...reportedObservations([policy]), isIdle: (entry) => idle.has(entry) },
+      before: policy.status,
+      now: timestamp(new Date()),
+    }),
+  );
   const healthy = observed && (status.conditions ?? []).every((condition) => condition.status === 'True');
   return { name, healthy, observed, status, nodes: policy.invalid === undefined ? podsByNode(policy, cluster) : [] };
 }

@@ -30,6 +30,14 @@ groups:
         annotations:
           summary: Some nodes are not as policy {{ $labels.policy }} wants them.
 
+      # Either the policy is wrong, or many nodes have the same fault. Both need a person soon.
+      - alert: TaintkeeperLimitReached
+        expr: max by (policy) (taintkeeper_policy_limited_nodes) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: Policy {{ $labels.policy }} would taint more nodes than its limits.maxTaintedNodes allows.
+
       - alert: TaintkeeperCertificateNearExpiry
         expr: min(taintkeeper_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 15m

@@ -10,6 +10,8 @@ spec:
     matchLabels: { node-role.kubernetes.io/load-balancer: '' }
   taints:
     - { key: worker, value: load-balancer, effect: NoSchedule }
+  # If the selector is ever wrong, no more than this many nodes are tainted.
+  limits: { maxTaintedNodes: 10 }
   workloads:
     - { namespace: openshift-dns, kind: DaemonSet, name: dns-default }
     - { namespace: ingress, kind: Deployment, name: router }

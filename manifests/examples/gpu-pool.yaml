@@ -15,6 +15,8 @@ spec:
     - { key: nvidia.com/gpu, value: present, effect: NoSchedule }
   nodeLabels:
     example.com/accelerator: gpu
+  # If the selector is ever wrong, no more than this many nodes are tainted.
+  limits: { maxTaintedNodes: 50 }
   workloads:
     - { namespace: gpu-operator, kind: DaemonSet }
     - namespaceSelector:

@@ -470,7 +470,7 @@ spec:
                       maximum: 300
                     maxOpenNodes:
                       default: 1
-                      description: Windows at once.
+                      description: How many nodes may be without their taints at once.
                       type: integer
                       minimum: 1
                       maximum: 100
@@ -533,6 +533,28 @@ spec:
                   x-kubernetes-validations:
                     - rule: has(self.workloads) || (has(self.conditions) && size(self.conditions) > 0)
                       message: until needs conditions or workloads
+                limits:
+                  description: Bounds what a mistake in the policy, or a change on every node, can do.
+                  type: object
+                  properties:
+                    maxTaintedNodes:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      x-kubernetes-int-or-string: true
+                      maxLength: 4
+                      description: Once this many of the selected nodes have the taints, no further node gets them. A percentage is rounded up.
+                      x-kubernetes-validations:
+                        - rule: "type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')"
+                          message: must be a number of nodes, or a percentage from '0%' to '100%'
+                    nodesPerMinute:
+                      description: The pace at which nodes gain the taints, or lose them after an edit of the policy.
+                      type: integer
+                      minimum: 1
+                      maximum: 60000
+                suspend:
+                  description: "An emergency stop: no node is written, no window opens and nothing is released."
+                  type: boolean
               required:
                 - nodeSelector
               description: Which taints stay on which nodes, and who may pass them.
@@ -614,6 +636,11 @@ spec:
                       minimum: 0
                       maximum: 2147483647
                       description: Selected nodes that carry all of the policy's taints.
+                    limited:
+                      description: Selected nodes that limits.maxTaintedNodes leaves without the taints.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
                   required:
                     - selected
                     - upToDate
@@ -702,6 +729,9 @@ spec:
                       reason:
                         type: string
                       message:
+                        type: string
+                      warning:
+                        description: A cost of the way in which it passes the taints.
                         type: string
                       obstacle:
                         description: What the last attempt to give it a toleration ran into.
@@ -880,6 +910,22 @@ spec:
                         - count
                         - samples
                     windowsNeeded:
+                      type: object
+                      properties:
+                        count:
+                          type: integer
+                          minimum: 0
+                          maximum: 2147483647
+                        samples:
+                          maxItems: 5
+                          type: array
+                          items:
+                            type: string
+                      required:
+                        - count
+                        - samples
+                    nodesLimited:
+                      description: The nodes that limits.maxTaintedNodes would leave without the taints.
                       type: object
                       properties:
                         count:
@@ -1533,7 +1579,7 @@ spec:
 ---
 # Source: taintkeeper/templates/guard.yaml
 # The guard runs inside the API server, so it holds while taintkeeper is down. It is evaluated once for each marker: a
-# LimitRange that is named after a node whose window is open, and that lists who may enter. With no marker it is idle.
+# LimitRange that lists the nodes which may be open, and who may enter them. With no marker it is idle.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -1550,8 +1596,14 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods, pods/binding, bindings]}
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status, persistentvolumeclaims, persistentvolumes, limitranges]}
   variables:
-    - name: node
-      expression: params.metadata.name
+    # As ",a,b,", so that a name is found without splitting the list. A marker of the first release has no list, and
+    # is for the node that it is named after.
+    - name: nodes
+      expression: >-
+        ',' + params.metadata.?annotations[?'taintkeeper.dev/nodes'].orValue(params.metadata.name) + ','
+    - name: hostnames
+      expression: >-
+        ',' + params.metadata.?annotations[?'taintkeeper.dev/hostname'].orValue('') + ','
     - name: resource
       expression: request.resource.resource + '/' + request.?subResource.orValue('')
     - name: key
@@ -1578,11 +1630,15 @@ spec:
       expression: >-
         object.metadata.?ownerReferences.orValue([]).filter(o, o.kind == 'DaemonSet' && o.?controller.orValue(false))
     - name: isAwaitedDaemon
-      expression: variables.daemonOwners.exists(o, request.namespace + '/' + o.name in variables.daemonSets)
-    - name: isMadeForNode
+      expression: variables.daemonOwners.exists(o, request.namespace + '/' + o.name in variables.daemonSets)    # The guarded nodes that a daemon pod is made for.
+    - name: targets
       expression: >-
         object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])
-        .exists(term, term.?matchFields.orValue([]).exists(f, f.operator == 'In' && variables.node in f.values))
+        .filter(term, term.?matchFields.orValue([]).exists(f, f.operator == 'In' && f.values.exists(value, variables.nodes.contains(',' + value + ','))))
+        .map(term, term.matchFields[0].values[0])
+    - name: selectedNodes
+      expression: >-
+        [object, oldObject].map(claim, claim.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue(''))
     - name: tolerates
       expression: >-
         variables.taints.all(taint, object.spec.?tolerations.orValue([]).exists(t,
@@ -1596,40 +1652,39 @@ spec:
       expression: variables.claims.exists(pattern, variables.claim.matches('^' + pattern.replace('.', '[.]').replace('?', '[bcdfghjklmnpqrstvwxz2456789]') + '$'))
   validations:
     - expression: >-
-        !(variables.resource in ['pods/binding', 'bindings/']) || object.target.name != variables.node ||
+        !(variables.resource in ['pods/binding', 'bindings/']) || !variables.nodes.contains(',' + object.target.name + ',') ||
         variables.key in variables.pods || (variables.hasDaemonName && !(variables.key in variables.lookalikes)) ||
         variables.isOurs
-      messageExpression: "'node ' + variables.node + ' is open for a moment, for another workload only'"
+      messageExpression: "'node ' + object.target.name + ' is open for a moment, for another workload only'"
       reason: Forbidden
 
     # Such a pod could never be bound, and would stay Pending for good.
     - expression: >-
-        variables.resource != 'pods/' || size(variables.daemonOwners) == 0 || !variables.isMadeForNode ||
+        variables.resource != 'pods/' || size(variables.daemonOwners) == 0 || size(variables.targets) == 0 ||
         variables.isAwaitedDaemon || variables.tolerates
-      messageExpression: "'node ' + variables.node + ' is open for a moment, for another DaemonSet only'"
+      messageExpression: "'node ' + variables.targets[0] + ' is open for a moment, for another DaemonSet only'"
       reason: Forbidden
 
     # A binding names only the pod, so no other pod may take a name that has a pass.
     - expression: variables.resource != 'pods/' || !variables.hasDaemonName || variables.isAwaitedDaemon
-      messageExpression: "'this name is kept for a moment, for a daemon pod of node ' + variables.node"
+      message: this name is kept for a moment, for a daemon pod of an open node
       reason: Forbidden
 
     # The scheduler sets this condition first, and gives up the preemption if it cannot.
     - expression: >-
-        variables.resource != 'pods/status' || object.spec.?nodeName.orValue('') != variables.node ||
+        variables.resource != 'pods/status' || !variables.nodes.contains(',' + object.spec.?nodeName.orValue('') + ',') ||
         [object, oldObject].map(pod, pod.status.?conditions.orValue([]).exists(c,
         c.type == 'DisruptionTarget' && c.status == 'True' && c.?reason.orValue('') == 'PreemptionByScheduler'))
         != [true, false]
-      messageExpression: "'node ' + variables.node + ' is open for a moment, and no pod on it may be preempted'"
+      messageExpression: "'node ' + object.spec.nodeName + ' is open for a moment, and no pod on it may be preempted'"
       reason: Forbidden
 
     # A pod that has chosen the node for its volume is bound when the volume comes, long after the window.
     - expression: >-
         variables.resource != 'persistentvolumeclaims/' ||
-        [object, oldObject].map(claim,
-        claim.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue('') == variables.node)
-        != [true, false] || variables.isAwaitedClaim
-      messageExpression: "'node ' + variables.node + ' is open for a moment, for the volumes of another workload only'"
+        variables.selectedNodes[0] == variables.selectedNodes[1] ||
+        !variables.nodes.contains(',' + variables.selectedNodes[0] + ',') || variables.isAwaitedClaim
+      messageExpression: "'node ' + variables.selectedNodes[0] + ' is open for a moment, for the volumes of another workload only'"
       reason: Forbidden
 
     # The same, for a local volume that exists already.
@@ -1637,17 +1692,40 @@ spec:
         variables.resource != 'persistentvolumes/' || !has(object.spec.claimRef) || has(oldObject.spec.claimRef) ||
         !object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([]).exists(term,
         term.?matchExpressions.orValue([]).exists(e, e.operator == 'In' && e.values.exists(value,
-        value in [variables.node, params.metadata.?annotations[?'taintkeeper.dev/hostname'].orValue(variables.node)]))) ||
+        variables.nodes.contains(',' + value + ',') || value != '' && variables.hostnames.contains(',' + value + ',')))) ||
         variables.isAwaitedClaim
-      messageExpression: "'node ' + variables.node + ' is open for a moment, for the volumes of another workload only'"
+      message: this volume's node is open for a moment, for the volumes of another workload only
       reason: Forbidden
 
     # The proof. It is only ever sent as a dry run.
     - expression: >-
         variables.resource != 'limitranges/' ||
         object.metadata.?annotations[?'taintkeeper.dev/proof'].orValue('') != params.metadata.uid
-      message: the guard is live
+      message: the guard is live for every node of the marker
       reason: Forbidden
+---
+# Source: taintkeeper/templates/limits-warning.yaml
+# Warns whoever applies a policy that could evict the pods of every node that it selects. It never refuses anything.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: taintkeeper-limits
+  labels:
+    app.kubernetes.io/name: taintkeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [taintkeeper.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [taintpolicies]}
+  validations:
+    - expression: >-
+        oldObject != null && object.spec == oldObject.spec || object.spec.taintManagement == 'External' ||
+        object.spec.?limits.?maxTaintedNodes.hasValue() || object.spec.?limits.?nodesPerMinute.hasValue() ||
+        object.spec.?taints.orValue([]).all(taint, taint.effect != 'NoExecute')
+      message: >-
+        this policy has a NoExecute taint and no limit, so one wrong selector or condition can evict the pods of every
+        node; set spec.limits.maxTaintedNodes
 ---
 # Source: taintkeeper/templates/fence.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -1678,3 +1756,15 @@ spec:
       matchLabels:
         taintkeeper.dev/window: marker
     parameterNotFoundAction: Allow
+---
+# Source: taintkeeper/templates/limits-warning.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: taintkeeper-limits
+  labels:
+    app.kubernetes.io/name: taintkeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: taintkeeper-limits
+  validationActions: [Warn]

@@ -5,7 +5,7 @@ import type { Node } from '../../shared/api/node.ts';
 import { MAX_SAMPLES } from '../../shared/api/policy/status.ts';
 import { parseTaintText } from '../../shared/api/taints.ts';
 import { type Exposure, intrudersDuring } from '../../shared/decide/nodes/drift.ts';
-import type { NodeChange } from '../../shared/decide/nodes/ownership.ts';
+import { type NodeChange, isOn } from '../../shared/decide/nodes/ownership.ts';
 import { REPEATED_REMOVALS, Runs, nodeFightMessage, suspectOf } from '../../shared/decide/reports/fights.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { listPodsOn } from '../../shared/kube/resources.ts';
@@ -35,14 +35,19 @@ export class DriftAftermath {
     this.#queue = makeQueue(context, 'intruders', { concurrency: 2, handle: (name) => this.#inquire(name) });
   }
 
-  /** `node` is the version that had drifted, and `settled` the last one before it, if this leader saw that. */
-  repaired(node: Node, drift: readonly NodeChange[], settled: Node | undefined): void {
+  /** Takes note of a write. `node` is the version before it, and `settled` the one before that, if this leader saw it. */
+  written(node: Node, changes: readonly NodeChange[], drift: readonly NodeChange[], settled: Node | undefined): void {
     const { caches, clock, observed, disarmDelaySeconds } = this.#context;
     const recently = timestamp(new Date(clock.date().getTime() - NOTICE_MS));
-    const policies = drift.map(({ policy }) => policy);
-    const { fightUntil } = this.#repairs.count(node.uid, clock.now());
+    // A provisioner can also fight the other way, by adding a gate's taint again each time that the gate removes it.
+    const readded = changes.filter(
+      (change) => change.action === 'remove' && settled?.uid === node.uid && !isOn(settled, change),
+    );
+    const undone = drift.length > 0 ? drift : readded;
+    const policies = undone.map(({ policy }) => policy);
+    const fightUntil = undone.length > 0 ? this.#repairs.count(node.uid, clock.now()).fightUntil : undefined;
     if (fightUntil !== undefined) {
-      const message = nodeFightMessage(suspectOf(node, recently) ?? 'a controller', drift);
+      const message = nodeFightMessage(suspectOf(node, recently) ?? 'a controller', undone);
       observed.fights.noteNode(node, { policies, message, until: fightUntil });
     }
 
@@ -57,6 +62,7 @@ export class DriftAftermath {
     const inquiry = earlier ?? {
       since,
       resourceVersion: node.resourceVersion,
+      wasSeen: settled?.uid === node.uid,
       node,
       repairedAt,
       taints: [],

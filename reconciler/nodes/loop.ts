@@ -4,17 +4,19 @@ import { type Policy, sameIntent } from '../../shared/api/policy/policy.ts';
 import { type Pod, isLive } from '../../shared/api/workload.ts';
 import { type Agent, agentOfPod, agentsOf } from '../../shared/decide/nodes/agents.ts';
 import { driftOf } from '../../shared/decide/nodes/drift.ts';
+import { movesOf } from '../../shared/decide/nodes/limits.ts';
 import type { NodeChange } from '../../shared/decide/nodes/ownership.ts';
 import { type NodePlan, planOf } from '../../shared/decide/nodes/plan.ts';
 import { Cluster } from '../../shared/decide/state/cluster.ts';
 import { UNSCHEDULED, nodesOf } from '../../shared/decide/state/state.ts';
-import { recordsClosingOf } from '../../shared/decide/windows/lift.ts';
+import { isLifted } from '../../shared/decide/windows/lift.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { get } from '../../shared/kube/requests.ts';
 import { POLICIES, listPodsOn } from '../../shared/kube/resources.ts';
 import { type Context, NotYet, follow, makeQueue } from '../context.ts';
 import type { Change } from '../state/changes.ts';
 import { DriftAftermath } from './aftermath.ts';
+import { Brake } from './brake.ts';
 import { nodeReporter } from './reports.ts';
 import { writeNode } from './writer.ts';
 
@@ -35,6 +37,9 @@ export class NodeLoop {
   readonly #queue: WorkQueue;
   readonly #report: ReturnType<typeof nodeReporter>;
   readonly #aftermath: DriftAftermath;
+  readonly #brake: Brake;
+  /** The nodes whose last plan waited for a workload or tested one. No other node is affected when a DaemonSet changes. */
+  readonly #dependent = new Set<string>();
   /** By node: the time up to which its writes have used their allowance. */
   readonly #pacedUntil = new Map<string, number>();
   /** By name: each node as it was when it last needed no change. */
@@ -49,21 +54,24 @@ export class NodeLoop {
     this.#report = nodeReporter(context);
     this.#aftermath = new DriftAftermath(context);
     this.#queue = makeQueue(context, 'nodes', { concurrency: CONCURRENCY, handle: (name) => this.#reconcile(name) });
+    this.#brake = new Brake(context, (name) => this.#queue.add(name, 'urgent'));
     context.observed.gates.start(context.caches.cluster);
     follow(context, (change) => this.#enqueue(change));
   }
 
   #enqueue(change: Change): void {
-    if (change.of === 'everything') this.#noteSpecs();
-    if (
-      change.of === 'everything' ||
-      change.of === 'daemonSet' ||
-      (change.of === 'pod' && this.#changesAgents(change.pod))
-    ) {
+    if (change.of === 'everything') {
+      this.#noteSpecs();
       for (const { name } of this.#context.caches.nodes.store.values()) this.#queue.add(name);
+    } else if (change.of === 'node') {
+      this.#queue.add(change.name, 'urgent');
+      this.#brake.note(change.name);
+      this.#followGates(change.name, change.hasRebooted);
+    } else if (change.of === 'marker') {
+      for (const name of change.nodes) this.#queue.add(name);
+    } else if (change.of === 'daemonSet' || (change.of === 'pod' && this.#changesAgents(change.pod))) {
+      for (const name of this.#dependent) this.#queue.add(name);
     }
-    if (change.of === 'node' || change.of === 'window') this.#queue.add(change.name, 'urgent');
-    if (change.of === 'node') this.#followGates(change.name, change.hasRebooted);
     if (change.of !== 'pod') return;
     for (const name of nodesOf(change.pod).filter((one) => one !== UNSCHEDULED)) {
       this.#queue.add(name);
@@ -121,37 +129,49 @@ export class NodeLoop {
     if (this.#isInWindow(node)) return;
 
     let { cluster } = caches;
-    const plan = planOf(node, cluster);
+    const settled = this.#settled.get(name);
+    const plan = planOf(node, cluster, this.#brake.withheld(node, cluster, settled));
+    const isDependent =
+      [...plan.problems, ...plan.changes].length > 0 || plan.selected.some(({ until }) => until?.workloads);
+    if (isDependent) this.#dependent.add(name);
+    else this.#dependent.delete(name);
     const wait = this.#notBefore(node, plan) - clock.now();
     if (wait > 0) return this.#queue.addAfter(name, wait, 'urgent');
     if (plan.pending.length > 0) await this.#confirmDeleted(plan);
     if (plan.changes.some(evicts)) cluster = await this.#withFreshPods(name, cluster);
     if (caches.cluster.policies !== cluster.policies || this.#isInWindow(node)) return this.#queue.add(name);
 
-    const { changes } = planOf(node, cluster);
-    const written = await writeNode(this.#context, node, { step: 'plan', marker: caches.markerOf(name) }, { cluster });
-    const settled = this.#settled.get(name);
+    // Other nodes may have used up a limit while this one waited for those answers.
+    const withheld = this.#brake.withheld(node, cluster, settled);
+    const { changes, taints, owned } = planOf(node, cluster, withheld);
+    if (changes.some(evicts) && !plan.changes.some(evicts)) return this.#queue.add(name);
+    const step = { step: 'plan', marker: caches.markersOf(name)[0], withheld } as const;
+    const moves = movesOf(node, cluster, settled, withheld);
+    const written = await this.#brake.reserving({ ...node, taints, owned }, moves, () =>
+      writeNode(this.#context, node, step, { cluster }),
+    );
     this.#settled.set(name, written ?? node);
     if (written) {
       const drift = driftOf(node, changes, settled);
       this.#report(node, changes, drift);
-      if (drift.length > 0) this.#aftermath.repaired(node, drift, settled);
+      this.#aftermath.written(node, changes, drift, settled);
       this.#pacedUntil.set(name, Math.max(this.#pacedUntil.get(name) ?? 0, clock.now()) + WRITE_INTERVAL_MS);
     }
-    if (changes.length < plan.changes.length) throw new NotYet('the node has a pod that the cache lacks');
+    if (withheld.length === 0 && changes.length < plan.changes.length)
+      throw new NotYet('the node has a pod that the cache lacks');
   }
 
   #forget(name: string): void {
     const { observed } = this.#context;
-    for (const memory of [this.#pacedUntil, this.#settled, observed.podRepairedAt]) memory.delete(name);
-    for (const memory of [this.#aftermath, observed.gates]) memory.forget(name);
+    for (const memory of [this.#pacedUntil, this.#settled, this.#dependent, observed.podRepairedAt])
+      memory.delete(name);
+    for (const memory of [this.#aftermath, this.#brake, observed.gates]) memory.forget(name);
     observed.nodeFailures.set(name, undefined);
   }
 
-  /** From the creation of a marker until its window has closed, only the window writes to the node. */
+  /** While a node is open, only its window writes to it. An open node with no marker has no window, and is ours to close. */
   #isInWindow(node: Node): boolean {
-    const marker = this.#context.caches.markerOf(node.name);
-    return marker !== undefined && !recordsClosingOf(node, marker);
+    return this.#context.caches.markersOf(node.name).length > 0 && isLifted(node);
   }
 
   #notBefore({ name }: Node, { changes }: NodePlan): number {

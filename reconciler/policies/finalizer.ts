@@ -5,7 +5,6 @@ import type { DaemonSet } from '../../shared/api/workload.ts';
 import { finalizerChange, leftBehindBy } from '../../shared/decide/actions.ts';
 import { workloadKey } from '../../shared/decide/admission/matching.ts';
 import { type Context, policyEvent } from '../context.ts';
-import { guardedNodes } from '../windows/guarded-nodes.ts';
 import { setFinalizer } from '../writes.ts';
 
 /** Adds or removes the finalizer if that is due, and returns whether it did. */
@@ -25,7 +24,8 @@ export async function keepFinalizer(context: Context, policy: StoredPolicy): Pro
  */
 function mayLetGo(context: Context, policy: StoredPolicy): boolean {
   const { caches, observed } = context;
-  if ([...guardedNodes(context).values()].some((policies) => policies.includes(policy.name))) return false;
+  const batches = [...caches.markers.store.values(), ...observed.runningBatches.entries().map(([, batch]) => batch)];
+  if (batches.some(({ policies }) => policies.includes(policy.name))) return false;
   const { nodes, daemonSets } = leftBehindBy(policy, caches.cluster);
   if (nodes.length > 0) return false;
   // With the policy gone, nothing would say that its tolerations were to stay, and they would be removed.

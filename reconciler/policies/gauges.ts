@@ -8,14 +8,15 @@ const NODE_STATES = ['selected', 'upToDate', 'tainted'] as const;
 
 /** With no status, the policy's series are removed. */
 export function measurePolicy({ metrics }: Context, policy: string, status: Status | undefined): void {
-  const { policyReady, policyNodes, uncovered } = metrics;
+  const { policyReady, policyNodes, uncovered, limited } = metrics;
   if (!status) {
-    for (const gauge of [policyReady, uncovered]) gauge.remove({ policy });
+    for (const gauge of [policyReady, uncovered, limited]) gauge.remove({ policy });
     for (const state of NODE_STATES) policyNodes.remove({ policy, state });
     return;
   }
   const { conditions = [], nodes, coverage = { workloads: 0, covered: 0 } } = status;
   policyReady.set({ policy }, Number(conditions.some(({ type, status }) => type === 'Ready' && status === 'True')));
+  limited.set({ policy }, nodes?.limited ?? 0);
   uncovered.set({ policy }, coverage.workloads - coverage.covered);
   for (const state of NODE_STATES) policyNodes.set({ policy, state }, nodes?.[state] ?? 0);
 }

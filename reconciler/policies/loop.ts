@@ -3,18 +3,24 @@ import { isDeepStrictEqual } from 'node:util';
 import { POLICY_FINALIZER } from '../../shared/api/names.ts';
 import { type Policy, type StoredPolicy, sameIntent } from '../../shared/api/policy/policy.ts';
 import type { Status } from '../../shared/api/policy/status.ts';
+import { readOwned } from '../../shared/api/records.ts';
 import { finalizerChange } from '../../shared/decide/actions.ts';
 import { entriesWithNothing } from '../../shared/decide/reports/coverage.ts';
 import { currentStatus } from '../../shared/decide/reports/current-status.ts';
+import { mismatchedField } from '../../shared/decide/scheduling/fit.ts';
+import { selects } from '../../shared/decide/scheduling/selectors.ts';
+import { lists } from '../../shared/decide/scheduling/tolerations.ts';
+import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { ifFound, jsonPatch } from '../../shared/kube/requests.ts';
 import { POLICIES } from '../../shared/kube/resources.ts';
 import { timestamp } from '../../shared/time.ts';
-import { type Context, follow, gatherMs, makeQueue } from '../context.ts';
+import { type Context, follow, gatherMs, makeQueue, runInSlices } from '../context.ts';
 import type { Change } from '../state/changes.ts';
 import { IDLE_RECHECK_MS } from '../state/idle-entries.ts';
 import { keepFinalizer } from './finalizer.ts';
 import { measureFights, measurePolicy } from './gauges.ts';
+import { PolicyWarnings } from './warnings.ts';
 
 /** A status is costly in a large cluster, above all a dry run's. Working it out gets at most a tenth of the time. */
 const REST_FACTOR = 10;
@@ -25,11 +31,13 @@ const LEAST_RECHECK_MS = 2000;
 export class PolicyLoop {
   readonly #context: Context;
   readonly #queue: WorkQueue;
+  readonly #warnings: PolicyWarnings;
   /** For each policy that has a status, and so has metrics: how long the last status took to work out. */
   readonly #costMs = new Map<string, number>();
 
   constructor(context: Context) {
     this.#context = context;
+    this.#warnings = new PolicyWarnings(context);
     this.#queue = makeQueue(context, 'policies', { concurrency: 4, handle: (name) => this.#reconcile(name) });
     follow(context, (change) => this.#enqueue(change));
   }
@@ -37,20 +45,12 @@ export class PolicyLoop {
   #enqueue(change: Change): void {
     const { policies } = this.#context.caches.cluster;
     const delay = 2 * gatherMs(this.#context, 50);
-    for (const { name } of this.#affectedBy(change)) {
+    for (const { name } of policies.stored.filter((policy) => affects(change, policy, this.#context.caches.cluster))) {
       this.#queue.addAfter(name, Math.max(delay, REST_FACTOR * (this.#costMs.get(name) ?? 0)));
     }
     if (change.of !== 'everything') return;
     for (const name of this.#costMs.keys()) if (!policies.get(name)) this.#queue.add(name);
     for (const policy of policies.active) if (finalizerChange(policy, true)) this.#queue.add(policy.name);
-  }
-
-  #affectedBy(change: Change): readonly StoredPolicy[] {
-    const { cluster } = this.#context.caches;
-    if (change.of !== 'pod' && change.of !== 'forecast') return cluster.policies.stored;
-    return cluster.policies.valid.filter(
-      (policy) => policy.mode === 'DryRun' || (change.of === 'pod' && cluster.protects(policy, change.pod)),
-    );
   }
 
   async #reconcile(name: string): Promise<void> {
@@ -60,6 +60,7 @@ export class PolicyLoop {
     const stored = caches.policies.store.get(name);
     if (!stored) {
       this.#costMs.delete(name);
+      this.#warnings.forget(name);
       return measurePolicy(this.#context, name, undefined);
     }
     if (untilFightEnds !== undefined) this.#queue.addAfter(name, Math.max(untilFightEnds, LEAST_RECHECK_MS));
@@ -71,12 +72,13 @@ export class PolicyLoop {
     if (!policy || !sameIntent(policy, stored)) return;
     if (policy.invalid === undefined && !(await this.#prepare(policy, stored.status))) return;
 
-    const started = clock.now();
     const basis = { observed, before: stored.status, now: timestamp(clock.date()) };
-    const status = currentStatus(policy, caches.cluster, basis);
-    this.#costMs.set(name, clock.now() - started);
+    const { result: status, busyMs } = await runInSlices(this.#context, currentStatus(policy, caches.cluster, basis));
+    this.#costMs.set(name, busyMs);
     measurePolicy(this.#context, name, status);
     if (!isDeepStrictEqual(status, stored.status)) await this.#writeStatus(stored, status);
+    if (policy.invalid === undefined && policy.mode === 'Enforce' && !policy.deleting)
+      this.#warnings.report(policy, stored.status, status);
   }
 
   /** Looks up what no watch tells, and returns whether enough is known for a status. */
@@ -103,5 +105,31 @@ export class PolicyLoop {
     ];
     const raw = await ifFound(jsonPatch(client, `${POLICIES.path(policy)}/status`, patch));
     if (raw) caches.policies.store.observe(POLICIES.parse(raw));
+  }
+}
+
+/** Whether the change could alter the policy's status, or let its finalizer go. */
+function affects(change: Change, policy: StoredPolicy, cluster: Cluster): boolean {
+  if (change.of === 'status') return change.policies?.includes(policy.name) ?? true;
+  if (change.of === 'everything' || policy.deleting) return true;
+  if (policy.invalid !== undefined) return false;
+  if (policy.mode === 'DryRun') return true;
+  switch (change.of) {
+    case 'forecast':
+      return false;
+    case 'marker':
+      return change.policies.includes(policy.name);
+    case 'pod':
+    case 'daemonSet':
+      return change.versions.some((workload) => cluster.protects(policy, workload));
+    case 'node':
+      // A DaemonSet is also counted on the nodes that the policy does not select.
+      return change.versions.some(
+        (node) =>
+          selects(policy.nodeSelector, node.labels) ||
+          node.owned?.includes(`"${policy.name}"`) === true ||
+          cluster.daemonSetsOf(policy).some((daemonSet) => !mismatchedField(daemonSet, node)) ||
+          (node.taints.some((taint) => lists(policy, taint)) && readOwned(node.owned) === 'damaged'),
+      );
   }
 }

@@ -39,19 +39,21 @@ export class Caches {
 
   constructor(context: CacheContext, signal: AbortSignal) {
     const { namespace, changes, observed } = context;
-    const onNode = (before?: Node, after = before): void => {
+    const onNode = (before?: Node, after?: Node): void => {
+      const versions = [before, after].filter((node) => node !== undefined);
       const hasRebooted = before?.uid === after?.uid && Boolean(before?.bootID) && before?.bootID !== after?.bootID;
-      changes.announce({ of: 'node', name: after?.name ?? '', hasRebooted });
+      changes.announce({ of: 'node', name: versions[0]?.name ?? '', versions, hasRebooted });
     };
-    const onMarker = (before?: Marker, after = before): void =>
-      changes.announce({ of: 'window', name: after?.name ?? '' });
+    const onMarker = (...versions: (Marker | undefined)[]): void => {
+      for (const marker of versions) if (marker) changes.announce({ of: 'marker', ...marker });
+    };
     const onWorkload = this.#onWorkload.bind(this);
     this.#context = context;
     this.policies = new Watch(context, POLICIES, new Store(this.#onPolicy.bind(this)), signal);
     this.namespaces = new Watch(context, NAMESPACES, new Store(this.#onNamespace.bind(this)), signal);
     this.nodes = new Watch(context, NODES, new Store(onNode), signal);
     this.daemonSets = new Watch(context, DAEMON_SETS, new Store<DaemonSet>(onWorkload), signal);
-    this.markers = new Watch(context, MARKERS, new Store(onMarker), signal, namespace);
+    this.markers = new Watch(context, MARKERS, new Store<Marker>(onMarker, ({ nodes }) => nodes), signal, namespace);
     new Watch(context, FIGHTS, observed.fights.reports, signal, namespace);
     this.pods = new PodCaches(context, onWorkload, () => this.#startOver());
     signal.addEventListener('abort', () => this.pods.watch(new Set()), { once: true });
@@ -92,12 +94,18 @@ export class Caches {
     return (this.#cluster ??= new Cluster(this.#state, new PolicySet(this.policies.store.values())));
   }
 
-  markerOf(node: string): Marker | undefined {
-    return this.markers.store.get(keyOf({ namespace: this.#context.namespace, name: node }));
+  marker(name: string): Marker | undefined {
+    return this.markers.store.get(keyOf({ namespace: this.#context.namespace, name }));
+  }
+
+  /** A node has more than one marker only if a leader that was frozen has created one late. */
+  markersOf(node: string): readonly Marker[] {
+    return this.markers.store.indexed(node);
   }
 
   #onPolicy(before?: StoredPolicy, after?: StoredPolicy): void {
-    if (decidesAlike(before, after)) return this.#context.changes.announce({ of: 'status' });
+    if (decidesAlike(before, after))
+      return this.#context.changes.announce({ of: 'status', policies: [after?.name ?? ''] });
     this.#cluster = undefined;
     this.#startOver();
   }

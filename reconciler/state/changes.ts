@@ -1,29 +1,32 @@
 // News of each change that could alter a decision. The caches and the observations announce it, and the loops follow
 // it.
 import { keyOf } from '../../shared/api/meta.ts';
+import type { Node } from '../../shared/api/node.ts';
 import { type Pod, type Workload, isLive } from '../../shared/api/workload.ts';
 
+/** `versions` are the object before and after the change, as far as it existed. */
 export type Change =
   /** A policy's spec, a namespace that a policy points to, or which pods are known. */
   | { of: 'everything' }
-  /** Something that only status reports. */
-  | { of: 'status' }
+  /** Something that only status reports: that of these policies, or of any. */
+  | { of: 'status'; policies?: readonly string[] }
   /** A workload that no policy protects, but that a dry run may foresee losing its node. */
   | { of: 'forecast' }
-  | { of: 'node'; name: string; hasRebooted?: boolean }
-  /** The marker of the node with this name has changed, or the leader has finished working on its window. */
-  | { of: 'window'; name: string }
-  | { of: 'daemonSet'; key: string }
-  | { of: 'pod'; key: string; pod: Pod; event?: 'created' | 'deleted' | undefined };
+  | { of: 'node'; name: string; versions: Node[]; hasRebooted: boolean }
+  /** A marker has changed, or the leader has started or finished working on its batch of windows. */
+  | { of: 'marker'; name: string; nodes: readonly string[]; policies: readonly string[] }
+  | { of: 'daemonSet'; key: string; versions: Workload[] }
+  | { of: 'pod'; key: string; pod: Pod; versions: Workload[]; event?: 'created' | 'deleted' | undefined };
 
 /** `before` and `after` are the workload's versions in the cache. Without them, the workload itself has not changed. */
 export function changeOf(workload: Workload, { before, after }: { before?: Workload; after?: Workload } = {}): Change {
   const key = keyOf(workload);
-  if (workload.kind === 'DaemonSet') return { of: 'daemonSet', key };
+  const versions = before && after ? [before, after] : [workload];
+  if (workload.kind === 'DaemonSet') return { of: 'daemonSet', key, versions };
   // A pod counts as deleted when its deletion begins, and not at all if it had finished by itself.
   const isDeleted = before?.kind === 'Pod' && isLive(before) && (!after || after.deleting);
   const event = isDeleted ? 'deleted' : undefined;
-  return { of: 'pod', key, pod: workload, event: after && !before ? 'created' : event };
+  return { of: 'pod', key, pod: workload, versions, event: after && !before ? 'created' : event };
 }
 
 export class ChangeFeed {

@@ -20,7 +20,7 @@ export class Fights {
   readonly reports: Store<Fight>;
   /** By the node's uid. */
   readonly #onNodes = new Map<string, NodeFight>();
-  /** By `workloadKey`. */
+  /** By whatever a pod and its replacements have in common. */
   readonly #overPods = new Map<string, PodFight>();
   readonly #clock: Clock;
   readonly #onChange: () => void;
@@ -36,8 +36,8 @@ export class Fights {
     this.#onChange();
   }
 
-  notePods(fight: PodFight): void {
-    this.#overPods.set(fight.workload.key, fight);
+  notePods(lineage: string, fight: PodFight): void {
+    this.#overPods.set(lineage, fight);
     this.#onChange();
   }
 
@@ -59,7 +59,7 @@ export class Fights {
   }
 
   overPods(): PodFight[] {
-    return [...this.#overPods.values()];
+    return [...new Map([...this.#overPods.values()].map((fight) => [fight.workload.key, fight])).values()];
   }
 
   /** The webhook's report comes first, because only a request shows for certain who sent it. */

@@ -7,8 +7,8 @@ import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import type { GateProgress } from '../../shared/decide/state/state.ts';
 
 /**
- * For a few seconds after a reboot, the API server still has the pods as Ready that were so before it. An agent that
- * has not been seen to fail since the reboot must therefore stay Ready this long.
+ * For a few seconds after a reboot, the API server still has the conditions and the Ready pods from before it. Tests
+ * that have not been seen to fail since the reboot must therefore hold this long.
  */
 const AFTER_REBOOT_MS = 10_000;
 
@@ -70,8 +70,8 @@ export class GateHistory {
 
   rebooted(node: Node, { policies }: Cluster, now: number): void {
     for (const policy of policies.active.filter(({ until }) => until?.mode === 'EveryBoot')) {
-      const ms = Math.max(stableMs(policy), policy.until?.workloads ? AFTER_REBOOT_MS : 0);
-      if (ms > 0) this.#set(policy, node, { progress: 'Unproven', stableAt: now + ms, generation: policy.generation });
+      const ms = Math.max(stableMs(policy), AFTER_REBOOT_MS);
+      this.#set(policy, node, { progress: 'Unproven', stableAt: now + ms, generation: policy.generation });
     }
   }
 

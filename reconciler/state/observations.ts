@@ -16,12 +16,19 @@ import { Fights } from './fights.ts';
 import { GateHistory } from './gate-history.ts';
 import { IdleEntries } from './idle-entries.ts';
 
+export interface RunningBatch {
+  /** The name of its marker, once that has been chosen. */
+  name: string;
+  nodes: readonly string[];
+  policies: readonly string[];
+}
+
 /** A map that announces each change of its content. */
 class Facts<V> {
   readonly #values = new Map<string, V>();
-  readonly #onChange: (key: string) => void;
+  readonly #onChange: (latest: V) => void;
 
-  constructor(onChange: (key: string) => void) {
+  constructor(onChange: (latest: V) => void) {
     this.#onChange = onChange;
   }
 
@@ -35,10 +42,11 @@ class Facts<V> {
 
   /** Undefined removes the fact. */
   set(key: string, value: V | undefined): void {
-    if (isDeepStrictEqual(this.#values.get(key), value)) return;
+    const latest = value ?? this.#values.get(key);
+    if (latest === undefined || isDeepStrictEqual(this.#values.get(key), value)) return;
     if (value === undefined) this.#values.delete(key);
     else this.#values.set(key, value);
-    this.#onChange(key);
+    this.#onChange(latest);
   }
 
   clear(): void {
@@ -52,10 +60,10 @@ export class ObservationStore implements Observations {
   /** By DaemonSet: why its release keeps failing. It is still retried, but no finalizer waits for it. */
   readonly releaseFailures: Facts<string>;
   /** By the policy's uid. */
-  readonly lastWindows: Facts<LastWindow>;
+  readonly lastWindows = new Map<string, LastWindow>();
   readonly lastIntrusions: Facts<LastIntrusion>;
-  /** By node: the policies of the window that this leader is working on there. */
-  readonly runningWindows: Facts<string[]>;
+  /** The batches of windows that this leader is working on, by a number of their own. */
+  readonly runningBatches: Facts<RunningBatch>;
   /** By node: when a pod on it was last given a toleration. */
   readonly podRepairedAt = new Map<string, number>();
   /** The node updates that have been sent and not answered, and so are in no cache yet. */
@@ -73,8 +81,7 @@ export class ObservationStore implements Observations {
     const updateStatus = (): void => changes.announce({ of: 'status' });
     this.nodeFailures = new Facts(updateStatus);
     this.releaseFailures = new Facts(updateStatus);
-    this.lastWindows = new Facts(updateStatus);
-    this.runningWindows = new Facts((name) => changes.announce({ of: 'window', name }));
+    this.runningBatches = new Facts((batch) => changes.announce({ of: 'marker', ...batch }));
     this.lastIntrusions = new Facts(updateStatus);
     this.fights = new Fights(clock, updateStatus);
     this.#changes = changes;
@@ -87,7 +94,7 @@ export class ObservationStore implements Observations {
   }
 
   clear(): void {
-    const facts = [this.nodeFailures, this.releaseFailures, this.lastWindows, this.lastIntrusions, this.runningWindows];
+    const facts = [this.nodeFailures, this.releaseFailures, this.lastWindows, this.lastIntrusions, this.runningBatches];
     for (const memory of [...facts, this.podRepairedAt, this.#obstacles]) memory.clear();
     this.backoff = new WindowBackoff();
     this.#revision += 1;

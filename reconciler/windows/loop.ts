@@ -1,97 +1,109 @@
-// Decides which windows open next.
-import { groupBy } from '../../shared/api/group-by.ts';
+// Decides which batches of windows start next.
 import type { Policy } from '../../shared/api/policy/policy.ts';
-import { type Candidate, windowCandidates } from '../../shared/decide/windows/candidates.ts';
-import { hasTaintsInPlace } from '../../shared/decide/windows/lift.ts';
+import { MAX_SAMPLES } from '../../shared/api/policy/status.ts';
+import { workloadKey } from '../../shared/decide/admission/matching.ts';
+import { type Batch, FIRST_BATCH_SIZE, batchesOf, nextBatchSize } from '../../shared/decide/windows/batches.ts';
+import {
+  type Candidate,
+  type Circumstances,
+  type Window,
+  chooseWindows,
+} from '../../shared/decide/windows/candidates.ts';
+import { NodeRest } from '../../shared/decide/windows/rest.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
-import { type Context, follow, gatherMs, makeQueue } from '../context.ts';
-import { guardedNodes } from './guarded-nodes.ts';
-import { type WindowContext, runWindow } from './lifecycle.ts';
+import { type Context, follow, gatherMs, makeQueue, runInSlices } from '../context.ts';
+import { type BatchHooks, runBatch } from './batch.ts';
 import { Recovery } from './recovery.ts';
-import { WindowReports } from './reports.ts';
+import { type WindowContext, WindowReports } from './reports.ts';
+import { MOST_OPEN, Slots } from './slots.ts';
 import { awaitsVolume } from './volumes.ts';
 
 const SCAN = 'scan';
 const CLAIM_RECHECK_MS = 2000;
+/** The API server evaluates the guard once for each marker, on every binding and every update of a pod's status. */
+const MAX_MARKERS = 16;
 
 export class WindowLoop {
   readonly #context: WindowContext;
-  /** The windows that this term opened, by node. */
-  readonly #running = new Map<string, { candidates: Candidate[]; done: Promise<void> }>();
-  /** When each workload last had a window, so that workloads take turns. */
-  #served = new Map<string, number>();
+  readonly #slots: Slots;
+  readonly #rest = new NodeRest();
   readonly #recovery: Recovery;
   readonly #scans: WorkQueue;
+  readonly #running = new Set<Promise<void>>();
+  /** The uids of the waiting pods that a batch is serving. */
+  readonly #entering = new Set<string>();
+  /** By workload: when it last had a batch, so that workloads take turns, and how many nodes its next may have. */
+  readonly #served = new Map<string, { at: number; size: number }>();
+  #batchCount = 0;
 
   /** Starts to close the windows that an earlier leader left. It opens none until `start` is called. */
   constructor(context: Context) {
     this.#context = { ...context, reports: new WindowReports(context) };
+    this.#slots = new Slots(context.caches);
     this.#scans = makeQueue(context, 'windows', { concurrency: 1, handle: () => this.#scan() });
     this.#recovery = new Recovery(this.#context);
   }
 
   start(): void {
-    follow(this.#context, () => this.#scans.addAfter(SCAN, gatherMs(this.#context, 20)));
+    follow(this.#context, ({ of }) => {
+      if (of !== 'status' && of !== 'forecast') this.#scans.addAfter(SCAN, gatherMs(this.#context, 20));
+    });
   }
 
   /** For the end of the term: resolves once every window has had its chance to close. */
   async settled(): Promise<void> {
-    await Promise.all([...this.#running.values()].map(({ done }) => done));
+    await Promise.all(this.#running);
     await this.#recovery.finish();
   }
 
-  #hasRoom({ name, fallback }: Policy): boolean {
-    // A node that has its taints but refuses the closing write must not hold up all the others.
-    const { observed, caches } = this.#context;
-    const isStuck = (node: string): boolean =>
-      observed.nodeFailure(node) !== undefined && hasTaintsInPlace(caches.nodes.store.get(node));
-    const open = [...guardedNodes(this.#context)].filter(
-      ([node, policies]) => policies.includes(name) && !isStuck(node),
-    );
-    return open.length < fallback.maxOpenNodes;
+  #hasRoom(policies: readonly Policy[]): boolean {
+    const { caches, observed } = this.#context;
+    // A marker that is left only for a node which refuses the closing write must not hold up all the others.
+    const working = caches.markers.store
+      .values()
+      .filter(({ nodes }) => !nodes.every((name) => observed.nodeFailure(name)));
+    return Math.max(working.length, this.#running.size) < MAX_MARKERS && this.#slots.spare(policies) > 0;
   }
 
   async #scan(): Promise<void> {
     const { caches, signal } = this.#context;
-    if (!caches.cluster.policies.active.some((policy) => policy.fallback.mode === 'Untaint' && this.#hasRoom(policy)))
+    if (!caches.cluster.policies.acting.some((policy) => policy.fallback.mode === 'Untaint' && this.#hasRoom([policy])))
       return;
-    const choices = windowCandidates(caches.cluster);
-    const keys = new Set(choices.flat().map(({ key }) => key));
-    this.#served = new Map([...this.#served].filter(([key]) => keys.has(key)));
+    const { result: chosen } = await runInSlices(this.#context, chooseWindows(caches.cluster, this.#circumstances()));
+    if (chosen.length + this.#running.size === 0) this.#served.clear();
 
-    const due: Candidate[] = [];
-    for (const options of choices) {
-      const candidate = this.#choose(options);
-      if (candidate && !(await this.#awaitsVolumes(candidate))) due.push(candidate);
+    const windows: Window[] = [];
+    for (const { node, candidates } of chosen) {
+      const due: Candidate[] = [];
+      for (const candidate of candidates) if (!(await this.#awaitsVolumes(candidate))) due.push(candidate);
+      if (due.length > 0) windows.push({ node, candidates: due });
     }
-    due.sort((a, b) => (this.#served.get(a.key) ?? 0) - (this.#served.get(b.key) ?? 0));
-    for (const sharing of groupBy(due, ({ node }) => [node.name]).values()) {
-      const [first, ...others] = sharing.filter(({ policies }) => policies.every((policy) => this.#hasRoom(policy)));
-      if (first && !signal.aborted) this.#open([first, ...others]);
-    }
+    for (const batch of batchesOf(windows)) if (!signal.aborted && this.#hasRoom(batch.policies)) this.#start(batch);
   }
 
-  /** Picks a candidate whose node has no window and is not backing off. Nodes where windows have failed come last. */
-  #choose(options: Candidate[]): Candidate | undefined {
-    const {
-      caches,
-      observed: { backoff },
-    } = this.#context;
-    const entering = [...this.#running.values()]
-      .flatMap((running) => running.candidates)
-      .flatMap(({ entrants }) => entrants);
-    const free = options.filter(
-      ({ node: { name }, entrants }) =>
-        !this.#running.has(name) &&
-        !caches.markerOf(name) &&
-        !entrants.some(({ kind, uid }) => kind === 'Pod' && entering.some((other) => other.uid === uid)),
-    );
-    const now = this.#context.clock.now();
-    const ready = free.filter((candidate) => backoff.notBefore(candidate) <= now);
-    if (ready.length === 0)
-      for (const candidate of free) this.#scans.addAfter(SCAN, backoff.notBefore(candidate) - now);
-    return ready.toSorted((a, b) => backoff.strikes(a) - backoff.strikes(b))[0];
+  #circumstances(): Circumstances {
+    const { caches, clock, observed } = this.#context;
+    const busy = new Set(observed.runningBatches.entries().flatMap(([, { nodes }]) => nodes));
+    const isBefore = (time: number): boolean => {
+      const isEarly = clock.now() < time;
+      if (isEarly) this.#scans.addAfter(SCAN, time - clock.now());
+      return isEarly;
+    };
+    const hasRoom = new Map(caches.cluster.policies.acting.map((policy) => [policy.name, this.#hasRoom([policy])]));
+    return {
+      isNodeFree: ({ name, uid }) =>
+        !busy.has(name) && caches.markersOf(name).length === 0 && !isBefore(this.#rest.notBefore(uid)),
+      mustWait: (pods) =>
+        pods.some(({ uid }) => this.#entering.has(uid)) ||
+        pods.slice(0, 1).some((pod) => isBefore(observed.backoff.pausedUntil(workloadKey(pod)))),
+      strikes: (candidate) =>
+        !candidate.policies.every(({ name }) => hasRoom.get(name)) || isBefore(observed.backoff.notBefore(candidate))
+          ? Infinity
+          : observed.backoff.strikes(candidate),
+      lastServed: (key) => this.#served.get(key)?.at ?? 0,
+      maxPodWindows: MOST_OPEN,
+    };
   }
 
   async #awaitsVolumes({ entrants }: Candidate): Promise<boolean> {
@@ -104,22 +116,55 @@ export class WindowLoop {
     return true;
   }
 
-  #open(sharing: [Candidate, ...Candidate[]]): void {
-    const { name } = sharing[0].node;
-    const { runningWindows } = this.#context.observed;
-    for (const { key } of sharing) this.#served.set(key, this.#context.clock.now());
-    const done = runWindow(this.#context, sharing)
+  #start(whole: Batch): void {
+    const { clock, log, observed } = this.#context;
+    const keys = whole.entrants.map(workloadKey);
+    const size = Math.min(...keys.map((key) => this.#served.get(key)?.size ?? FIRST_BATCH_SIZE));
+    const batch = { ...whole, windows: whole.windows.slice(0, Math.max(size, this.#slots.spare(whole.policies))) };
+    const [id, nodes] = [String(++this.#batchCount), batch.windows.map(({ node }) => node.name)];
+    const policies = batch.policies.map(({ name }) => name);
+    const serve = (next: number): void => keys.forEach((key) => this.#served.set(key, { at: clock.now(), size: next }));
+    let armed: { at: number; nodes: readonly string[] } | undefined;
+
+    let isOpening = true;
+    const endOpening = (): void => {
+      if (!isOpening) return;
+      isOpening = false;
+      for (const name of nodes) this.#slots.release(name);
+      for (const { uid } of batch.entrants) this.#entering.delete(uid);
+      this.#scans.add(SCAN);
+    };
+    const hooks: BatchHooks = {
+      slots: this.#slots,
+      onArming: (marker) => {
+        armed = { at: clock.now(), nodes: marker.nodes };
+        observed.runningBatches.set(id, { name: marker.name, nodes, policies });
+        for (const name of nodes) if (!marker.nodes.includes(name)) this.#slots.release(name);
+      },
+      onOpened: (counts) => {
+        serve(nextBatchSize(size, counts));
+        endOpening();
+      },
+    };
+
+    serve(size);
+    for (const name of nodes) this.#slots.enqueue(name, batch.policies);
+    for (const { kind, uid } of batch.entrants) if (kind === 'Pod') this.#entering.add(uid);
+    observed.runningBatches.set(id, { name: '', nodes, policies });
+    const done: Promise<void> = runBatch(this.#context, batch, hooks)
       .catch((error: unknown) =>
-        this.#context.log.warn({ node: name, error: messageOf(error) }, 'cannot finish a window yet'),
+        log.warn(
+          { nodes: nodes.slice(0, MAX_SAMPLES), error: messageOf(error) },
+          'cannot finish a batch of windows yet',
+        ),
       )
       .finally(() => {
-        this.#running.delete(name);
-        runningWindows.set(name, undefined);
+        endOpening();
+        for (const { node } of batch.windows)
+          if (armed?.nodes.includes(node.name)) this.#rest.guarded(node.uid, armed.at, clock.now());
+        this.#running.delete(done);
+        observed.runningBatches.set(id, undefined);
       });
-    this.#running.set(name, { candidates: sharing, done });
-    runningWindows.set(
-      name,
-      sharing.flatMap(({ policies }) => policies.map((policy) => policy.name)),
-    );
+    this.#running.add(done);
   }
 }

@@ -3,17 +3,16 @@ import type { Marker } from '../../shared/api/marker.ts';
 import { keyOf } from '../../shared/api/meta.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
 import type { Known } from '../../shared/decide/state/state.ts';
-import type { Candidate } from '../../shared/decide/windows/candidates.ts';
+import type { Candidate, Window } from '../../shared/decide/windows/candidates.ts';
 import { type Outcome, entrantOutcome, interference, objection, podOf } from '../../shared/decide/windows/outcome.ts';
 import { isAborted } from '../../shared/time.ts';
 import { type Context, waitFor } from '../context.ts';
-import { GUARD_NOT_LIVE, isGuardLive } from './guard.ts';
+import { GUARD_NOT_LIVE, isGuardLive } from './guard/markers.ts';
+import { PROOF_LIFETIME_MS } from './guard/proof.ts';
 import { awaitsVolume } from './volumes.ts';
 
 /** Claims are not watched, as few windows are for a pod that has one. */
 const CLAIM_POLL_MS = 100;
-/** Most windows close sooner than this. A window that lasts longer checks this often that its guard is still live. */
-const GUARD_POLL_MS = 500;
 
 export const INTERRUPTED: Outcome = {
   reason: 'WindowInterrupted',
@@ -30,25 +29,24 @@ export interface Result {
 /** Returns a reason, judged from the caches, why the window for these candidates must not open or stay open. */
 export function currentObjection(
   { caches }: Context,
-  candidates: readonly Candidate[],
+  { node, candidates }: Window,
   marker: Marker,
 ): Outcome | undefined {
-  const current = caches.markerOf(marker.name);
-  const node = caches.nodes.store.get(marker.name);
-  return objection(candidates, node, current?.uid === marker.uid ? current : undefined, caches.cluster);
+  const current = caches.markersOf(node.name).find(({ uid }) => uid === marker.uid);
+  return objection(candidates, caches.nodes.store.get(node.name), current, caches.cluster);
 }
 
 export async function watchEntry(
   context: Context,
-  candidates: readonly Candidate[],
+  { node, candidates, residents }: Window & { residents: ReadonlySet<string> },
   marker: Marker,
-  { residents, deadline }: { residents: ReadonlySet<string>; deadline: number },
+  deadline: number,
 ): Promise<Result[]> {
   const { caches, client, signal } = context;
   const entrants = candidates.flatMap((candidate) => candidate.entrants);
   const settled = new Map<Workload, Omit<Result, 'candidate'>>();
   const waiting = (among: Workload[]): Workload[] => among.filter((entrant) => !settled.has(entrant));
-  const lookUp = (entrant: Workload): Known<Pod | undefined> => podOf(entrant, marker.name, residents, caches.cluster);
+  const lookUp = (entrant: Workload): Known<Pod | undefined> => podOf(entrant, node.name, residents, caches.cluster);
   const podFor = (entrant: Workload): Pod | undefined => {
     const pod = lookUp(entrant);
     return pod === 'unknown' ? undefined : pod;
@@ -68,14 +66,15 @@ export async function watchEntry(
       entrants: waiting(candidate.entrants).map(latest),
     }));
     ending ??=
-      interference(caches.nodes.store.get(marker.name), marker) ?? currentObjection(context, remaining, marker);
+      interference(caches.nodes.store.get(node.name), marker) ??
+      currentObjection(context, { node, candidates: remaining }, marker);
     return ending !== undefined || settled.size === entrants.length;
   }
 
   const hasClaims = entrants.some(({ claims }) => claims.length > 0);
   const left = (): number => deadline - context.clock.now();
   while (!isOver() && left() > 0 && !signal.aborted) {
-    await waitFor(context, isOver, Math.min(left(), hasClaims ? CLAIM_POLL_MS : GUARD_POLL_MS));
+    await waitFor(context, isOver, Math.min(left(), hasClaims ? CLAIM_POLL_MS : PROOF_LIFETIME_MS));
     if (isOver() || left() <= 0 || isAborted(signal)) break;
     if (!(await isGuardLive(client, marker, left()).catch(() => true)) && !isOver()) ending = GUARD_NOT_LIVE;
     for (const entrant of waiting(entrants)) {

@@ -11,24 +11,33 @@ import { timestamp } from '../../shared/time.ts';
 import { type Context, nodeEvent, policyEvent } from '../context.ts';
 import type { Result } from './monitor.ts';
 
+/** The node's name, and the policies that want the lifted taints. */
 type WindowIdentity = Pick<Marker, 'name' | 'policies'>;
 
-const isSuccess = ({ reason }: Outcome): boolean => reason === 'PodBound' || reason === 'VolumeProvisioning';
+export interface WindowContext extends Context {
+  reports: WindowReports;
+}
+
+export const isSuccess = ({ reason }: Outcome): boolean => reason === 'PodBound' || reason === 'VolumeProvisioning';
 
 export class WindowReports {
   readonly #context: Context;
 
-  /** By the marker's uid, this holds the function that reports a window's outcome once the window's taints are back. */
+  /** By the marker's uid and the node, this holds the function that reports a window's outcome once the window's taints are back. */
   readonly #due = new Map<string, () => void>();
 
   constructor(context: Context) {
     this.#context = context;
   }
 
-  opened(marker: Marker, candidates: readonly Candidate[]): void {
+  opened(name: string, marker: Marker, candidates: readonly Candidate[]): void {
     const [taints, workloads] = [marker.taints.map(textOf), candidates.map(({ key }) => key)];
-    this.#context.log.info({ node: marker.name, taints, workloads }, 'opened a window');
-    this.#event(marker, 'WindowOpened', `lifted ${taints.join(', ')} from ${marker.name} for ${workloads.join(', ')}`);
+    this.#context.log.info({ node: name, taints, workloads }, 'opened a window');
+    this.#event(
+      { ...marker, name },
+      'WindowOpened',
+      `lifted ${taints.join(', ')} from ${name} for ${workloads.join(', ')}`,
+    );
   }
 
   ended(window: WindowIdentity, results: readonly Result[], residents: ReadonlySet<string>): void {
@@ -39,39 +48,47 @@ export class WindowReports {
     if (outcome) this.#announce(window, outcome);
   }
 
-  /** Closing may take several attempts, and until one succeeds the window has not ended. */
-  whenClosed({ uid }: Marker, report: () => void): void {
-    this.#due.set(uid, report);
+  /** For a candidate whose window is not opened, because it could not succeed. */
+  declined(candidate: Candidate, outcome: Outcome): void {
+    const { observed, changes, clock } = this.#context;
+    observed.backoff.record(candidate, outcome, undefined, new Set(), clock.now());
+    changes.announce({ of: 'status', policies: candidate.policies.map(({ name }) => name) });
   }
 
-  closed(marker: Marker, wasOpen: boolean): void {
-    const report = this.#due.get(marker.uid);
-    this.#due.delete(marker.uid);
+  /** Closing may take several attempts, and until one succeeds the window has not ended. */
+  whenClosed(name: string, { uid }: Marker, report: () => void): void {
+    this.#due.set(`${uid} ${name}`, report);
+  }
+
+  closed(name: string, marker: Marker, wasOpen: boolean): void {
+    const report = this.#due.get(`${marker.uid} ${name}`);
+    this.#due.delete(`${marker.uid} ${name}`);
     if (report) report();
-    else if (wasOpen) this.#announce(marker, { reason: 'WindowInterrupted', message: 'it was found open, and closed' });
+    else if (wasOpen)
+      this.#announce({ ...marker, name }, { reason: 'WindowInterrupted', message: 'it was found open, and closed' });
   }
 
   guarded(markers: readonly Marker[]): void {
     const { windowsOpen, oldestWindow } = this.#context.metrics;
     const armed = markers.map(({ created }) => Date.parse(created) / 1000);
-    windowsOpen.set(armed.length);
+    windowsOpen.set(markers.reduce((sum, { nodes }) => sum + nodes.length, 0));
     oldestWindow.set(armed.length > 0 ? Math.min(...armed) : 0);
   }
 
-  intruded(marker: Marker, pods: readonly Pod[]): void {
+  intruded(window: WindowIdentity, pods: readonly Pod[]): void {
     if (pods.length === 0) return;
     const intruders = pods.map(keyOf).sort();
     this.#context.metrics.intruders.inc(pods.length);
-    this.#context.log.error({ node: marker.name, pods: intruders }, 'pods got in through a window with no pass');
-    this.#event(marker, 'Intruder', `got onto ${marker.name} during a window, with no pass: ${intruders.join(', ')}`);
+    this.#context.log.error({ node: window.name, pods: intruders }, 'pods got in through a window with no pass');
+    this.#event(window, 'Intruder', `got onto ${window.name} during a window, with no pass: ${intruders.join(', ')}`);
     const unknown = {
-      node: marker.name,
+      node: window.name,
       closedAt: timestamp(this.#context.clock.date()),
       reason: 'WindowInterrupted',
       message: 'it was found closed',
     };
-    this.#remember(marker, (last) => ({
-      ...(last?.node === marker.name ? last : unknown),
+    this.#remember(window, (last) => ({
+      ...(last?.node === window.name ? last : unknown),
       intruders: intruders.slice(0, MAX_SAMPLES),
     }));
   }
@@ -99,10 +116,9 @@ export class WindowReports {
       observed: { lastWindows },
     } = this.#context;
     const uids = new Map(caches.policies.store.values().map(({ name, uid }) => [uid, name]));
-    for (const [uid] of lastWindows.entries()) if (!uids.has(uid)) lastWindows.set(uid, undefined);
+    for (const uid of lastWindows.keys()) if (!uids.has(uid)) lastWindows.delete(uid);
     for (const [uid, name] of uids) if (policies.includes(name)) lastWindows.set(uid, update(lastWindows.get(uid)));
-    // The backoff may have changed even if the last window reads the same.
-    this.#context.changes.announce({ of: 'status' });
+    this.#context.changes.announce({ of: 'status', policies });
   }
 
   #event({ name, policies }: WindowIdentity, reason: EventReason, note: string): void {

@@ -5,7 +5,7 @@
 // A rollout, a scale-down or a drain deletes each pod once, which makes at most one incident.
 import { keyOf } from '../../shared/api/meta.ts';
 import { textOf } from '../../shared/api/taints.ts';
-import { type Pod, isDaemon, revisionOf } from '../../shared/api/workload.ts';
+import { type Pod, isDaemon, isLive, revisionOf } from '../../shared/api/workload.ts';
 import { identify, workloadKey } from '../../shared/decide/admission/matching.ts';
 import { POD_FIGHT, REPEATED_REMOVALS, Runs } from '../../shared/decide/reports/fights.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
@@ -28,11 +28,24 @@ export function followPodFights(context: Context): void {
     if (change.event === 'created') return void young.set(pod.uid, now);
 
     const [key, createdAt] = [lineageOf(pod), young.get(pod.uid)];
-    if (createdAt === undefined || createdAt < (runs.get(key)?.lastAt ?? 0)) return;
-    const { fightUntil } = runs.count(key, now);
+    const run = runs.get(key);
+    if (createdAt === undefined || createdAt < (run?.lastAt ?? 0)) return;
+    // If a pod like it has been left alone all along, the injection is not the cause: this is scaling, or a queue of
+    // work. Such pods have new names each time, whereas an operator may fight over one named pod of several.
+    const isLeftAlone = (other: Pod): boolean =>
+      isLive(other) &&
+      other.injected.length > 0 &&
+      (young.get(other.uid) ?? 0) < (run?.startedAt ?? 0) &&
+      lineageOf(other) === key;
+    const neighbours =
+      run && now - run.lastAt <= REPEATED_REMOVALS.maxGapMs && run.label !== pod.name
+        ? caches.cluster.state.podsIn(pod.namespace)
+        : [];
+    if (neighbours !== 'unknown' && neighbours.some(isLeftAlone)) return;
+    const { fightUntil } = runs.count(key, now, pod.name);
     if (fightUntil === undefined) return;
     const policies = caches.cluster.protections(pod).map(({ policy }) => policy.name);
-    observed.fights.notePods({ workload: identify(pod), policies, until: fightUntil });
+    observed.fights.notePods(key, { workload: identify(pod), policies, until: fightUntil });
     for (const policy of policies) policyEvent(context, policy, 'OperatorFight', `${workloadKey(pod)}: ${POD_FIGHT}`);
   });
 }
@@ -52,5 +65,11 @@ function mayBeFoughtOver(pod: Pod, { state }: Cluster): boolean {
  */
 function lineageOf(pod: Pod): string {
   const place = pod.owner.kind === 'DaemonSet' ? (pod.target ?? pod.nodeName) : revisionOf(pod);
-  return [workloadKey(pod), place, ...pod.tolerations.map(textOf)].join(' ');
+  // A pod with no controller may come back under another name, and is then known by its labels.
+  const isNameless = pod.owner.kind === 'Pod' && Object.keys(pod.labels).length > 0;
+  return [
+    isNameless ? JSON.stringify([pod.namespace, pod.labels]) : workloadKey(pod),
+    place,
+    ...pod.tolerations.map(textOf),
+  ].join(' ');
 }

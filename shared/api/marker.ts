@@ -1,9 +1,9 @@
-// A window lifts a node's taints for a moment. Its marker is the object that tells the guard, an admission policy,
-// which node is open and who may enter. There is one marker for each open node, so it also serves as a lock.
+// A window lifts a node's taints for a moment. A marker is the object that tells the guard, an admission policy, which
+// nodes may be open and who may enter them. One marker serves a batch of nodes that have the same taints and entrants.
 //
-// It is an empty LimitRange, named after the node, because the API server always caches that kind. A custom resource
-// leaves the guard blind for 30 s after some API server restarts, a ConfigMap freezes once the guard is reinstalled,
-// and a Node slows every binding in a large cluster.
+// It is an empty LimitRange, because the API server always caches that kind. A custom resource leaves the guard blind
+// for 30 s after some API server restarts, a ConfigMap freezes once the guard is reinstalled, and a Node slows every
+// binding in a large cluster.
 import * as z from 'zod';
 import { type Meta, metadata, own, splitList, text, textMap, toMeta } from './meta.ts';
 import * as names from './names.ts';
@@ -21,6 +21,9 @@ export interface Passes {
 export interface Marker extends Meta {
   created: string;
   finalizers: string[];
+  nodes: string[];
+  /** Each node's hostname label, by which a local volume names it. */
+  hostnames: string[];
   taints: Taint[];
   /**
    * The key and effect of every taint that the node had, in order. With `taints`, it lets us close the window even if
@@ -45,6 +48,9 @@ export const markerSchema = z
       ...toMeta(metadata),
       created: metadata.creationTimestamp ?? '',
       finalizers: metadata.finalizers ?? [],
+      // A marker of the first release has no list, and is for the node that it is named after.
+      nodes: list(names.MARKER_NODES).length > 0 ? list(names.MARKER_NODES) : [metadata.name ?? ''],
+      hostnames: list(names.MARKER_HOSTNAME),
       taints: list(names.MARKER_TAINTS).flatMap((line) => parseTaintText(line) ?? []),
       order: list(names.MARKER_ORDER),
       policies: list(names.MARKER_POLICIES),
@@ -57,12 +63,9 @@ export const markerSchema = z
     };
   });
 
-export interface NewMarker extends Pick<Marker, 'name' | 'taints' | 'order' | 'policies' | 'passes'> {
-  /** The node's hostname label, by which a local volume names it. */
-  hostname: string;
-}
+export type NewMarker = Pick<Marker, 'name' | 'nodes' | 'hostnames' | 'taints' | 'order' | 'policies' | 'passes'>;
 
-export function markerObject({ name, hostname, taints, order, policies, passes }: NewMarker): object {
+export function markerObject({ name, nodes, hostnames, taints, order, policies, passes }: NewMarker): object {
   return {
     apiVersion: 'v1',
     kind: 'LimitRange',
@@ -73,7 +76,8 @@ export function markerObject({ name, hostname, taints, order, policies, passes }
       annotations: {
         [names.MARKER_TAINTS]: taints.map(textOf).join(),
         [names.MARKER_ORDER]: order.join(),
-        [names.MARKER_HOSTNAME]: hostname,
+        [names.MARKER_NODES]: nodes.join(),
+        [names.MARKER_HOSTNAME]: hostnames.join(),
         [names.MARKER_POLICIES]: policies.join(),
         [names.MARKER_PODS]: passes.pods.join(),
         [names.MARKER_DAEMON_SETS]: passes.daemonSets.join(),

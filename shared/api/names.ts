@@ -28,6 +28,7 @@ export const OWNED = `${GROUP}/owned`;
 export const WINDOW = `${GROUP}/window`;
 
 /** On a marker: what the guard reads. */
+export const MARKER_NODES = `${GROUP}/nodes`;
 export const MARKER_TAINTS = `${GROUP}/taints`;
 export const MARKER_ORDER = `${GROUP}/order`;
 export const MARKER_HOSTNAME = `${GROUP}/hostname`;
@@ -39,6 +40,8 @@ export const MARKER_CLAIMS = `${GROUP}/claims`;
 /** Only ever sent in a dry run, which a live guard refuses with PROOF_MESSAGE. */
 export const MARKER_PROOF = `${GROUP}/proof`;
 export const PROOF_MESSAGE = 'the guard is live';
+/** The first release's guard protects only the node that a marker is named after, and says only PROOF_MESSAGE. */
+export const BATCH_PROOF_MESSAGE = `${PROOF_MESSAGE} for every node of the marker`;
 
 /** On the Event by which the webhook reports a fight: when the report lapses, and the policies that it is about. */
 export const FIGHT_UNTIL = `${GROUP}/until`;

@@ -1,5 +1,6 @@
 // Nodes and namespaces, cut down to what a decision reads. A heartbeat changes none of it.
 import * as z from 'zod';
+import { type Amounts, quantities, toAmounts } from './amounts.ts';
 import { type Labels, type Meta, compareText, metadata, own, readJson, text, textMap, toMeta } from './meta.ts';
 import { INJECT_ENABLED, INJECT_LABEL, NAME, OWNED, WINDOW } from './names.ts';
 import { type Taint, type Toleration, taintSchema, tolerationSchema } from './taints.ts';
@@ -13,6 +14,8 @@ export interface Node extends Meta {
   cordoned: boolean;
   /** Status by type. */
   conditions: Labels;
+  /** Empty if the node has not reported it. */
+  allocatable: Amounts;
   /** Changes when the node reboots. Empty until the kubelet has reported it. */
   bootID: string;
   /** From `managedFields`: when taintkeeper last wrote to the node, and who else wrote to it last. */
@@ -48,6 +51,7 @@ export const nodeSchema = z
       .object({
         conditions: z.array(z.object({ type: z.string(), status: z.string() })).nullish(),
         nodeInfo: z.object({ bootID: text }).nullish(),
+        allocatable: quantities,
       })
       .nullish(),
   })
@@ -59,6 +63,7 @@ export const nodeSchema = z
     taints: spec?.taints ?? [],
     cordoned: spec?.unschedulable ?? false,
     conditions: Object.fromEntries((status?.conditions ?? []).map(({ type, status }) => [type, status])),
+    allocatable: toAmounts(status?.allocatable),
     bootID: status?.nodeInfo?.bootID ?? '',
     ...toWriters(metadata.managedFields),
     owned: metadata.annotations?.[OWNED] ?? undefined,

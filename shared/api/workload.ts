@@ -1,5 +1,6 @@
 // Pods and DaemonSets, cut down to what a decision reads.
 import * as z from 'zod';
+import { type Amounts, containers, leastRequests } from './amounts.ts';
 import { type Labels, type Meta, metadata, own, splitList, text, textMap, toMeta } from './meta.ts';
 import { INJECTED } from './names.ts';
 import { type Toleration, tolerationSchema } from './taints.ts';
@@ -37,6 +38,9 @@ interface Placement {
   nodeAffinity: NodeSelectorTerm[] | undefined;
   /** Volume claims by name. `*` stands for the pod's name, after which an ephemeral volume's claim is named. */
   claims: string[];
+  requests: Amounts;
+  /** Whether it has a scheduling gate, so that the scheduler does not try it. */
+  isGated: boolean;
 }
 
 export interface Pod extends Meta, Subject, Placement {
@@ -59,6 +63,8 @@ export interface DaemonSet extends Meta, Subject, Placement {
   observed: boolean;
   templateGeneration: string;
   surges: boolean;
+  /** Whether it rolls by itself, and gives both maxSurge and maxUnavailable only as a percentage or as 0. */
+  rollsByPercentage: boolean;
 }
 
 export type Workload = Pod | DaemonSet;
@@ -92,6 +98,9 @@ const podSpec = z.object({
   tolerations: z.array(tolerationSchema).nullish(),
   affinity: z.object({ nodeAffinity: nodeAffinity.nullish() }).nullish(),
   volumes: z.array(volume).nullish(),
+  containers,
+  initContainers: containers,
+  schedulingGates: z.array(z.unknown()).nullish(),
 });
 
 function toPlacement(spec: z.output<typeof podSpec>): Placement & Pick<Subject, 'tolerations'> {
@@ -101,6 +110,8 @@ function toPlacement(spec: z.output<typeof podSpec>): Placement & Pick<Subject, 
     nodeSelector: spec.nodeSelector ?? {},
     nodeAffinity: required ? (required.nodeSelectorTerms ?? []) : undefined,
     tolerations: spec.tolerations ?? [],
+    requests: leastRequests(spec),
+    isGated: Boolean(spec.schedulingGates?.length),
     claims: (spec.volumes ?? []).flatMap(
       ({ name, ephemeral, persistentVolumeClaim }) =>
         persistentVolumeClaim?.claimName ?? (ephemeral ? `*-${name}` : []),
@@ -154,7 +165,12 @@ export const podSchema = z
   });
 
 const TEMPLATE_GENERATION = 'deprecated.daemonset.template.generation';
-const rollingUpdate = z.object({ maxSurge: z.union([z.number(), z.string()]).nullish() });
+const budget = z.union([z.number(), z.string()]).nullish();
+const rollingUpdate = z.object({ maxSurge: budget, maxUnavailable: budget });
+
+function isByPercentage({ maxSurge, maxUnavailable }: z.output<typeof rollingUpdate>): boolean {
+  return [maxSurge ?? 0, maxUnavailable ?? 1].every((value) => typeof value === 'string' || value === 0);
+}
 
 export const daemonSetSchema = z
   .object({
@@ -178,6 +194,7 @@ export const daemonSetSchema = z
     hostNetwork: template.spec.hostNetwork === true,
     observed: status?.observedGeneration === metadata.generation,
     templateGeneration: metadata.annotations?.[TEMPLATE_GENERATION] ?? '',
+    rollsByPercentage: updateStrategy?.type !== 'OnDelete' && isByPercentage(updateStrategy?.rollingUpdate ?? {}),
     surges: updateStrategy?.type !== 'OnDelete' && parseInt(String(updateStrategy?.rollingUpdate?.maxSurge)) > 0,
   }));
 

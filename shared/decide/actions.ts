@@ -11,10 +11,12 @@ import type { DaemonSet, Workload } from '../api/workload.ts';
 import { withTolerationsFor, withoutEntries } from './admission/injection.ts';
 import { unwantedTolerations } from './admission/release.ts';
 import { taintsMissedByAdmission } from './admission/repair.ts';
+import { TaintCounts, movesOf, withheldBy } from './nodes/limits.ts';
 import { planOf } from './nodes/plan.ts';
 import { type Step, desiredNode, nodePatch } from './nodes/update.ts';
 import type { Cluster } from './state/cluster.ts';
 import { knownPods } from './state/snapshot.ts';
+import { type Steps, flatMapInSteps } from './steps.ts';
 
 export interface UpdateNode {
   type: 'UpdateNode';
@@ -78,11 +80,28 @@ export function nextAction(
   return repair ?? (object.kind === 'DaemonSet' ? tolerationRelease(object, cluster) : undefined);
 }
 
-/** The actions that are due now. They may be carried out in any order, and others may be due afterwards. */
-export function dueActions(cluster: Cluster): Action[] {
-  const { state } = cluster;
-  const objects = [...state.nodes.values(), ...state.daemonSets.values(), ...knownPods(state)];
-  return objects.flatMap((object) => nextAction(object, cluster) ?? []);
+/**
+ * The actions that are due now, as far as `maxTaintedNodes` allows. They may be carried out in any order, and others may
+ * be due afterwards.
+ */
+export function* dueActions(cluster: Cluster): Steps<Action[]> {
+  const { state, policies } = cluster;
+  const counts = new TaintCounts(policies.acting, state.nodes.values());
+  const updates = yield* flatMapInSteps<Node, Action>(state.nodes.values(), (node) => {
+    const stopped = movesOf(node, cluster).flatMap((move) => counts.stopped(node, move));
+    const update = nodeUpdate(node, cluster, {
+      step: 'plan',
+      marker: undefined,
+      withheld: withheldBy(stopped, node, cluster),
+    });
+    if (update) counts.note(node.name, [node, update.desired]);
+    return update ?? [];
+  });
+  const workloads = [...state.daemonSets.values(), ...knownPods(state)];
+  return [
+    ...updates,
+    ...(yield* flatMapInSteps<Workload, Action>(workloads, (workload) => nextAction(workload, cluster) ?? [])),
+  ];
 }
 
 /** The action's target as it is once the action has been carried out. */

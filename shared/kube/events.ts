@@ -23,6 +23,8 @@ export const EVENT_REASONS = {
   WindowFailed: 'Warning',
   Intruder: 'Warning',
   OperatorFight: 'Warning',
+  LimitReached: 'Warning',
+  NodesDeselected: 'Warning',
 } as const;
 
 export type EventReason = keyof typeof EVENT_REASONS;

@@ -72,7 +72,7 @@ async function planAndApply(t, policies) {
   );
   same(
     plan.windows.map(({ node }) => node),
-    markers.map(({ metadata }) => metadata.name),
+    markers.flatMap(({ metadata }) => metadata.annotations['taintkeeper.dev/nodes'].split(',')),
     'windows',
   );
   const problems = (await api.list('TaintPolicy')).flatMap(({ status }) => status.problems ?? []);

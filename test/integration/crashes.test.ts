@@ -1,4 +1,4 @@
-// Promises 1 and 2: a leader that dies, or is paused, at each write of a window.
+// Promises 1 and 2: a leader that dies, or is paused, at each write of a batch of two windows.
 import t from 'tap';
 import { ref } from '../support/api.ts';
 import * as o from '../support/objects.ts';
@@ -13,23 +13,27 @@ const kit = await install(cluster);
 
 const WRITES = {
   arm: 'POST limitranges',
-  lift: 'PATCH nodes',
-  close: 'PATCH nodes',
+  'lift the first': 'PATCH nodes',
+  'close the first': 'PATCH nodes',
+  'lift the second': 'PATCH nodes',
+  'close the second': 'PATCH nodes',
   'delete the marker': 'DELETE limitranges',
   'drop its finalizer': 'PATCH limitranges',
-  'tidy the node': 'PATCH nodes',
+  'tidy one node': 'PATCH nodes',
+  'tidy the other': 'PATCH nodes',
 };
+const NODES = ['lb-1', 'lb-2'];
 const QUICK = ['--disarm-delay=500ms'];
 
 const targetOf = ({ path }) => /\/(limitranges|nodes)/.exec(path)?.[1];
 // A write that met a conflict is made again, and counts once.
 const isStep = (request) => request.isWrite && targetOf(request) && request.status !== 409;
 
-/** A tainted node with a crowd at its door, a leader behind a proxy, and a DaemonSet that will need a window. */
+/** Tainted nodes with a crowd at their door, a leader behind a proxy, and a DaemonSet that will need a window. */
 async function scene(t) {
   const agent = o.daemonSet(await cluster.addNamespace({ optedIn: false }), 'agent');
   // The admin's own taint: only the window's record can bring it back.
-  await cluster.addPool(['lb-1'], { taints: [o.LB] });
+  await cluster.addPool(NODES, { taints: [o.LB] });
   const proxy = await startProxy(cluster);
   t.teardown(() => proxy.close());
   await kit.expireLease();
@@ -42,13 +46,13 @@ async function scene(t) {
 async function successorFinishes(agent) {
   await kit.expireLease();
   await (await kit.startReconciler({ flags: QUICK })).logged('became the leader');
-  await cluster.runsOn(agent, ['lb-1']);
+  await cluster.runsOn(agent, NODES);
   await cluster.windowsAreOver();
 }
 
-await story(t, cluster, 'a window is these writes, and no others', async (t) => {
+await story(t, cluster, 'a batch is these writes, and no others', async (t) => {
   const { agent, steps } = await scene(t);
-  await cluster.runsOn(await api.create(agent), ['lb-1']);
+  await cluster.runsOn(await api.create(agent), NODES);
   await cluster.windowsAreOver();
   t.same(
     steps().map((request) => `${request.method} ${targetOf(request)}`),
@@ -62,8 +66,8 @@ for (const [index, step] of Object.keys(WRITES).entries()) {
     proxy.after = (request) => request === steps()[index] && leader.stop();
     await api.create(agent);
     await leader.exited;
-    if (step === 'lift') {
-      await lifted(cluster);
+    if (step.startsWith('lift')) {
+      await lifted(cluster, NODES[Number(step.endsWith('second'))]);
       await refusedByGuard(cluster, waiting);
       await cluster.until('the foreign DaemonSet is refused', async () =>
         (await api.list('Event', namespace)).some(({ message }) => message.includes('for another DaemonSet only')),
@@ -71,7 +75,7 @@ for (const [index, step] of Object.keys(WRITES).entries()) {
     }
 
     await successorFinishes(agent);
-    t.same(cluster.taintsOn('lb-1'), [o.taintText(o.LB)]);
+    for (const name of NODES) t.same(cluster.taintsOn(name), [o.taintText(o.LB)]);
     t.same(strays, []);
   });
 
@@ -91,17 +95,14 @@ for (const [index, step] of Object.keys(WRITES).entries()) {
     const lifts = cluster.record(t, 'Node', isLifted);
     wake();
     await cluster.until('the late write is answered', () => late.status);
-    await cluster.until(
-      'what it left is cleared',
-      async () => !(await api.get(ref('LimitRange', 'lb-1', 'taintkeeper'))),
-    );
+    await cluster.until('what it left is cleared', async () => (await api.list('LimitRange')).length === 0);
     leader.child.kill('SIGCONT');
     await leader.logged('lost the leadership');
     await cluster.windowsAreOver();
 
     if (targetOf(late) === 'nodes') t.equal(late.status, 409, 'the late write is refused');
     t.same(lifts, []);
-    t.same((await api.get(ref('Node', 'lb-1'))).spec.taints, [o.LB]);
+    for (const name of NODES) t.same((await api.get(ref('Node', name))).spec.taints, [o.LB]);
     t.same(strays, []);
   });
 }

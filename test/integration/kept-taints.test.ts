@@ -84,6 +84,7 @@ await story(t, cluster, 'with the webhook down the removal goes through, and who
   await kit.expireLease();
   const reconciler = await kit.startReconciler({ kubeconfig: proxy.kubeconfig });
   const policy = await cluster.addPolicy('p');
+  await api.create(o.pod(namespace, 'direct', { nodeName: 'lb-1' }));
   const outsider = await api.create(o.pod(namespace, 'outsider'));
   await cluster.isUnschedulable(outsider);
 
@@ -133,8 +134,22 @@ await story(
     await fight(policy, patch, 'zealous');
 
     const repairs = () => reconciler.logs('updated a node').map(({ time }) => Date.parse(time));
-    await cluster.until('the burst is used up', async () => (await api.patch(NODE, patch())) && repairs().length >= 70);
+    await cluster.until('the burst is used up', async () => {
+      if (cluster.mirror.get(NODE).spec.taints) await api.patch(NODE, patch());
+      return repairs().length >= 70;
+    });
     t.ok(repairs()[69] - repairs()[0] >= 9000, 'the twenty writes beyond the burst were spaced out');
     t.ok((await reconciler.metric('taintkeeper_drift_total')) >= 69);
   },
 );
+
+await story(t, cluster, 'a provisioner that keeps adding the taint of an open gate is named too', async (t) => {
+  await kit.startBoth();
+  await cluster.addPool(['lb-1']);
+  const policy = await cluster.addPolicy('p', {
+    until: { mode: 'BootstrapOnly', conditions: [{ type: 'Ready', status: 'True' }] },
+  });
+  t.match(await fight(policy, () => ({ spec: { taints: [o.LB] } }), 'provisioner'), {
+    message: /keeps adding taint worker/,
+  });
+});

@@ -80,17 +80,29 @@ await story(
 );
 
 for (const maxOpenNodes of [1, 3]) {
-  await story(t, cluster, `no more than ${maxOpenNodes} nodes are guarded at once`, async (t) => {
-    const names = ['lb-1', 'lb-2', 'lb-3', 'lb-4', 'lb-5'];
-    const agent = o.daemonSet(await hiddenNamespace(), 'agent');
-    await cluster.addPool(names);
-    await cluster.addPolicy('p', { workloads: [o.entryFor(agent)], fallback: { maxOpenNodes } });
-    const counts = [];
-    cluster.record(t, 'LimitRange', () => counts.push(cluster.markers().length));
+  await story(
+    t,
+    cluster,
+    `no more than ${maxOpenNodes} nodes are open at once, and they share one marker`,
+    async (t) => {
+      const names = ['lb-1', 'lb-2', 'lb-3', 'lb-4', 'lb-5'];
+      const agent = o.daemonSet(await hiddenNamespace(), 'agent');
+      await cluster.addPool(names);
+      await cluster.addPolicy('p', { workloads: [o.entryFor(agent)], fallback: { maxOpenNodes } });
+      const counts = [];
+      const open = new Set();
+      cluster.record(
+        t,
+        'Node',
+        (node) => (open[isLifted(node) ? 'add' : 'delete'](node.metadata.name), counts.push(open.size)),
+      );
+      const markers = cluster.record(t, 'LimitRange');
 
-    await cluster.runsOn(await api.create(agent), names);
-    t.equal(Math.max(...counts), maxOpenNodes);
-  });
+      await cluster.runsOn(await api.create(agent), names);
+      t.equal(Math.max(...counts), maxOpenNodes);
+      t.equal(new Set(markers.map(({ metadata }) => metadata.uid)).size, 1);
+    },
+  );
 }
 
 await story(
@@ -110,9 +122,9 @@ await story(
     const lb = await cluster.addPolicy('lb', { workloads: [{ namespace }] });
     const gpu = await cluster.addPolicy('gpu', { taints: [GPU] });
     t.match(
-      (await cluster.covered(lb)).status.workloads,
-      [{ desired: 0 }, { desired: 0 }],
-      'they do not belong there yet',
+      (await cluster.condition(lb, 'WorkloadsCovered', { reason: 'KeptOffByTaint', message: /policy gpu/ })).status
+        .workloads,
+      [{ placed: 0 }, { placed: 0 }],
     );
     t.same(markers, [], 'no window opens while one policy does not protect them');
 

@@ -3,6 +3,7 @@
 // The gated pool is for windows. Its policy is never deleted, and a node there is not-ready whenever the soak itself
 // has left it without the policy's taint, so a bystander can only ever get in through a fault of taintkeeper's.
 // The startup pool is for `until`. Its nodes are tainted until an agent is Ready, and that agent is sometimes kept off.
+// The limited pool is for `limits`. A condition fails there, on more nodes than may be tainted.
 // The edge pool is for injection. It has no bystanders, so its policy and taints may come and go.
 import * as o from '../support/objects.ts';
 
@@ -26,9 +27,11 @@ export const TIER = 'tier';
 /** The startup pool's taint, and someone else's that no workload tolerates. */
 export const STARTING = { key: 'starting', effect: 'NoSchedule' };
 export const STRANDING = { key: 'stranger.example/fpga', effect: 'NoSchedule' };
+export const FAULTY = { key: 'faulty', effect: 'NoExecute' };
 export const NOT_READY = { key: 'node.kubernetes.io/not-ready', effect: 'NoSchedule' };
 
-export const isPolicyKey = ({ key }) => [GATE, EDGE, EVICT, DEDICATED, STARTING].some((taint) => taint.key === key);
+export const isPolicyKey = ({ key }) =>
+  [GATE, EDGE, EVICT, DEDICATED, STARTING, FAULTY].some((taint) => taint.key === key);
 
 /** Every workload tolerates the third party's taints, so they stop neither a window nor a bystander. */
 export const VENDOR_KEYS = ['vendor.example/a', 'vendor.example/b', 'vendor.example/c'];
@@ -63,7 +66,7 @@ export const POOLS = {
   gated: {
     taint: GATE,
     lasting: ['gated-1', 'gated-2'],
-    churning: ['gated-3', 'gated-4'],
+    churning: ['gated-3', 'gated-4', 'gated-5', 'gated-6'],
     members: [dns, agent, relay],
     guest: daemonSet(HIDDEN, 'gated-guest', 'gated'),
   },
@@ -107,3 +110,14 @@ export const startupPolicy = o.policy('startup', {
 });
 export const startupNode = (name, isStranded) =>
   o.node(name, { labels: { pool: 'startup' }, taints: [STARTING, ...(isStranded ? [STRANDING] : [])] });
+
+export const LIMITED_NODES = ['limited-1', 'limited-2', 'limited-3', 'limited-4', 'limited-5'];
+export const MAX_FAULTY = 2;
+export const HEALTHY = { type: 'Healthy', status: 'True' };
+export const limitedPolicy = o.policy('limited', {
+  nodeSelector: { matchLabels: { pool: 'limited' } },
+  taints: [FAULTY],
+  until: { mode: 'Continuous', conditions: [HEALTHY] },
+  limits: { maxTaintedNodes: MAX_FAULTY, nodesPerMinute: 600 },
+});
+export const limitedNode = (name) => o.node(name, { labels: { pool: 'limited' }, conditions: [HEALTHY] });

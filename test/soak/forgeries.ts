@@ -14,6 +14,11 @@ const startup = (...taints) => o.node('n', { labels: { pool: 'startup' }, taints
 const marker = ref('LimitRange', 'n', 'taintkeeper');
 const pod = (namespace, app, nodeName) => o.pod(namespace, app, { labels: { app }, nodeName });
 const readyAgent = { ...pod(cast.OPTED_IN, 'cni', 'n'), status: { conditions: [{ type: 'Ready', status: 'True' }] } };
+const faulty = (name) => [[], [cast.FAULTY]].map((taints) => o.node(name, { labels: { pool: 'limited' }, taints }));
+const batch = (nodes) => ({
+  ...marker,
+  metadata: { ...marker.metadata, annotations: { 'taintkeeper.dev/nodes': nodes } },
+});
 const deleted = (object) => ({ ...object, isDeletion: true });
 
 function withTolerations(daemonSet, change) {
@@ -54,5 +59,8 @@ export const FORGERIES = {
   'a toleration that goes before its taint': breaks([5], edge(EVICT), injected(cast.dns), cast.dns),
   'a gate that opens for its agent': breaks([], startup(cast.STARTING), readyAgent, startup()),
   'a gate that opens with no agent': breaks([11], startup(cast.STARTING, cast.STRANDING), startup(cast.STRANDING)),
+  'a node that is dropped from its batch while open': breaks([1], gated(GATE), batch('m,n'), gated(DETOUR), batch('m')),
+  'as many taints as the limit allows': breaks([], ...faulty('a'), ...faulty('b')),
+  'one more': breaks([12], ...faulty('a'), ...faulty('b'), ...faulty('c')),
   'the removal of a reserved taint': breaks([9], edge(NOT_READY), edge()),
 };

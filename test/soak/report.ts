@@ -28,6 +28,8 @@ export function summary({ struck, missed, figures, violations }, quietMs) {
     `windows: ${figures.windows}, the longest open for ${seconds(figures.longestWindowMs)}`,
     `bindings of bystanders that the guard refused: at least ${figures.refusedBindings}`,
     `NoExecute taints put on nodes: ${figures.evictingTaints}`,
+    `batches of more than one node: ${figures.batches}`,
+    `times that a limit was reached: ${figures.limitsReached}`,
     `gates opened: ${figures.gatesOpened}`,
     `green statuses checked against the cluster: ${figures.greenChecked}`,
     `events checked: ${figures.events}`,

@@ -1,7 +1,7 @@
 // One run: a control plane, taintkeeper, an observer, and faults.
 import { pause } from '../../shared/time.ts';
 import { startCluster } from '../support/cluster.ts';
-import { endStranding } from './faults/nodes.ts';
+import { endLastingFaults } from './faults/nodes.ts';
 import { schedule } from './faults/schedule.ts';
 import { provokeWindow } from './faults/workloads.ts';
 import { recordHistory } from './observer/history.ts';
@@ -95,7 +95,7 @@ export async function soak(stage, { seed, faults, quietMs, onFault = () => undef
   }
 
   await letSettle();
-  await endStranding(stage);
+  await endLastingFaults(stage);
   const { problems, settledMs } = await settle(stage, { quietMs, patienceMs: PATIENCE_MS });
   await letSettle();
   const { figures, violations } = judge(stage.history());

@@ -59,6 +59,8 @@ export async function populate(cluster, defer) {
 
   await createAll([cast.cni, cast.startupPolicy, ...cast.STARTUP_NODES.map((name) => cast.startupNode(name))]);
 
+  await createAll([cast.limitedPolicy, ...cast.LIMITED_NODES.map(cast.limitedNode)]);
+
   const { gated, edge } = cast.POOLS;
   await createAll(gated.lasting.map(cast.resident));
   await createAll([cast.bystanders, cast.preemptor, cast.foreign]);

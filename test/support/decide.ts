@@ -7,6 +7,7 @@ import { Cluster } from '../../shared/decide/state/cluster.ts';
 import { NOTHING_OBSERVED } from '../../shared/decide/state/observations.ts';
 import { PolicySet } from '../../shared/decide/state/policy-set.ts';
 import { snapshot } from '../../shared/decide/state/snapshot.ts';
+import { complete } from '../../shared/decide/steps.ts';
 import { DAEMON_SETS, NAMESPACES, NODES, PODS } from '../../shared/kube/resources.ts';
 
 export const namespace = (name, optedIn = true) => ({
@@ -31,16 +32,14 @@ export function clusterOf(objects) {
 export const reconciled = (node, objects) => desiredNode(node, clusterOf(objects), { step: 'plan' });
 
 /** The cluster once the reconciler is done with these objects. */
-export const settledOf = (objects) => settled(clusterOf(objects));
+export const settledOf = (objects) => complete(settled(clusterOf(objects)));
 
 /** The same cluster, once the reconciler is done with other policies. */
 export const settledUnder = ({ state }, policies) =>
-  settled(new Cluster(state, new PolicySet(policies.map(parsePolicy))));
+  complete(settled(new Cluster(state, new PolicySet(policies.map(parsePolicy)))));
 
 export function statusIn(cluster, name, of = statusOf) {
-  return of(cluster.policies.get(name), cluster, {
-    observed: NOTHING_OBSERVED,
-    before: {},
-    now: '2030-01-01T00:00:00Z',
-  });
+  return complete(
+    of(cluster.policies.get(name), cluster, { observed: NOTHING_OBSERVED, before: {}, now: '2030-01-01T00:00:00Z' }),
+  );
 }

@@ -4,6 +4,7 @@ import { ChangeFeed, changeOf } from '../../reconciler/state/changes.ts';
 import { Fights } from '../../reconciler/state/fights.ts';
 import { followPodFights } from '../../reconciler/workloads/pod-fights.ts';
 import { REPEATED_REMOVALS, Runs, TEMPLATE_REVERTS } from '../../shared/decide/reports/fights.ts';
+import { Cluster } from '../../shared/decide/state/cluster.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { Store } from '../../shared/kube/store.ts';
 import { TestClock } from '../support/clock.ts';
@@ -39,19 +40,23 @@ function foughtOver(play) {
     o.policy('p', { workloads: [{ namespace: 'ns' }] }),
   ]);
   const fights = new Fights(clock, () => undefined);
-  const caches = { cluster, policies: { store: new Store() } };
+  const pods = new Set();
+  const live = new Cluster({ ...cluster.state, podsIn: () => [...pods] }, cluster.policies);
+  const caches = { cluster: live, policies: { store: new Store() } };
   followPodFights({ clock, changes, caches, observed: { fights }, signal: new AbortController().signal });
   let count = 0;
-  function create(kind, { revision = '1', nodeName = 'a', isInjected = kind !== 'DaemonSet' } = {}) {
+  function create(kind, { name = 'w', revision = '1', nodeName = 'a', isInjected = kind !== 'DaemonSet' } = {}) {
     const ownerReferences = kind === 'Pod' ? [] : [{ apiVersion: 'apps/v1', kind, name: 'w', controller: true }];
-    const raw = o.pod('ns', 'w', { nodeName, labels: { 'controller-revision-hash': revision } });
+    const raw = o.pod('ns', name, { nodeName, labels: { 'controller-revision-hash': revision } });
     const pod = PODS.parse(withMeta(raw, { uid: `${++count}`, ownerReferences, ...(isInjected && injected) }));
     clock.freezeFor(1000);
+    pods.add(pod);
     changes.announce(changeOf(pod, { after: pod }));
     return pod;
   }
   function remove(pod) {
     clock.freezeFor(1000);
+    pods.delete(pod);
     changes.announce(changeOf(pod, { before: pod }));
   }
   play(create, remove);
@@ -69,6 +74,18 @@ for (const [sentence, [expected, play]] of Object.entries({
   'a pod that was not injected is not our doing': [
     [],
     (create, remove) => thirty(() => remove(create('Pod', { isInjected: false }))),
+  ],
+  'one that comes back under another name': [
+    ['Pod ns/29'],
+    (create, remove) => thirty((name) => remove(create('Pod', { name }))),
+  ],
+  'one named pod of several': [
+    ['StatefulSet ns/w'],
+    (create, remove) => (create('StatefulSet', { name: 'other' }), thirty(() => remove(create('StatefulSet')))),
+  ],
+  'a workload that is scaled up and down keeps its first pod': [
+    [],
+    (create, remove) => (create('ReplicaSet'), thirty((name) => remove(create('ReplicaSet', { name })))),
   ],
   "a Job's pods come and go": [[], (create, remove) => thirty(() => remove(create('Job')))],
   'so do pods that finish': [[], (create, remove) => thirty(() => remove({ ...create('Workflow'), finished: true }))],

@@ -5,7 +5,7 @@ import { taintsAtRegistration } from '../../shared/decide/admission/node-registr
 import { planOf } from '../../shared/decide/nodes/plan.ts';
 import { Cluster } from '../../shared/decide/state/cluster.ts';
 import { NODES } from '../../shared/kube/resources.ts';
-import { clusterOf, namespace, settledOf, withMeta } from '../support/decide.ts';
+import { clusterOf, namespace, settledOf, statusIn, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';
 
 const GATE = { key: 'example.com/starting', effect: 'NoSchedule' };
@@ -91,6 +91,17 @@ await t.test('a gate that is found open is not closed merely because a taint kee
   );
 });
 
+await t.test('a gate with no agent at all opens only if every entry is optional', async (t) => {
+  t.notOk(look([gate({}, o.entryFor(agent, { optional: true })), poolNode()]).isClosed);
+  const objects = [gate({}, { namespace: 'ns' }), poolNode(), o.pod('ns', 'web', { nodeName: 'a' })];
+  t.ok(look(objects).isClosed);
+  t.equal(
+    statusIn(settledOf([namespace('ns'), ...objects]), 'p').conditions[1].reason,
+    'WorkloadNotFound',
+    'and otherwise it is not green',
+  );
+});
+
 await t.test('stableSeconds', async (t) => {
   const history = new GateHistory();
   const failing = [agent, gate({ stableSeconds: 60 }), poolNode()];
@@ -162,9 +173,16 @@ await t.test('an agent that is no built-in DaemonSet', async (t) => {
       [true, true, false],
       JSON.stringify(entry),
     );
-    t.notOk(
-      isClosed(readyPod(...owner, { nodeName: 'b', nodeSelector: { pool: 'gpu' } })),
-      'its own nodeSelector rules the node out',
-    );
+    const term = { matchExpressions: [{ key: 'pool', operator: 'In', values: ['gpu'] }] };
+    const affinity = {
+      nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [term] } },
+    };
+    for (const spec of [{ nodeSelector: { pool: 'gpu' } }, { affinity }]) {
+      t.equal(
+        isClosed(readyPod(...owner, { nodeName: 'b', ...spec })),
+        Boolean(entry.perNode),
+        "only a DaemonSet's pods can rule the node out",
+      );
+    }
   }
 });

@@ -1,7 +1,7 @@
 // Which node updates the webhook corrects.
 import t from 'tap';
 import { mutate } from '../../webhook/mutate.ts';
-import { clusterOf, withMeta } from '../support/decide.ts';
+import { clusterOf, namespace, settledOf, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';
 import { patched, review } from '../support/reviews.ts';
 
@@ -40,6 +40,18 @@ await t.test('a client that replaces the whole node does not erase the record', 
   t.same(
     undoing.removed.map(({ text }) => text),
     ['tier=a', o.taintText(o.LB)],
+  );
+});
+
+await t.test('an old taint is kept while its replacement is not on the node yet', async (t) => {
+  const [old, node] = [[o.LB], []].map((taints) => poolNode(taints, { annotations: record() }));
+  t.same(update({ spec: { taints: [o.LB_EVICTING] }, old, node }).stored.spec.taints, [o.LB]);
+  const resident = o.pod('ns', 'w', { nodeName: 'n' });
+  const policy = o.policy('p', { taints: [o.LB_EVICTING], workloads: [{ namespace: 'ns' }] });
+  t.same(
+    settledOf([node, namespace('ns', false), resident, policy]).state.nodes.get('n').taints,
+    [o.LB],
+    'and the reconciler puts it back',
   );
 });
 

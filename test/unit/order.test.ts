@@ -5,6 +5,7 @@ import { unwantedTolerations } from '../../shared/decide/admission/release.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
 import { Cluster } from '../../shared/decide/state/cluster.ts';
 import { snapshot } from '../../shared/decide/state/snapshot.ts';
+import { complete } from '../../shared/decide/steps.ts';
 import { mayOpen } from '../../shared/decide/windows/permit.ts';
 import { clusterOf, namespace, settledOf, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';
@@ -60,7 +61,7 @@ await t.test('a swap of taints is three actions, each due only once the one befo
   let { state } = settledOf([namespace('ns'), poolNode(), agent, protecting(o.LB)]);
   const { policies } = clusterOf([protecting({ ...o.LB, value: 'new' })]);
   for (const type of ['AddTolerations', 'UpdateNode', 'ReleaseTolerations']) {
-    const actions = dueActions(new Cluster(state, policies));
+    const actions = complete(dueActions(new Cluster(state, policies)));
     t.same(
       actions.map((action) => action.type),
       [type],
@@ -71,5 +72,5 @@ await t.test('a swap of taints is three actions, each due only once the one befo
     );
     state = snapshot({ nodes, namespaces, daemonSets });
   }
-  t.same(dueActions(new Cluster(state, policies)), []);
+  t.same(complete(dueActions(new Cluster(state, policies))), []);
 });

@@ -5,6 +5,7 @@ import { planOf } from '../../shared/decide/nodes/plan.ts';
 import { Cluster } from '../../shared/decide/state/cluster.ts';
 import { snapshot } from '../../shared/decide/state/snapshot.ts';
 import { nodesOf } from '../../shared/decide/state/state.ts';
+import { complete } from '../../shared/decide/steps.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { Store } from '../../shared/kube/store.ts';
 import { clusterOf, namespace, withMeta } from '../support/decide.ts';
@@ -40,7 +41,7 @@ await t.test('pods that have not been listed are unknown, and not absent', async
   );
   t.equal(cluster.daemonPods({ namespace: 'ns', name: 'agent' }, 'a'), 'unknown');
   t.equal(cluster.protectedPods(policies.get('p')), 'unknown');
-  t.same(dueActions(cluster), [], 'so no NoExecute taint is added');
+  t.same(complete(dueActions(cluster)), [], 'so no NoExecute taint is added');
 });
 
 await t.test('which pods a status needs', async (t) => {

@@ -1,6 +1,7 @@
 // Why a window ends, from the objects alone.
 import t from 'tap';
-import { windowCandidates } from '../../shared/decide/windows/candidates.ts';
+import { complete } from '../../shared/decide/steps.ts';
+import { chooseWindows } from '../../shared/decide/windows/candidates.ts';
 import { lift } from '../../shared/decide/windows/lift.ts';
 import { entrantOutcome, interference, intruders, objection } from '../../shared/decide/windows/outcome.ts';
 import { NODES, PODS } from '../../shared/kube/resources.ts';
@@ -16,7 +17,7 @@ const passes = { pods: ['ns/agent-?????'], daemonSets: ['ns/agent'] };
 const MARKER = { uid: 'm', taints: [o.LB], created: '2030-01-02T00:00:00Z', passes };
 
 await t.test('what closes a window early', async (t) => {
-  const candidates = windowCandidates(sceneOf()).flat();
+  const candidates = complete(chooseWindows(sceneOf()))[0].candidates;
   t.match(candidates, [{ key: 'DaemonSet ns/agent', taints: [o.LB] }]);
   const OTHER = { key: 'other', effect: 'NoSchedule' };
   for (const [sentence, [reason, changed, marker = MARKER]] of Object.entries({

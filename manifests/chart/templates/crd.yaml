@@ -379,7 +379,7 @@ spec:
                       maximum: 300
                     maxOpenNodes:
                       default: 1
-                      description: Windows at once.
+                      description: How many nodes may be without their taints at once.
                       type: integer
                       minimum: 1
                       maximum: 100
@@ -442,6 +442,28 @@ spec:
                   x-kubernetes-validations:
                     - rule: has(self.workloads) || (has(self.conditions) && size(self.conditions) > 0)
                       message: until needs conditions or workloads
+                limits:
+                  description: Bounds what a mistake in the policy, or a change on every node, can do.
+                  type: object
+                  properties:
+                    maxTaintedNodes:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      x-kubernetes-int-or-string: true
+                      maxLength: 4
+                      description: Once this many of the selected nodes have the taints, no further node gets them. A percentage is rounded up.
+                      x-kubernetes-validations:
+                        - rule: "type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')"
+                          message: must be a number of nodes, or a percentage from '0%' to '100%'
+                    nodesPerMinute:
+                      description: The pace at which nodes gain the taints, or lose them after an edit of the policy.
+                      type: integer
+                      minimum: 1
+                      maximum: 60000
+                suspend:
+                  description: "An emergency stop: no node is written, no window opens and nothing is released."
+                  type: boolean
               required:
                 - nodeSelector
               description: Which taints stay on which nodes, and who may pass them.
@@ -523,6 +545,11 @@ spec:
                       minimum: 0
                       maximum: 2147483647
                       description: Selected nodes that carry all of the policy's taints.
+                    limited:
+                      description: Selected nodes that limits.maxTaintedNodes leaves without the taints.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
                   required:
                     - selected
                     - upToDate
@@ -611,6 +638,9 @@ spec:
                       reason:
                         type: string
                       message:
+                        type: string
+                      warning:
+                        description: A cost of the way in which it passes the taints.
                         type: string
                       obstacle:
                         description: What the last attempt to give it a toleration ran into.
@@ -789,6 +819,22 @@ spec:
                         - count
                         - samples
                     windowsNeeded:
+                      type: object
+                      properties:
+                        count:
+                          type: integer
+                          minimum: 0
+                          maximum: 2147483647
+                        samples:
+                          maxItems: 5
+                          type: array
+                          items:
+                            type: string
+                      required:
+                        - count
+                        - samples
+                    nodesLimited:
+                      description: The nodes that limits.maxTaintedNodes would leave without the taints.
                       type: object
                       properties:
                         count:

@@ -2,12 +2,16 @@
 params.metadata.?annotations[?'taintkeeper.dev/{{ . }}'].orValue('').split(',').filter(item, item != '')
 {{- end }}
 
+{{- define "taintkeeper.isGuarded" -}}
+variables.nodes.contains(',' + {{ . }} + ',')
+{{- end }}
+
 {{- define "taintkeeper.fitsPattern" -}}
 matches('^' + pattern.replace('.', '[.]').replace('?', '[bcdfghjklmnpqrstvwxz2456789]') + '$')
 {{- end -}}
 
 # The guard runs inside the API server, so it holds while taintkeeper is down. It is evaluated once for each marker: a
-# LimitRange that is named after a node whose window is open, and that lists who may enter. With no marker it is idle.
+# LimitRange that lists the nodes which may be open, and who may enter them. With no marker it is idle.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -22,8 +26,14 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods, pods/binding, bindings]}
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status, persistentvolumeclaims, persistentvolumes, limitranges]}
   variables:
-    - name: node
-      expression: params.metadata.name
+    # As ",a,b,", so that a name is found without splitting the list. A marker of the first release has no list, and
+    # is for the node that it is named after.
+    - name: nodes
+      expression: >-
+        ',' + params.metadata.?annotations[?'taintkeeper.dev/nodes'].orValue(params.metadata.name) + ','
+    - name: hostnames
+      expression: >-
+        ',' + params.metadata.?annotations[?'taintkeeper.dev/hostname'].orValue('') + ','
     - name: resource
       expression: request.resource.resource + '/' + request.?subResource.orValue('')
     - name: key
@@ -50,11 +60,15 @@ spec:
       expression: >-
         object.metadata.?ownerReferences.orValue([]).filter(o, o.kind == 'DaemonSet' && o.?controller.orValue(false))
     - name: isAwaitedDaemon
-      expression: variables.daemonOwners.exists(o, request.namespace + '/' + o.name in variables.daemonSets)
-    - name: isMadeForNode
+      expression: variables.daemonOwners.exists(o, request.namespace + '/' + o.name in variables.daemonSets)    # The guarded nodes that a daemon pod is made for.
+    - name: targets
       expression: >-
         object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])
-        .exists(term, term.?matchFields.orValue([]).exists(f, f.operator == 'In' && variables.node in f.values))
+        .filter(term, term.?matchFields.orValue([]).exists(f, f.operator == 'In' && f.values.exists(value, {{ include "taintkeeper.isGuarded" "value" }})))
+        .map(term, term.matchFields[0].values[0])
+    - name: selectedNodes
+      expression: >-
+        [object, oldObject].map(claim, claim.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue(''))
     - name: tolerates
       expression: >-
         variables.taints.all(taint, object.spec.?tolerations.orValue([]).exists(t,
@@ -68,40 +82,39 @@ spec:
       expression: variables.claims.exists(pattern, variables.claim.{{ include "taintkeeper.fitsPattern" . }})
   validations:
     - expression: >-
-        !(variables.resource in ['pods/binding', 'bindings/']) || object.target.name != variables.node ||
+        !(variables.resource in ['pods/binding', 'bindings/']) || !{{ include "taintkeeper.isGuarded" "object.target.name" }} ||
         variables.key in variables.pods || (variables.hasDaemonName && !(variables.key in variables.lookalikes)) ||
         variables.isOurs
-      messageExpression: "'node ' + variables.node + ' is open for a moment, for another workload only'"
+      messageExpression: "'node ' + object.target.name + ' is open for a moment, for another workload only'"
       reason: Forbidden
 
     # Such a pod could never be bound, and would stay Pending for good.
     - expression: >-
-        variables.resource != 'pods/' || size(variables.daemonOwners) == 0 || !variables.isMadeForNode ||
+        variables.resource != 'pods/' || size(variables.daemonOwners) == 0 || size(variables.targets) == 0 ||
         variables.isAwaitedDaemon || variables.tolerates
-      messageExpression: "'node ' + variables.node + ' is open for a moment, for another DaemonSet only'"
+      messageExpression: "'node ' + variables.targets[0] + ' is open for a moment, for another DaemonSet only'"
       reason: Forbidden
 
     # A binding names only the pod, so no other pod may take a name that has a pass.
     - expression: variables.resource != 'pods/' || !variables.hasDaemonName || variables.isAwaitedDaemon
-      messageExpression: "'this name is kept for a moment, for a daemon pod of node ' + variables.node"
+      message: this name is kept for a moment, for a daemon pod of an open node
       reason: Forbidden
 
     # The scheduler sets this condition first, and gives up the preemption if it cannot.
     - expression: >-
-        variables.resource != 'pods/status' || object.spec.?nodeName.orValue('') != variables.node ||
+        variables.resource != 'pods/status' || !{{ include "taintkeeper.isGuarded" "object.spec.?nodeName.orValue('')" }} ||
         [object, oldObject].map(pod, pod.status.?conditions.orValue([]).exists(c,
         c.type == 'DisruptionTarget' && c.status == 'True' && c.?reason.orValue('') == 'PreemptionByScheduler'))
         != [true, false]
-      messageExpression: "'node ' + variables.node + ' is open for a moment, and no pod on it may be preempted'"
+      messageExpression: "'node ' + object.spec.nodeName + ' is open for a moment, and no pod on it may be preempted'"
       reason: Forbidden
 
     # A pod that has chosen the node for its volume is bound when the volume comes, long after the window.
     - expression: >-
         variables.resource != 'persistentvolumeclaims/' ||
-        [object, oldObject].map(claim,
-        claim.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue('') == variables.node)
-        != [true, false] || variables.isAwaitedClaim
-      messageExpression: "'node ' + variables.node + ' is open for a moment, for the volumes of another workload only'"
+        variables.selectedNodes[0] == variables.selectedNodes[1] ||
+        !{{ include "taintkeeper.isGuarded" "variables.selectedNodes[0]" }} || variables.isAwaitedClaim
+      messageExpression: "'node ' + variables.selectedNodes[0] + ' is open for a moment, for the volumes of another workload only'"
       reason: Forbidden
 
     # The same, for a local volume that exists already.
@@ -109,16 +122,16 @@ spec:
         variables.resource != 'persistentvolumes/' || !has(object.spec.claimRef) || has(oldObject.spec.claimRef) ||
         !object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([]).exists(term,
         term.?matchExpressions.orValue([]).exists(e, e.operator == 'In' && e.values.exists(value,
-        value in [variables.node, params.metadata.?annotations[?'taintkeeper.dev/hostname'].orValue(variables.node)]))) ||
+        {{ include "taintkeeper.isGuarded" "value" }} || value != '' && variables.hostnames.contains(',' + value + ',')))) ||
         variables.isAwaitedClaim
-      messageExpression: "'node ' + variables.node + ' is open for a moment, for the volumes of another workload only'"
+      message: this volume's node is open for a moment, for the volumes of another workload only
       reason: Forbidden
 
     # The proof. It is only ever sent as a dry run.
     - expression: >-
         variables.resource != 'limitranges/' ||
         object.metadata.?annotations[?'taintkeeper.dev/proof'].orValue('') != params.metadata.uid
-      message: the guard is live
+      message: the guard is live for every node of the marker
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -97,7 +97,27 @@ const workload = withRules(
 const fallback = z.strictObject({
   mode: z.enum(['Untaint', 'None']).optional().describe('Whether a window may open. Untaint, or None if External.'),
   timeoutSeconds: z.int().min(1).max(300).default(5).describe('The longest that a taint stays lifted.'),
-  maxOpenNodes: z.int().min(1).max(100).default(1).describe('Windows at once.'),
+  maxOpenNodes: z.int().min(1).max(100).default(1).describe('How many nodes may be without their taints at once.'),
+});
+
+const PERCENTAGE = '^(100|[1-9]?[0-9])%$';
+
+const limits = z.strictObject({
+  maxTaintedNodes: withRules(
+    z.union([z.int(), z.string()]).meta({ 'x-kubernetes-int-or-string': true, maxLength: 4 }),
+    'Once this many of the selected nodes have the taints, no further node gets them. A percentage is rounded up.',
+    {
+      message: "must be a number of nodes, or a percentage from '0%' to '100%'",
+      cel: `type(self) == int ? self >= 0 : self.matches('${PERCENTAGE}')`,
+      holds: (value) => (typeof value === 'number' ? value >= 0 : new RegExp(PERCENTAGE).test(value)),
+    },
+  ).optional(),
+  nodesPerMinute: z
+    .int()
+    .min(1)
+    .max(60_000)
+    .optional()
+    .describe('The pace at which nodes gain the taints, or lose them after an edit of the policy.'),
 });
 
 const conditionStatus = z.enum(['True', 'False', 'Unknown']);
@@ -167,6 +187,11 @@ export const specSchema = withRules(
       .describe('Orphan: deleting the policy leaves taints, labels and tolerations in place.'),
     fallback: fallback.prefault({}).describe('What to do where a toleration cannot be injected.'),
     until: until.optional(),
+    limits: limits.optional().describe('Bounds what a mistake in the policy, or a change on every node, can do.'),
+    suspend: z
+      .boolean()
+      .optional()
+      .describe('An emergency stop: no node is written, no window opens and nothing is released.'),
   }),
   'Which taints stay on which nodes, and who may pass them.',
   {

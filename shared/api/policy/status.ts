@@ -9,6 +9,7 @@ export const NODE_REASONS = [
   'PolicyConflict',
   'ValueConflict',
   'SelectorLoop',
+  'LimitReached',
   'TaintHeldBack',
   'Progressing',
 ] as const;
@@ -33,6 +34,7 @@ export const REFUSAL_REASONS = [
   'NodeDoesNotFit',
   'TaintNotLiftable',
   'FallbackDisabled',
+  'Suspended',
   'Progressing',
 ] as const;
 
@@ -109,6 +111,7 @@ const workload = z.object({
   missingNodes: samples.optional(),
   reason: z.string().optional(),
   message: z.string().optional(),
+  warning: z.string().optional().describe('A cost of the way in which it passes the taints.'),
   obstacle: why.optional().describe('What the last attempt to give it a toleration ran into.'),
   backingOff: z.array(onNode).max(MAX_SAMPLES).optional().describe('A sample of the nodes where its windows back off.'),
 });
@@ -135,6 +138,7 @@ const dryRun = z.object({
   daemonSetsRolled: tally,
   podsEvicted: tally,
   windowsNeeded: tally,
+  nodesLimited: tally.optional().describe('The nodes that limits.maxTaintedNodes would leave without the taints.'),
 });
 
 export const statusSchema = z.object({
@@ -150,6 +154,7 @@ export const statusSchema = z.object({
       selected: count,
       upToDate: count.describe('Selected nodes that are as the policy wants them.'),
       tainted: count.describe("Selected nodes that carry all of the policy's taints."),
+      limited: count.optional().describe('Selected nodes that limits.maxTaintedNodes leaves without the taints.'),
     })
     .optional(),
   problems: z

@@ -17,7 +17,12 @@ interface Kept extends Pick<Node, 'taints' | 'owned'> {
 export function keptTaints(old: Node, requested: Node, policies: PolicySet): Kept {
   // A client that replaces the whole node drops our record along with the taint.
   const node = { ...requested, owned: requested.owned ?? old.owned };
-  const { changes } = planOf(node, new Cluster(snapshot({}), policies));
+  const cluster = new Cluster(snapshot({}), policies);
+  // A taint that the node did not have yet is being held back, and the old one that it replaces must stay meanwhile.
+  const heldBack = planOf(node, cluster).changes.flatMap((change) =>
+    change.action === 'add' && !isOn(old, change) ? change.text : [],
+  );
+  const { changes } = planOf(node, cluster, heldBack);
   // Whether a gate wants its taint depends on pods, which the webhook does not know.
   const isStanding = (name: string): boolean => policies.active.some((one) => one.name === name && !one.until);
   const removed = changes.filter(

@@ -35,10 +35,16 @@ export function unwantedTolerations(daemonSet: DaemonSet, cluster: Cluster): Unw
     .filter((policy) => policy.deleting && policy.deletionPolicy === 'Orphan' && cluster.protects(policy, daemonSet))
     .flatMap((policy) => policy.taintsToPass.map(textOf));
 
+  const isSuspended = (entry: string): boolean =>
+    cluster.policies.suspended.some(
+      (policy) => cluster.protects(policy, daemonSet) || policy.taintsToPass.map(textOf).includes(entry),
+    );
+
   for (const entry of daemonSet.injected.filter((entry) => !wanted.includes(entry))) {
     if (orphaned.includes(entry)) unwanted.orphan.push(entry);
     // While any policy cannot be read, we release nothing, because that policy may want the toleration.
-    else if (valid.length < stored.length || isStillNeeded(entry, daemonSet, cluster)) unwanted.held.push(entry);
+    else if (valid.length < stored.length || isSuspended(entry) || isStillNeeded(entry, daemonSet, cluster))
+      unwanted.held.push(entry);
     else unwanted.release.push(entry);
   }
   return unwanted;

@@ -6,7 +6,7 @@ import { own } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { WorkloadEntry } from '../../api/policy/spec.ts';
 import { type WorkloadStatus, reportKey } from '../../api/policy/status.ts';
-import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
+import { type NodeSelectorTerm, type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { identify } from '../admission/matching.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { podsToEnforce } from '../state/pod-scope.ts';
@@ -81,14 +81,36 @@ function identifyEntry(entry: WorkloadEntry, { workloads }: Policy): Identity {
   return { key: reportKey({ namespace, kind, name }), namespace, kind, name };
 }
 
-/** Keeps only the part of the nodeSelector that all of the pods share, and drops what ties a pod to one node. */
+/**
+ * A DaemonSet's pods share the selector and affinity of its template, apart from what ties each to its node. Any other
+ * controller may give each pod its own, so a `perNode` workload is expected on every selected node.
+ */
 function asTemplate(pod: Pod, others: Pod[]): Pod {
+  const unplaced = {
+    ...pod,
+    nodeName: '',
+    nodeSelector: {},
+    nodeAffinity: undefined,
+    target: undefined,
+    readySince: undefined,
+  };
+  if (pod.owner.kind !== 'DaemonSet') return unplaced;
   const shared = Object.entries(pod.nodeSelector).filter(
-    ([key, value]) =>
-      key !== 'kubernetes.io/hostname' && others.every((other) => own(other.nodeSelector, key) === value),
+    ([key, value]) => key !== HOSTNAME && others.every((other) => own(other.nodeSelector, key) === value),
   );
-  const unplaced = { nodeName: '', nodeAffinity: undefined, target: undefined, readySince: undefined };
-  return { ...pod, ...unplaced, nodeSelector: Object.fromEntries(shared) };
+  const terms = unpinnedAffinity(pod);
+  const nodeAffinity = others.every((other) => isDeepStrictEqual(unpinnedAffinity(other), terms)) ? terms : undefined;
+  return { ...unplaced, nodeSelector: Object.fromEntries(shared), nodeAffinity };
+}
+
+const HOSTNAME = 'kubernetes.io/hostname';
+
+/** Terms are alternatives, so if one of them only names a node, the rest rule nothing out. */
+function unpinnedAffinity({ nodeAffinity }: Pod): NodeSelectorTerm[] | undefined {
+  const terms = nodeAffinity?.map(({ matchExpressions }) => ({
+    matchExpressions: matchExpressions?.filter(({ key }) => key !== HOSTNAME),
+  }));
+  return terms?.every(({ matchExpressions }) => matchExpressions?.length) ? terms : undefined;
 }
 
 /** An entry that names the workload overrides broader ones. Otherwise all of its entries must be optional. */
@@ -108,4 +130,10 @@ export function podsOfAgent({ key, template }: Agent, policy: Policy, node: stri
 export function absentAgents(policy: Policy, cluster: Cluster): WorkloadEntry[] {
   const found = agentsOf(policy, cluster).flatMap(({ template }) => cluster.entriesFor(policy, template));
   return policy.workloads.filter((entry) => isPerNode(entry) && !entry.optional && !found.includes(entry));
+}
+
+/** Whether the policy's gate waits for agents although it has none, and is not told that it can do without. */
+export function lacksAgents(policy: Policy, cluster: Cluster): boolean {
+  if (!policy.until?.workloads || policy.workloads.every(({ optional }) => optional)) return false;
+  return agentsOf(policy, cluster).length === 0;
 }

@@ -31,17 +31,21 @@ export interface Exposure {
   since: string;
   /** The version of the node that lacked them. */
   resourceVersion: string;
+  /** Whether the leader saw the taints go, so that this version is the very one that removed them. */
+  wasSeen: boolean;
 }
 
 /** The pods that owe their place to the missing taints. */
 export function intrudersDuring(
-  { taints, since, resourceVersion }: Exposure,
+  { taints, since, resourceVersion, wasSeen }: Exposure,
   pods: readonly Pod[],
   cluster: Cluster,
 ): Pod[] {
-  // Timestamps are in whole seconds. Within the same second, the order of the writes decides.
-  const cameLater = (pod: Pod): boolean =>
-    pod.placedAt > since || (pod.placedAt === since && isNewer(pod.resourceVersion, resourceVersion));
+  const cameLater = (pod: Pod): boolean => {
+    // Timestamps are in whole seconds, and `since` may be long before the removal. The order of the writes tells more.
+    const isNeeded = wasSeen || pod.placedAt === since;
+    return pod.placedAt >= since && (!isNeeded || isNewer(pod.resourceVersion, resourceVersion));
+  };
   const mayPass = (pod: Pod, taint: Taint): boolean =>
     cluster.protections(pod).some(({ policy }) => letsPass(policy, taint));
   return pods.filter(

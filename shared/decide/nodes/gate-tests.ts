@@ -6,7 +6,7 @@ import type { Until } from '../../api/policy/spec.ts';
 import { reportKey } from '../../api/policy/status.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../state/cluster.ts';
-import { absentAgents, agentsOf, podsOfAgent } from './agents.ts';
+import { absentAgents, agentsOf, lacksAgents, podsOfAgent } from './agents.ts';
 import { type PlannedNode, barriersTo, describeBarrier, isRegistering, marksRemoval } from './belonging.ts';
 
 export type TestResult =
@@ -39,7 +39,7 @@ function testAgents(policy: Policy, node: Node, planned: PlannedNode, cluster: C
     const fault = absent.kind === 'DaemonSet' && !absent.apiGroup ? 'does not exist' : 'does not exist, or has no pods';
     return { is: 'failed', message: `${reportKey(absent)} ${fault}` };
   }
-  if (agents.length === 0) return { is: 'failed', message: 'a protected DaemonSet does not exist' };
+  if (lacksAgents(policy, cluster)) return { is: 'failed', message: 'a protected DaemonSet does not exist' };
 
   // A pod outlives its node for a while, and says nothing of a new node with the same name.
   const isReadyHere = ({ readySince, placedAt, deleting }: Pod): boolean =>
@@ -59,7 +59,9 @@ function testAgents(policy: Policy, node: Node, planned: PlannedNode, cluster: C
     if (isSettled && (found === 'ruledOut' || (lasting && agent.isOptional))) return [];
     const barrier = lasting ?? barriers[0];
     const message = `${agent.key} has no Ready pod here${barrier ? `, and ${describeBarrier(barrier)}` : ''}`;
-    return { message, isKeptOff: isSettled && lasting !== undefined };
+    // The controller of an agent that only pods show may be skipping the node because of a taint, and we cannot tell.
+    const isSkipped = agent.template.kind === 'Pod' && pods.length === 0;
+    return { message, isKeptOff: isSettled && (lasting !== undefined || isSkipped) };
   });
   // An agent that is kept off is named first, since waiting will not help it.
   const first = unready.find(({ isKeptOff }) => isKeptOff) ?? unready[0];

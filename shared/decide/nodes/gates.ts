@@ -76,7 +76,7 @@ function stampOf({ uid, until }: Policy, node: Node): string {
 function stillBootstrapped(node: Node, { records }: Ownership, { policies }: Cluster): Map<string, string> {
   const found = new Map<string, string>();
   for (const { name, bootstrapped } of records) {
-    const policy = bootstrapped && policies.active.find((active) => active.name === name);
+    const policy = bootstrapped && policies.acting.find((active) => active.name === name);
     if (!policy || !policy.until || policy.until.mode === 'Continuous') continue;
     // An edit between BootstrapOnly and EveryBoot leaves the gate open, so a boot counts only if both sides name one.
     const [recorded, current] = [bootstrapped.split('/'), stampOf(policy, node).split('/')];

@@ -35,7 +35,7 @@ export interface Findings {
 export interface Ownership {
   damaged: boolean;
   records: PolicyRecord[];
-  /** The records of policies that this version cannot read. They are written back unchanged. */
+  /** The records of policies that are suspended, or that this version cannot read. They are written back unchanged. */
   frozen: PolicyRecord[];
   /**
    * The policies for which we added this taint or label. If there are none, it is someone else's and we may not remove
@@ -88,7 +88,10 @@ export function readOwnership(node: Node, policies: PolicySet): Ownership {
       policy !== undefined && policy.invalid === undefined && policy.deleting && policy.deletionPolicy === 'Orphan'
     );
   };
-  const frozen = records.filter(({ name }) => policies.get(name)?.invalid !== undefined);
+  const frozen = records.filter(
+    ({ name }) =>
+      policies.get(name)?.invalid !== undefined || policies.suspended.some((policy) => policy.name === name),
+  );
   const live = records.filter((record) => !isOrphaned(record));
   return {
     damaged: record === 'damaged',

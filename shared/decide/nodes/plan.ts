@@ -5,6 +5,7 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { type PolicyRecord, writeOwned } from '../../api/records.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
+import { selects } from '../scheduling/selectors.ts';
 import { lists } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { closedTaints } from '../windows/lift.ts';
@@ -35,14 +36,15 @@ export interface NodePlan {
   outgoing: Taint[];
 }
 
-export function planOf(node: Node, cluster: Cluster): NodePlan {
-  return cluster.memo.derive(planNode, node);
+/** `withheld` are the taints, as text, that a limit keeps from going on or coming off for now. */
+export function planOf(node: Node, cluster: Cluster, withheld: readonly string[] = []): NodePlan {
+  return withheld.length > 0 ? planNode(node, cluster, withheld) : cluster.memo.derive(planNode, node);
 }
 
-function planNode(node: Node, cluster: Cluster): NodePlan {
+function planNode(node: Node, cluster: Cluster, withheld: readonly string[] = []): NodePlan {
   const ownership = readOwnership(node, cluster.policies);
   const present = closedTaints(node);
-  const labelPlan = planLabels(node.labels, ownership, cluster.policies.active);
+  const labelPlan = planLabels(node.labels, ownership, cluster.policies.acting);
   const { selected, labels } = labelPlan;
 
   // A taint that we added, and that no policy lists any more, is on its way off and keeps nothing out.
@@ -50,13 +52,17 @@ function planNode(node: Node, cluster: Cluster): NodePlan {
     ownership.owners('taints', textOf(taint)).length > 0 && !selected.some((policy) => lists(policy, taint));
   const planned: PlannedNode = { name: node.name, labels, selected, taints: present.filter((one) => !isLeaving(one)) };
   const gates = planGates(node, planned, ownership, cluster);
-  const taintPlan = planTaints({ present, ownership, planned, ...gates }, cluster);
+  const taintPlan = planTaints({ present, ownership, planned, withheld, ...gates }, cluster);
 
   const records = [...ownership.frozen, ...recordsOf([...labelPlan.owned, ...taintPlan.owned], gates.bootstrapped)];
   const changes = [...labelPlan.changes, ...taintPlan.changes];
   const rerecorded = ownership.damaged ? [] : differing(ownership.records, records);
   return {
-    selected: [...selected, ...labelPlan.looping],
+    selected: [
+      ...selected,
+      ...labelPlan.looping,
+      ...cluster.policies.suspended.filter(({ nodeSelector }) => selects(nodeSelector, labels)),
+    ],
     wanting: gates.wanting,
     taints: taintPlan.taints,
     labels,

@@ -1,10 +1,18 @@
 // The taints that a node is to have.
 import type { Policy } from '../../api/policy/policy.ts';
-import { type Taint, taintId, textOf } from '../../api/taints.ts';
+import { type Taint, parseTaintText, taintId, textOf } from '../../api/taints.ts';
 import { lists } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import type { PlannedNode } from './belonging.ts';
-import { type Demand, type Findings, type Ownership, entriesFor, resolveWishes, valueConflicts } from './ownership.ts';
+import {
+  type Demand,
+  type Findings,
+  type Ownership,
+  entriesFor,
+  entriesOf,
+  resolveWishes,
+  valueConflicts,
+} from './ownership.ts';
 import { unmetPrecondition } from './preconditions.ts';
 
 interface TaintInput {
@@ -15,6 +23,7 @@ interface TaintInput {
   wanting: readonly Policy[];
   /** The policies whose `until` holds here. They remove their taints even if someone else added them. */
   retiring: readonly Policy[];
+  withheld: readonly string[];
 }
 
 interface TaintPlan extends Findings {
@@ -35,6 +44,7 @@ export function planTaints(input: TaintInput, cluster: Cluster): TaintPlan {
   for (const demand of demands.values()) {
     const current = present.find((taint) => taintId(taint) === demand.id);
     if (current && (textOf(current) === demand.text || !isOurs(textOf(current)))) continue;
+    if (input.withheld.includes(demand.text)) held.add(demand);
     // If someone removed a taint of ours, it goes back without preconditions, unless it could evict a pod.
     if (isOurs(demand.text) && demand.value.effect !== 'NoExecute') continue;
     const hold = unmetPrecondition(demand.value, demand.policies, planned, cluster);
@@ -44,6 +54,8 @@ export function planTaints(input: TaintInput, cluster: Cluster): TaintPlan {
   }
 
   for (const taint of present) planPresent(taint, demands.get(taintId(taint)), held, input, plan);
+
+  restoreOldTaints(demands, held, ownership, plan);
 
   for (const demand of demands.values()) {
     if (held.has(demand) || plan.taints.some((taint) => taintId(taint) === demand.id)) continue;
@@ -67,7 +79,7 @@ function planPresent(
   taint: Taint,
   demand: Demand<Taint> | undefined,
   held: ReadonlySet<Demand<Taint>>,
-  { ownership, wanting, retiring }: TaintInput,
+  { ownership, wanting, retiring, withheld }: TaintInput,
   plan: TaintPlan,
 ): void {
   const text = textOf(taint);
@@ -97,10 +109,30 @@ function planPresent(
   const awaitsSuccessor = [...held].some(
     (other) => other === demand || other.policies.some(({ name }) => owners.includes(name)),
   );
-  if (awaitsSuccessor) {
+  if (awaitsSuccessor || withheld.includes(text)) {
     plan.taints.push(taint);
     plan.owned.push(...entries);
   } else {
     plan.changes.push(...entries.map((entry) => ({ ...entry, action: 'remove' as const })));
+  }
+}
+
+/** An old taint that waits for its replacement is put back too if someone removes it, unless it could evict a pod. */
+function restoreOldTaints(
+  demands: ReadonlyMap<string, Demand<Taint>>,
+  held: ReadonlySet<Demand<Taint>>,
+  ownership: Ownership,
+  plan: TaintPlan,
+): void {
+  const swapping = [...held].flatMap(({ policies }) => policies.map(({ name }) => name));
+  for (const entry of entriesOf(ownership.records.filter(({ name }) => swapping.includes(name)))) {
+    const taint = entry.field === 'taints' ? parseTaintText(entry.text) : undefined;
+    const isMissing = taint && !plan.taints.some((other) => taintId(other) === taintId(taint));
+    const successor = taint && demands.get(taintId(taint));
+    if (!isMissing || taint.effect === 'NoExecute' || (successor && !held.has(successor))) continue;
+    plan.taints.push(taint);
+    plan.outgoing.push(taint);
+    plan.owned.push(entry);
+    plan.changes.push({ ...entry, action: 'add' });
   }
 }

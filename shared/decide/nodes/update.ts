@@ -10,7 +10,7 @@ import { planOf } from './plan.ts';
 
 export type Step =
   /** Bring the node to its plan. The annotation of a closed window stays for as long as its marker exists. */
-  | { step: 'plan'; marker: Marker | undefined }
+  | { step: 'plan'; marker: Marker | undefined; withheld?: readonly string[] }
   /** Lifting and closing change only the window's taints, so that closing never has to wait for a precondition. */
   | { step: 'lift'; marker: Pick<Marker, 'uid' | 'taints'>; deadline: string }
   | { step: 'close'; marker: Marker | undefined };
@@ -26,7 +26,7 @@ export function desiredNode(node: Node, cluster: Cluster, next: Step): Node {
         window: next.marker && closedRecord(next.marker.uid),
       };
     case 'plan': {
-      const { taints, labels, owned } = planOf(node, cluster);
+      const { taints, labels, owned } = planOf(node, cluster, next.withheld);
       return { ...node, taints, labels, owned, window: next.marker && node.window };
     }
   }

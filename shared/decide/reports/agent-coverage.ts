@@ -14,8 +14,13 @@ import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
 import { letsPass } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { UNSCHEDULED } from '../state/state.ts';
+import { type Steps, filterInSteps, flatMapInSteps } from '../steps.ts';
 import { type Basis, type Coverage, setbacks, wayInOf, whyMissing } from './causes.ts';
 import { TEMPLATE_FIGHT } from './fights.ts';
+
+const ROLLOUT_WARNING =
+  'its update strategy is not honoured on these nodes, so a rollout may delete all of its pods there at once; ' +
+  'Kubernetes also counts those pods as misscheduled, which fires the alert KubeDaemonSetMisScheduled';
 
 /** A node that lacks an agent's pod, and the taints in the agent's way there. */
 interface Gap {
@@ -53,15 +58,14 @@ export function missingFrom(node: Node, policy: Policy, cluster: Cluster): { key
   });
 }
 
-export function agentCoverage(agent: Agent, policy: Policy, cluster: Cluster, basis: Basis): Coverage {
+export function* agentCoverage(agent: Agent, policy: Policy, cluster: Cluster, basis: Basis): Steps<Coverage> {
   const { template, key, namespace, kind, name } = agent;
-  const expected = cluster.state.nodes.values().flatMap((node): Gap[] => {
+  const expected = yield* flatMapInSteps<Node, Gap>(cluster.state.nodes.values(), (node) => {
     const barriers = expectation(agent, policy, node, cluster);
     return barriers ? [{ node, barriers }] : [];
   });
-  const gaps = expected
-    .filter(({ node }) => !podsOn(agent, policy, node, cluster).some(runs))
-    .sort((a, b) => compareText(a.node.name, b.node.name));
+  const gaps = yield* filterInSteps(expected, ({ node }) => !podsOn(agent, policy, node, cluster).some(runs));
+  gaps.sort((a, b) => compareText(a.node.name, b.node.name));
   const missing = gaps.map(({ node }) => node);
   const { wayIn, obstacle } = wayInOf(template, policy, cluster);
   const isFought = template.kind === 'DaemonSet' && basis.observed.isFighting(template);
@@ -72,6 +76,7 @@ export function agentCoverage(agent: Agent, policy: Policy, cluster: Cluster, ba
     kind,
     name,
     wayIn,
+    warning: wayIn === 'Window' && template.kind === 'DaemonSet' ? ROLLOUT_WARNING : undefined,
     desired: expected.length,
     placed: expected.length - gaps.length,
     covered: gaps.length === 0,

@@ -8,21 +8,22 @@ import { textOf } from '../../api/taints.ts';
 import { planOf } from '../nodes/plan.ts';
 import { covers } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
+import { type Steps, forEachInSteps } from '../steps.ts';
 import { closedTaints } from '../windows/lift.ts';
 
-export function appliedTaints(policy: Policy, cluster: Cluster): string[] {
+export function* appliedTaints(policy: Policy, cluster: Cluster): Steps<string[]> {
   const applied = new Set<string>();
   // A policy that no longer lists any taint has nothing to do with those that others set.
   const former = policy.taints.length > 0 ? policy.taintsToPass.slice(policy.taints.length) : [];
-  for (const node of cluster.state.nodes.values()) {
+  yield* forEachInSteps(cluster.state.nodes.values(), (node) => {
     const { selected, owners, outgoing } = planOf(node, cluster);
-    if (!selected.includes(policy) && !owners.includes(policy.name)) continue;
-    const records = outgoing.length > 0 ? readOwned(node.owned) : [];
+    if (!selected.includes(policy) && !owners.includes(policy.name)) return;
+    const records = outgoing.length > 0 || policy.suspend ? readOwned(node.owned) : [];
     const ours = records === 'damaged' ? [] : records.find(({ name }) => name === policy.name)?.taints;
     for (const taint of closedTaints(node)) {
       const known = [...policy.taints, ...former].find((one) => covers(one, taint));
       if (known ?? ours?.includes(textOf(taint))) applied.add(textOf(known ?? taint));
     }
-  }
+  });
   return [...applied].sort(compareText).slice(0, MAX_APPLIED_TAINTS);
 }

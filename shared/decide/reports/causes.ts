@@ -59,6 +59,8 @@ export function wayInOf(
   return { wayIn: isInjected ? 'Injection' : 'OwnToleration' };
 }
 
+const MAX_NODES_TRIED = 500;
+
 const WOULD_ENTER: Why = { reason: 'DryRun', message: 'it would be given its toleration if the policy were enforced' };
 
 /** The most telling cause: a failed window, then a window that cannot open, then the scheduler's own words. */
@@ -80,7 +82,8 @@ export function whyMissing(
     const failure = basis.observed.windowFailure(workloadKey(workload), name);
     if (failure) return { reason: failure.reason, message: `on ${name}, ${failure.message}; ${obstacle.message}` };
   }
-  for (const node of nodes) {
+  // In a large pool, the first nodes stand for the rest.
+  for (const node of nodes.slice(0, MAX_NODES_TRIED)) {
     const permit = mayOpen(workload, node, cluster);
     if (!('reason' in permit) || permit.reason === 'Progressing') continue;
     // With no fallback, the obstacle is the thing to fix.

@@ -1,36 +1,61 @@
 // Whether each protected workload has its pods where it belongs.
 import { groupBy } from '../../api/group-by.ts';
 import { compareText } from '../../api/meta.ts';
+import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { WorkloadEntry } from '../../api/policy/spec.ts';
-import { type Why, reportKey } from '../../api/policy/status.ts';
+import { MAX_WORKLOADS, type Why, reportKey } from '../../api/policy/status.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { identify, workloadKey } from '../admission/matching.ts';
-import { absentAgents, agentOfPod, agentsOf, isPerNode } from '../nodes/agents.ts';
+import { absentAgents, agentOfPod, agentsOf, isPerNode, lacksAgents } from '../nodes/agents.ts';
 import { planOf } from '../nodes/plan.ts';
 import { mismatchedField } from '../scheduling/fit.ts';
 import type { Cluster } from '../state/cluster.ts';
 import type { Known } from '../state/state.ts';
+import { type Steps, filterInSteps } from '../steps.ts';
 import { agentCoverage } from './agent-coverage.ts';
 import { type Basis, type Coverage, setbacks, wayInOf, whyMissing } from './causes.ts';
 import { POD_FIGHT } from './fights.ts';
 
-export function coverage(policy: Policy, cluster: Cluster, basis: Basis): Known<Coverage[]> {
+export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps<Known<Coverage[]>> {
   const pods = cluster.protectedPods(policy);
   if (pods === 'unknown') return pods;
-  const replicas = pods.filter((pod) => !isDaemon(pod) && isLive(pod) && !agentOfPod(pod, policy, cluster));
-  const all = [
-    ...entriesWithNothing(policy, cluster).map((entry) => ofEntry(entry, basis)),
-    ...agentsOf(policy, cluster).map((agent) => agentCoverage(agent, policy, cluster, basis)),
-    ...[...groupBy(replicas, (pod) => [workloadKey(pod)]).values()].flatMap((pods) =>
-      ofPods(pods, policy, cluster, basis),
-    ),
-  ];
+  const replicas = yield* filterInSteps(
+    pods,
+    (pod) => !isDaemon(pod) && isLive(pod) && !agentOfPod(pod, policy, cluster),
+  );
+  const all = entriesWithNothing(policy, cluster).map((entry) => ofEntry(entry, basis));
+  if (lacksAgents(policy, cluster) && all.every(({ covered }) => covered)) all.push(NO_AGENT);
+  for (const agent of agentsOf(policy, cluster)) all.push(yield* agentCoverage(agent, policy, cluster, basis));
+  const wanting = yield* filterInSteps(cluster.state.nodes.values(), (node) => {
+    const plan = planOf(node, cluster);
+    return (policy.suspend ? plan.selected : plan.wanting).includes(policy);
+  });
+  wanting.sort((a, b) => compareText(a.name, b.name));
+  // Only the first few workloads in trouble are shown, and finding the cause for one visits all of the policy's nodes.
+  let diagnosed = 0;
+  const groups = [...groupBy(replicas, (pod) => [workloadKey(pod)])].sort(([a], [b]) => compareText(a, b));
+  for (const [, group] of groups) {
+    const isDiagnosed = group.some(({ nodeName }) => !nodeName) && ++diagnosed <= MAX_WORKLOADS;
+    all.push(...ofPods(group, isDiagnosed ? wanting : [], policy, cluster, basis));
+    yield;
+  }
   const rank = ({ covered, why }: Coverage): number => (why?.message === POD_FIGHT ? 0 : covered ? (why ? 2 : 3) : 1);
   return withReplaced(all, policy, basis).sort((a, b) => rank(a) - rank(b) || compareText(a.key, b.key));
 }
 
 const NO_PODS = { wayIn: 'None', desired: 0, placed: 0, missingNodes: [] } satisfies Partial<Coverage>;
+
+const NO_AGENT: Coverage = {
+  ...NO_PODS,
+  key: reportKey({ kind: 'DaemonSet' }),
+  kind: 'DaemonSet',
+  covered: false,
+  why: {
+    reason: 'WorkloadNotFound',
+    message: 'until.workloads waits for a DaemonSet or a perNode workload, and no entry matches one',
+  },
+};
 
 /** A workload whose pods keep being replaced does not really run, even if it has a pod at this moment. */
 function withReplaced(all: Coverage[], policy: Policy, { observed }: Basis): Coverage[] {
@@ -79,15 +104,13 @@ function ofEntry(entry: WorkloadEntry, basis: Basis): Coverage {
   return { ...NO_PODS, key, namespace, kind, name, covered, why };
 }
 
-function ofPods(pods: Pod[], policy: Policy, cluster: Cluster, basis: Basis): Coverage[] {
+function ofPods(pods: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, basis: Basis): Coverage[] {
   const byName = pods.toSorted((a, b) => compareText(a.name, b.name));
   const unbound = byName.filter(({ nodeName }) => !nodeName);
   const sample = unbound[0] ?? byName[0];
   if (!sample) return [];
   const { wayIn, obstacle } = wayInOf(sample, policy, cluster);
-  const candidates = (sample.nodeName ? [] : [...cluster.state.nodes.values()])
-    .filter((node) => planOf(node, cluster).wanting.includes(policy) && !mismatchedField(sample, node))
-    .sort((a, b) => compareText(a.name, b.name));
+  const candidates = nodes.filter((node) => !mismatchedField(sample, node));
   return [
     {
       ...identify(sample),

@@ -7,29 +7,29 @@ import type { NodeChange } from '../nodes/ownership.ts';
 import { planOf } from '../nodes/plan.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { asEnforced } from '../state/policy-set.ts';
+import type { Steps } from '../steps.ts';
+import { isTainted } from './node-survey.ts';
 import { type Preview, preview, settled } from './preview.ts';
-import { type StatusBasis, isTainted, statusOf, withinSize } from './status.ts';
+import { type StatusBasis, statusOf, withinSize } from './status.ts';
 
-export function dryRunStatus(policy: Policy, cluster: Cluster, basis: StatusBasis): Status {
+export function* dryRunStatus(policy: Policy, cluster: Cluster, basis: StatusBasis): Steps<Status> {
   const enforced = asEnforced(policy);
   // The preview starts from where the other policies are heading, so that their unfinished work is not blamed on this
   // one.
-  const outcome = preview(settled(cluster), cluster.policies.enforcing(enforced));
+  const outcome = yield* preview(yield* settled(cluster), cluster.policies.enforcing(enforced));
   const dryRun = tallies(outcome, enforced);
 
   const { after } = outcome;
   const selected = after.state.nodes.values().filter((node) => planOf(node, after).selected.includes(enforced));
   const changed = new Set(outcome.nodes.map(({ node }) => node));
-  const isUpToDate = selected.map(
-    (node) =>
-      !changed.has(node.name) && !planOf(node, after).problems.some((problem) => problem.policy === policy.name),
-  );
+  const troubled = new Set(outcome.problems.flatMap((problem) => (problem.policy === policy.name ? problem.node : [])));
+  const isUpToDate = selected.map(({ name }) => !changed.has(name) && !troubled.has(name));
   const tainted = selected.filter((node) => isTainted(cluster.state.nodes.get(node.name) ?? node, policy));
   const message =
     `if enforced, it would change ${changed.size} node(s), roll ${dryRun.daemonSetsRolled.count} DaemonSet(s) ` +
     `and evict ${dryRun.podsEvicted.count} pod(s)`;
   const injected = new Set([...outcome.rolled, ...outcome.repaired].map(({ workload }) => workloadKey(workload)));
-  const status = statusOf(enforced, after, { ...basis, wouldBeInjected: (key) => injected.has(key) });
+  const status = yield* statusOf(enforced, after, { ...basis, wouldBeInjected: (key) => injected.has(key) });
   return withinSize({
     ...status,
     appliedTaints: undefined,
@@ -41,7 +41,10 @@ export function dryRunStatus(policy: Policy, cluster: Cluster, basis: StatusBasi
   });
 }
 
-function tallies({ nodes, rolled, evicted, windows }: Preview, policy: Policy): NonNullable<Status['dryRun']> {
+function tallies(
+  { nodes, rolled, evicted, windows, problems }: Preview,
+  policy: Policy,
+): NonNullable<Status['dryRun']> {
   const tally = <T>(items: T[], describe: (item: T) => string): Tally => ({
     count: items.length,
     samples: items.slice(0, MAX_SAMPLES).map(describe),
@@ -51,6 +54,7 @@ function tallies({ nodes, rolled, evicted, windows }: Preview, policy: Policy): 
       nodes.filter((change) => change.field === field && change.action === action),
       ({ node, text }) => `${text} on ${node}`,
     );
+  const limited = problems.filter((one) => one.policy === policy.name && one.reason === 'LimitReached');
   return {
     taintsAdded: onNodes('taints', 'add'),
     taintsRemoved: onNodes('taints', 'remove'),
@@ -58,6 +62,7 @@ function tallies({ nodes, rolled, evicted, windows }: Preview, policy: Policy): 
     labelsRemoved: onNodes('labels', 'remove'),
     daemonSetsRolled: tally(rolled, ({ workload }) => keyOf(workload)),
     podsEvicted: tally(evicted, ({ pod }) => keyOf(pod)),
+    ...(policy.limits && { nodesLimited: tally(limited, ({ node }) => node) }),
     windowsNeeded: tally(
       windows.filter(({ policies }) => policies.includes(policy)),
       ({ key, node }) => `${key} on ${node.name}`,

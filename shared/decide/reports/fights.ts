@@ -19,17 +19,21 @@ export const TEMPLATE_REVERTS: FightRule = { incidents: 20, spanMs: 5000, maxGap
 /** Nobody has a good reason to do these ten times in a row. The gap allows for a controller that acts once a minute. */
 export const REPEATED_REMOVALS: FightRule = { incidents: 10, spanMs: 0, maxGapMs: 70_000 };
 
+export const WINDOWS_COST =
+  "A DaemonSet then gets in by windows, and its update strategy is not honoured on the policy's nodes";
 export const TEMPLATE_FIGHT =
   "its operator keeps trying to remove the toleration; use the operator's own setting for tolerations, " +
-  'or set templateInjection: Disabled';
+  `or set templateInjection: Disabled. ${WINDOWS_COST}`;
 export const POD_FIGHT =
   'its pods keep being replaced soon after they are created, as by an operator that objects to the injected ' +
-  "toleration; use the operator's own setting for tolerations, or set podInjection: Disabled";
+  "toleration; use the operator's own setting for tolerations, or set podInjection: Disabled. " +
+  WINDOWS_COST;
 
-/** `who` is as much as is known of the other side. */
-export function nodeFightMessage(who: string, removed: readonly NodeChange[]): string {
-  const what = new Set(removed.map(({ field, text }) => `${field === 'taints' ? 'taint' : 'label'} ${text}`));
-  return `${who} keeps removing ${[...what].join(', ')}; configure that controller to keep it, or change the policy`;
+/** `who` is as much as is known of the other side, and `undone` are the changes of ours that it undoes. */
+export function nodeFightMessage(who: string, undone: readonly NodeChange[]): string {
+  const what = new Set(undone.map(({ field, text }) => `${field === 'taints' ? 'taint' : 'label'} ${text}`));
+  const verb = undone[0]?.action === 'remove' ? 'adding' : 'removing';
+  return `${who} keeps ${verb} ${[...what].join(', ')}; configure that controller to leave it to taintkeeper, or change the policy`;
 }
 
 /**
@@ -48,6 +52,8 @@ export interface Run {
   startedAt: number;
   lastAt: number;
   count: number;
+  /** Whatever the caller said of the last incident. */
+  label: string | undefined;
   /** If the run is a fight: when it is over, unless there is another incident by then. */
   fightUntil: number | undefined;
 }
@@ -66,7 +72,7 @@ export class Runs {
     return this.#runs.get(key);
   }
 
-  count(key: string, now: number): Run {
+  count(key: string, now: number, label?: string): Run {
     const { incidents, spanMs, maxGapMs } = this.#rule;
     for (const [other, { lastAt }] of this.#runs) {
       if (now - lastAt <= maxGapMs) break;
@@ -75,7 +81,7 @@ export class Runs {
     const { startedAt = now, count = 0 } = this.#runs.get(key) ?? {};
     const isFight = count + 1 >= incidents && now - startedAt >= spanMs;
     const calmMs = Math.max(CALM_MS, Math.min((3 * (now - startedAt)) / Math.max(1, count), maxGapMs));
-    const run = { startedAt, lastAt: now, count: count + 1, fightUntil: isFight ? now + calmMs : undefined };
+    const run = { startedAt, lastAt: now, count: count + 1, label, fightUntil: isFight ? now + calmMs : undefined };
     this.#runs.delete(key);
     this.#runs.set(key, run);
     return run;

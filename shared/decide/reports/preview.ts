@@ -5,14 +5,17 @@ import type { Node } from '../../api/node.ts';
 import { textOf } from '../../api/taints.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { dueActions, resultOf } from '../actions.ts';
-import type { NodeChange } from '../nodes/ownership.ts';
+import { TaintCounts, limitProblems } from '../nodes/limits.ts';
+import type { NodeChange, Problem } from '../nodes/ownership.ts';
+import { planOf } from '../nodes/plan.ts';
 import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
 import { staysUnder } from '../scheduling/tolerations.ts';
 import { Cluster } from '../state/cluster.ts';
 import type { PolicySet } from '../state/policy-set.ts';
-import { knownPods, snapshot } from '../state/snapshot.ts';
+import { type Objects, knownPods, snapshot } from '../state/snapshot.ts';
 import type { State } from '../state/state.ts';
-import { type Candidate, windowCandidates } from '../windows/candidates.ts';
+import { type Steps, flatMapInSteps, forEachInSteps } from '../steps.ts';
+import { type Candidate, chooseWindows } from '../windows/candidates.ts';
 import { closedTaints } from '../windows/lift.ts';
 
 /** Tolerations that one DaemonSet's template, or one live pod, would gain and lose. */
@@ -30,6 +33,8 @@ export interface Preview {
   repaired: Retolerated[];
   evicted: { pod: Pod; cause: string }[];
   windows: Candidate[];
+  /** Why nodes would not be as a policy wants them, which includes what a limit would stop. */
+  problems: (Problem & { node: string })[];
 }
 
 /** A change of taints takes three rounds of actions. The limit only guards against a mistake in a decision. */
@@ -37,31 +42,44 @@ const MAX_ROUNDS = 8;
 
 const byKey = (a: Workload | Node, b: Workload | Node): number => compareText(keyOf(a), keyOf(b));
 
-export function preview(before: Cluster, policies: PolicySet): Preview {
-  const after = settled(new Cluster(before.state, policies));
-  const pairs = [...after.state.nodes.values()]
-    .sort(byKey)
+export function* preview(before: Cluster, policies: PolicySet): Steps<Preview> {
+  const after = yield* settled(new Cluster(before.state, policies));
+  const pairs = after.state.nodes
+    .values()
+    .toSorted(byKey)
     .map((node) => ({ node, was: before.state.nodes.get(node.name) ?? node }));
-  const pods = new Map(knownPods(before.state).map((pod) => [keyOf(pod), pod]));
+  // Only a pod that has a record can have been repaired.
+  const recorded = knownPods(after.state).filter(({ injected }) => injected.length > 0);
+  const pods = new Map<string, Pod>();
+  if (recorded.length > 0) yield* forEachInSteps(knownPods(before.state), (pod) => pods.set(keyOf(pod), pod));
+  const counts = new TaintCounts(policies.acting, after.state.nodes.values());
   return {
     after,
-    nodes: pairs.flatMap(({ node, was }) => (node === was ? [] : changesTo(node, was))),
+    nodes: yield* flatMapInSteps(pairs, ({ node, was }) => (node === was ? [] : changesTo(node, was))),
     rolled: retolerated(after.state.daemonSets.values(), before.state.daemonSets),
-    repaired: retolerated(knownPods(after.state), pods),
-    evicted: pairs.flatMap(({ node, was }) => evictedFrom(node, was, before, after)),
-    windows: windowCandidates(after).flatMap((options) => options.slice(0, 1)),
+    repaired: retolerated(recorded, pods),
+    evicted: yield* flatMapInSteps(pairs, ({ node, was }) => evictedFrom(node, was, before, after)),
+    windows: (yield* chooseWindows(after)).flatMap(({ candidates }) => candidates),
+    problems: yield* flatMapInSteps(pairs, ({ node }) =>
+      [...planOf(node, after).problems, ...limitProblems(node, after, counts)].map((problem) => ({
+        node: node.name,
+        ...problem,
+      })),
+    ),
   };
 }
 
 /** The cluster once the reconciler has nothing left to write. */
-export function settled(start: Cluster): Cluster {
+export function* settled(start: Cluster): Steps<Cluster> {
   // A preview shows where things end up, so every `stableSeconds` has passed.
   const background: State = { ...start.state, gateProgress: () => 'Stable' };
-  const hasTimers = start.policies.active.some(({ until }) => until?.stableSeconds);
-  let cluster = hasTimers ? new Cluster(background, start.policies) : start;
+  // The reconciler's caches go on changing between the steps, so even the first round works on a copy.
+  const copy = (objects: Objects): Cluster => new Cluster(snapshot(objects, background), start.policies);
+  let cluster = copy(objectsOf(start.state));
   for (let round = 0; round < MAX_ROUNDS; round++) {
-    const { state, policies } = cluster;
-    const results = new Map<object, object>(dueActions(cluster).map((action) => [action.target, resultOf(action)]));
+    const { state } = cluster;
+    const results = new Map<object, object>();
+    yield* forEachInSteps(yield* dueActions(cluster), (action) => results.set(action.target, resultOf(action)));
     if (results.size === 0 && state.daemonSets.values().every(({ observed }) => observed)) break;
     const next = <T extends object>(object: T): T => (results.get(object) ?? object) as T; // A result has its target's kind.
     const objects = {
@@ -71,9 +89,19 @@ export function settled(start: Cluster): Cluster {
       daemonSets: state.daemonSets.values().map((one) => (one.observed ? next(one) : { ...next(one), observed: true })),
       pods: knownPods(state).map(next),
     };
-    cluster = new Cluster(snapshot(objects, background), policies);
+    cluster = copy(objects);
   }
   return cluster;
+}
+
+function objectsOf(state: State): Objects {
+  const { nodes, namespaces, daemonSets } = state;
+  return {
+    nodes: nodes.values(),
+    namespaces: namespaces.values(),
+    daemonSets: daemonSets.values(),
+    pods: knownPods(state),
+  };
 }
 
 const without = (items: string[], others: string[]): string[] => items.filter((item) => !others.includes(item));

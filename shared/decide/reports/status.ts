@@ -1,16 +1,13 @@
 // A policy's status, from the state of the cluster.
-import { compareText } from '../../api/meta.ts';
-import type { Node } from '../../api/node.ts';
 import type { InvalidPolicy, Policy } from '../../api/policy/policy.ts';
 import * as api from '../../api/policy/status.ts';
-import { planOf } from '../nodes/plan.ts';
-import { covers } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import type { Observations } from '../state/observations.ts';
-import { closedTaints } from '../windows/lift.ts';
+import type { Steps } from '../steps.ts';
 import { appliedTaints } from './applied-taints.ts';
 import type { Basis, Coverage } from './causes.ts';
 import { coverage } from './coverage.ts';
+import { type NodeProblem, surveyNodes } from './node-survey.ts';
 
 export interface StatusBasis extends Basis {
   /** The status that the policy has now. */
@@ -20,7 +17,6 @@ export interface StatusBasis extends Basis {
 }
 
 type Verdict = api.Why & { status: api.Condition['status'] };
-type NodeProblem = api.Why<api.NodeReason> & { node: string };
 
 const MAX_MESSAGE = 512;
 /** Leaves room under 32 kB for what the API server adds. */
@@ -31,10 +27,10 @@ const cut = (message: string): string =>
 
 const shortened = <T extends { message: string }>(item: T): T => ({ ...item, message: cut(item.message) });
 
-export function statusOf(policy: Policy, cluster: Cluster, basis: StatusBasis): api.Status {
+export function* statusOf(policy: Policy, cluster: Cluster, basis: StatusBasis): Steps<api.Status> {
   const { observed, before, now } = basis;
-  const { nodes, problems, waiting } = surveyNodes(policy, cluster, observed);
-  const found = coverage(policy, cluster, basis);
+  const { nodes, problems, waiting } = yield* surveyNodes(policy, cluster, observed);
+  const found = yield* coverage(policy, cluster, basis);
   const workloads = found === 'unknown' ? undefined : found;
   const lastWindow = observed.lastWindow(policy) ?? before.lastWindow;
   const previous = { generation: policy.generation, status: before };
@@ -48,12 +44,12 @@ export function statusOf(policy: Policy, cluster: Cluster, basis: StatusBasis): 
     conditions,
     nodes,
     problems: problems.slice(0, api.MAX_PROBLEMS).map(shortened),
-    waiting: waiting.slice(0, api.MAX_SAMPLES),
+    waiting: waiting.slice(0, api.MAX_SAMPLES).map(shortened),
     coverage: workloads && { workloads: workloads.length, covered: workloads.filter(({ covered }) => covered).length },
     workloads: workloads?.slice(0, api.MAX_WORKLOADS).map(toWorkloadStatus),
     lastWindow: lastWindow && shortened(lastWindow),
     lastIntrusion: observed.lastIntrusion(policy) ?? before.lastIntrusion,
-    appliedTaints: appliedTaints(policy, cluster),
+    appliedTaints: yield* appliedTaints(policy, cluster),
   });
 }
 
@@ -98,53 +94,19 @@ function condition(
   };
 }
 
-function surveyNodes(policy: Policy, cluster: Cluster, observed: Observations) {
-  const nodes = { selected: 0, upToDate: 0, tainted: 0 };
-  const problems: NodeProblem[] = [];
-  const waiting: { node: string; message: string }[] = [];
-  for (const node of cluster.state.nodes.values()) {
-    const plan = planOf(node, cluster);
-    const isSelected = plan.selected.some(({ name }) => name === policy.name);
-    if (!isSelected && !plan.owners.includes(policy.name) && plan.problems.length === 0) continue;
-    const found = problemsOn(node, policy, cluster, observed);
-    problems.push(...found);
-    if (!isSelected) continue;
-    nodes.selected += 1;
-    nodes.upToDate += Number(found.length === 0);
-    nodes.tainted += Number(isTainted(node, policy));
-    const message = plan.waiting.find((wait) => wait.policy === policy.name)?.message;
-    if (message) waiting.push({ node: node.name, message: cut(message) });
-  }
-  const rank = ({ reason }: NodeProblem): number => api.NODE_REASONS.indexOf(reason);
-  problems.sort((a, b) => rank(a) - rank(b) || compareText(a.node, b.node));
-  waiting.sort((a, b) => compareText(a.node, b.node));
-  return { nodes, problems, waiting };
-}
-
-export function isTainted(node: Node, { taints }: Policy): boolean {
-  const present = closedTaints(node);
-  return taints.length > 0 && taints.every((own) => present.some((taint) => covers(own, taint)));
-}
-
-function problemsOn(node: Node, policy: Policy, cluster: Cluster, observed: Observations): NodeProblem[] {
-  const { name } = policy;
-  const plan = planOf(node, cluster);
-  const found: api.Why<api.NodeReason>[] = plan.problems.filter((problem) => problem.policy === name);
-  const fight = observed.nodeFight(node, policy);
-  if (fight) found.push({ reason: 'NodeFight', message: fight });
-  const failure = observed.nodeFailure(node.name);
-  const isPending = plan.pending.includes(name);
-  if (failure && (isPending || node.window)) found.push({ reason: 'NodeWriteFailed', message: failure });
-  else if (isPending) found.push({ reason: 'Progressing', message: 'the node is being updated' });
-  return found.map(({ reason, message }) => ({ node: node.name, reason, message }));
-}
-
 function readiness(policy: Policy, { selected }: { selected: number }, problems: NodeProblem[]): Verdict {
   const [worst] = problems;
   const others = new Set(problems.map(({ node }) => node)).size - 1;
   const detail = worst && `node ${worst.node}${others > 0 ? ` (and ${others} more)` : ''}: ${worst.message}`;
   if (policy.deleting) {
     return { status: 'False', reason: 'Releasing', message: detail ?? 'waiting for windows and DaemonSets' };
+  }
+  if (policy.suspend) {
+    return {
+      status: 'False',
+      reason: 'Suspended',
+      message: 'no node is written, no window opens and nothing is released',
+    };
   }
   if (worst && detail) return { status: 'False', reason: worst.reason, message: detail };
   if (selected === 0) return { status: 'True', reason: 'NoNodesSelected', message: 'nodeSelector matches no node' };

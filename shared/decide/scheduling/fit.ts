@@ -1,4 +1,5 @@
 // May this pod go on this node, as far as selectors, affinity and taints tell?
+import { type Amounts, sumOf } from '../../api/amounts.ts';
 import type { Node } from '../../api/node.ts';
 import type { Taint, Toleration } from '../../api/taints.ts';
 import type { Workload } from '../../api/workload.ts';
@@ -42,4 +43,21 @@ export function blockingTaints(workload: Workload, taints: readonly Taint[]): Ta
 function impliedTolerations(workload: Workload): Toleration[] {
   if (workload.kind === 'Pod') return [];
   return workload.hostNetwork ? HOST_NETWORK_TOLERATIONS : DAEMON_TOLERATIONS;
+}
+
+/** The resource of which the node has too little for these requests, if there is one. */
+export function scarceResource(requests: Amounts, { allocatable }: Pick<Node, 'allocatable'>): string | undefined {
+  if (Object.keys(allocatable).length === 0) return undefined;
+  // A sum of fractions of a CPU can come out a hair too large.
+  return Object.keys(requests).find((name) => (requests[name] ?? 0) > (allocatable[name] ?? 0) + 1e-6);
+}
+
+/** The resource that a new pod of the workload would lack on the node, beside these others. */
+export function scarceBeside(workload: Workload, others: readonly Workload[], node: Node): string | undefined {
+  const total = sumOf([workload, ...others].map(({ requests }) => requests));
+  const asked = Object.entries(total).filter(([name]) => workload.requests[name]);
+  return scarceResource(
+    { ...Object.fromEntries(asked), ...('pods' in node.allocatable && { pods: others.length + 1 }) },
+    node,
+  );
 }

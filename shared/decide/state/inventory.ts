@@ -12,7 +12,7 @@ import type { WebhookConfiguration } from '../../api/webhook.ts';
 import type { DaemonSet, Pod } from '../../api/workload.ts';
 import { workloadKey } from '../admission/matching.ts';
 import { hiddenFromWebhook } from '../admission/obstacles.ts';
-import { POD_FIGHT, TEMPLATE_FIGHT } from '../reports/fights.ts';
+import { POD_FIGHT } from '../reports/fights.ts';
 import { Cluster } from './cluster.ts';
 import { NOTHING_OBSERVED, type Observations } from './observations.ts';
 import { type PodScope, isInScope } from './pod-scope.ts';
@@ -69,7 +69,10 @@ export function reportedObservations(policies: readonly StoredPolicy[]): Observa
       const reason = [...OUTCOME_REASONS, ...REFUSAL_REASONS].find((known) => known === found?.reason);
       return found && reason && { reason, message: found.message };
     },
-    isFighting: (daemonSet) => reports.get(workloadKey(daemonSet))?.message === TEMPLATE_FIGHT,
+    isFighting(daemonSet) {
+      const report = reports.get(workloadKey(daemonSet));
+      return report?.reason === 'OperatorFight' && report.message !== POD_FIGHT;
+    },
     replacedWorkloads: () => [...reports.values()].filter(({ message }) => message === POD_FIGHT),
     nodeFight: ({ name }) => problems.find(({ node, reason }) => node === name && reason === 'NodeFight')?.message,
   };

@@ -9,7 +9,7 @@ interface Entry<V> {
   /** Each function repeats one read, and says whether its answer is still the same. */
   reads: (() => boolean)[];
   /** The state's revision when the reads were last checked. */
-  revision: number;
+  revision: number | undefined;
 }
 
 /** Works out one kind of result for an object, such as a node. Those objects are never modified, only replaced. */
@@ -54,13 +54,13 @@ export class Memo<C> {
     return this.#read(() => {
       const old = table.get(key);
       const revision = this.state.revision();
-      if (old?.revision === revision) return old.value;
+      if (old && old.revision === revision) return old.value;
       if (old && this.#noting(undefined, () => old.reads.every((isUnchanged) => isUnchanged()))) {
         old.revision = revision;
         return old.value;
       }
       const reads: Entry<V>['reads'] = [];
-      const fresh = this.#noting(reads, () => work(key, this.#context));
+      const fresh = this.#noting(revision === undefined ? undefined : reads, () => work(key, this.#context));
       const value = old && isSame?.(old.value, fresh) ? old.value : fresh;
       table.set(key, { value, reads, revision });
       return value;

@@ -24,6 +24,9 @@ export class PolicySet {
   readonly valid: readonly Policy[];
   /** The policies in force: those that are valid, not in DryRun, and not being deleted. */
   readonly active: readonly Policy[];
+  /** The policies in force that are not suspended. Only these change nodes. */
+  readonly acting: readonly Policy[];
+  readonly suspended: readonly Policy[];
   readonly #byName: ReadonlyMap<string, StoredPolicy>;
   readonly #byNamespace = new WeakMap<Namespace, { policy: Policy; entries: WorkloadEntry[] }[]>();
 
@@ -31,6 +34,8 @@ export class PolicySet {
     this.stored = [...policies].sort((a, b) => compareText(a.created, b.created) || compareText(a.name, b.name));
     this.valid = this.stored.filter((policy): policy is Policy => policy.invalid === undefined);
     this.active = this.valid.filter((policy) => policy.mode === 'Enforce' && !policy.deleting);
+    this.acting = this.active.filter(({ suspend }) => !suspend);
+    this.suspended = this.active.filter(({ suspend }) => suspend);
     this.#byName = new Map(this.stored.map((policy) => [policy.name, policy]));
   }
 

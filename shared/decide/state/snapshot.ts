@@ -36,7 +36,7 @@ export function snapshot(
     obstacle,
     gateProgress,
     wasFoundOpen,
-    revision: () => 0,
+    revision: () => undefined,
   };
 }
 

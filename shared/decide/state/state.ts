@@ -27,8 +27,8 @@ export interface State {
   gateProgress: (policy: Policy, node: Node) => GateProgress;
   /** Whether the gate has been open on the node since before the reconciler started, without its tests having held. */
   wasFoundOpen: (policy: Policy, node: Node) => boolean;
-  /** A number that changes whenever any of the answers above may have. */
-  revision(): number;
+  /** A number that changes whenever any of the answers above may have. Undefined for a state that never changes. */
+  revision(): number | undefined;
 }
 
 /**

@@ -46,12 +46,17 @@ export class WindowBackoff {
     now: number,
   ): void {
     for (const map of [this.#byNode, this.#byWorkload]) {
-      for (const [key, { at }] of map) if (now - at > FORGET_AFTER_MS) map.delete(key);
+      // The oldest entry comes first.
+      for (const [key, { at }] of map) {
+        if (now - at <= FORGET_AFTER_MS) break;
+        map.delete(key);
+      }
     }
     const last = this.#attempts(candidate);
     const failed = outcome.reason !== 'PodBound';
     const isRepeat = last?.pod !== undefined && !residents.has(last.pod);
     const strikes = failed || isRepeat ? (last?.strikes ?? 0) + 1 : 0;
+    this.#byNode.delete(`${candidate.key} ${candidate.node.name}`);
     this.#byNode.set(`${candidate.key} ${candidate.node.name}`, {
       revision: revisionFor(candidate),
       strikes,
@@ -61,16 +66,22 @@ export class WindowBackoff {
     });
     if (!hasChoiceOfNodes(candidate)) return;
     const inARow = failed || isRepeat ? (this.#byWorkload.get(candidate.key)?.strikes ?? 0) + 1 : 0;
+    this.#byWorkload.delete(candidate.key);
     this.#byWorkload.set(candidate.key, { strikes: inARow, at: now });
   }
 
   notBefore(candidate: Candidate): number {
     const here = this.#attempts(candidate);
-    const anywhere = this.#byWorkload.get(candidate.key);
     return Math.max(
       here ? here.at + delay(here.strikes, FIRST_DELAY_MS, MAX_DELAY_MS) : 0,
-      anywhere ? anywhere.at + delay(anywhere.strikes, FIRST_PAUSE_MS, MAX_PAUSE_MS) : 0,
+      this.pausedUntil(candidate.key),
     );
+  }
+
+  /** Before this time, the workload's waiting pods get no window on any node. */
+  pausedUntil(key: string): number {
+    const anywhere = this.#byWorkload.get(key);
+    return anywhere ? anywhere.at + delay(anywhere.strikes, FIRST_PAUSE_MS, MAX_PAUSE_MS) : 0;
   }
 
   strikes(candidate: Candidate): number {
@@ -84,7 +95,7 @@ export class WindowBackoff {
     const { reason, message } = attempts.outcome;
     // Waiting for a volume makes windows back off, since provisioning may fail repeatedly, but is not reported as a
     // failure.
-    if (reason === 'VolumeProvisioning') return attempts.outcome;
+    if (reason === 'VolumeProvisioning' || reason === 'NodeDoesNotFit') return attempts.outcome;
     if (reason !== 'PodBound') return { reason, message: `the last window failed, and the next backs off: ${message}` };
     return {
       reason: 'WorkloadDeleted',
@@ -95,6 +106,6 @@ export class WindowBackoff {
   /** A new template or an edited policy may have fixed the fault, so the attempts before either do not count. */
   #attempts(candidate: Candidate): Attempts | undefined {
     const attempts = this.#byNode.get(`${candidate.key} ${candidate.node.name}`);
-    return attempts?.revision === revisionFor(candidate) ? attempts : undefined;
+    return attempts && attempts.revision === revisionFor(candidate) ? attempts : undefined;
   }
 }

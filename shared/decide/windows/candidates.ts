@@ -1,4 +1,4 @@
-// Which workloads need a window, and on which nodes. A window lifts a node's taints until one pod has been bound.
+// Which workloads need a window, and on which nodes. A window lifts a node's taints until its entrants have been bound.
 import { groupBy } from '../../api/group-by.ts';
 import { compareText } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
@@ -8,6 +8,8 @@ import { obstacleTo } from '../admission/obstacles.ts';
 import { planOf } from '../nodes/plan.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { UNSCHEDULED } from '../state/state.ts';
+import { type Steps, filterInSteps, flatMapInSteps, forEachInSteps } from '../steps.ts';
+import { lacksPod, stalledRolloutOn } from './daemon-pods.ts';
 import { type Permit, mayOpen } from './permit.ts';
 
 /** One workload that a window on one node would let in. */
@@ -18,85 +20,185 @@ export interface Candidate extends Permit {
   entrants: Workload[];
 }
 
+/** The candidates for one node share a window. */
+export interface Window {
+  node: Node;
+  candidates: Candidate[];
+}
+
+/** What the reconciler knows beyond the cluster. A preview goes without. */
+export interface Circumstances {
+  isNodeFree(node: Node): boolean;
+  /** Whether a window is serving these waiting pods already, or their workload has to pause. */
+  mustWait(pods: readonly Pod[]): boolean;
+  /** How often windows have failed for the candidate lately, or Infinity while it has to back off. */
+  strikes(candidate: Candidate): number;
+  /** Workloads take turns: the one with the lowest number comes first. */
+  lastServed(key: string): number;
+  /** Waiting pods are given at most this many nodes at a time. */
+  maxPodWindows: number;
+}
+
+const UNHINDERED: Circumstances = {
+  isNodeFree: () => true,
+  mustWait: () => false,
+  strikes: () => 0,
+  lastServed: () => 0,
+  maxPodWindows: Infinity,
+};
+
 /** Keeps a marker small, and the guard's work on each request with it. */
 const MAX_PODS = 50;
 
-/**
- * For each workload that cannot be given a toleration, the windows that would help. A DaemonSet needs each of them;
- * waiting pods need any one, and the emptiest node comes first.
- */
-export function windowCandidates(cluster: Cluster): Candidate[][] {
+/** A DaemonSet needs a window on each node that lacks its pod. Waiting pods need one on any node. */
+export function* chooseWindows(cluster: Cluster, circumstances = UNHINDERED): Steps<Window[]> {
   const isStuck = (workload: Workload): boolean =>
     cluster
       .protections(workload)
       .some(({ policy }) => policy.taintsToPass.some((taint) => obstacleTo(taint, workload, cluster)));
-  const daemonSets = [...new Set(cluster.policies.active.flatMap((policy) => cluster.daemonSetsOf(policy)))].filter(
-    (daemonSet) => isStuck(daemonSet),
+  const daemonSets = [...new Set(cluster.policies.acting.flatMap((policy) => cluster.daemonSetsOf(policy)))].filter(
+    isStuck,
   );
-  const pods = cluster.state.knownPodsOn(UNSCHEDULED).filter((pod) => waitsForTaint(pod) && isStuck(pod));
+  const pods = yield* filterInSteps(
+    cluster.state.knownPodsOn(UNSCHEDULED),
+    (pod) => waitsForTaint(pod) && isStuck(pod),
+  );
   if (daemonSets.length + pods.length === 0) return [];
 
-  const nodes = cluster.state.nodes
-    .values()
-    .filter((node) => planOf(node, cluster).wanting.length > 0)
-    .sort((a, b) => compareText(a.name, b.name));
-  const alike = groupBy(pods, (pod) => [likeness(pod, cluster)]);
-  return [
-    ...daemonSets.flatMap((daemonSet) =>
-      nodes
-        .filter((node) => lacksPod(daemonSet, node, cluster))
-        .map((node) => candidateFor([daemonSet], node, cluster)),
-    ),
-    ...[...alike.values()].map((group) =>
-      emptiestFirst(nodes, group, cluster).flatMap((node) => candidateFor(group.slice(0, MAX_PODS), node, cluster)),
-    ),
-  ].filter((options) => options.length > 0);
+  const nodes = yield* filterInSteps(
+    cluster.state.nodes.values(),
+    (node) => circumstances.isNodeFree(node) && planOf(node, cluster).wanting.length > 0,
+  );
+  nodes.sort((a, b) => compareText(a.name, b.name));
+  const candidates = yield* forWaitingPods(pods, nodes, cluster, circumstances);
+  for (const daemonSet of daemonSets)
+    candidates.push(...(yield* forDaemonSet(daemonSet, nodes, cluster, circumstances)));
+  candidates.sort((a, b) => circumstances.lastServed(a.key) - circumstances.lastServed(b.key));
+  return [...groupBy(candidates, ({ node }) => [node.name]).values()].flatMap((sharing) =>
+    sharing[0] ? { node: sharing[0].node, candidates: sharing } : [],
+  );
+}
+
+/** After a rollback the pods look outdated to us and not to their controller, so a window for a rollout is tried only so often. */
+const MAX_ROLLOUT_STRIKES = 3;
+
+function* forDaemonSet(
+  daemonSet: DaemonSet,
+  nodes: Node[],
+  cluster: Cluster,
+  circumstances: Circumstances,
+): Steps<Candidate[]> {
+  const on = (node: Node, maxStrikes: number): Candidate[] => {
+    const permit = mayOpen(daemonSet, node, cluster);
+    const candidate = 'taints' in permit && { ...permit, key: workloadKey(daemonSet), node, entrants: [daemonSet] };
+    return candidate && circumstances.strikes(candidate) < maxStrikes ? [candidate] : [];
+  };
+  const missing = yield* flatMapInSteps(nodes, (node) =>
+    lacksPod(daemonSet, node, cluster) ? on(node, Infinity) : [],
+  );
+  const stalled = missing.length === 0 ? stalledRolloutOn(daemonSet, cluster) : undefined;
+  return stalled && nodes.includes(stalled) ? on(stalled, MAX_ROLLOUT_STRIKES) : missing;
+}
+
+/** Gives each group of pods the node with the fewest failures, and then with the fewest pods of its workload. */
+function* forWaitingPods(
+  pods: Pod[],
+  nodes: Node[],
+  cluster: Cluster,
+  circumstances: Circumstances,
+): Steps<Candidate[]> {
+  const shaped = yield* flatMapInSteps(pods, (pod) => ({ pod, key: workloadKey(pod), shape: shapeOf(pod, cluster) }));
+  const groups = [...groupBy(shaped, ({ pod, key, shape }) => [`${key} ${revisionOf(pod)} ${shape}`]).values()];
+  const turn = ([first]: typeof shaped): number => circumstances.lastServed(first?.key ?? '');
+  const siblings = yield* boundPods(new Set(pods.map(({ namespace }) => namespace)), cluster);
+  const optionsByShape = new Map<string, (Permit & { node: Node })[]>();
+  /** By node: how many pods have been given it. */
+  const given = new Map<Node, number>();
+  const chosen: Candidate[] = [];
+
+  for (const group of groups.sort((a, b) => turn(a) - turn(b))) {
+    const entrants = group.slice(0, MAX_PODS).map(({ pod }) => pod);
+    const [first] = group;
+    if (!first || circumstances.mustWait(entrants)) continue;
+    const options =
+      optionsByShape.get(first.shape) ??
+      (yield* flatMapInSteps(nodes, (node) => {
+        const permit = mayOpen(first.pod, node, cluster);
+        return 'taints' in permit ? { ...permit, node } : [];
+      }));
+    // Every shape may be another, and their options must not all be in memory at once.
+    if (optionsByShape.size < MAX_SHAPES) optionsByShape.set(first.shape, options);
+
+    const hasSpace = ({ node }: { node: Node }): boolean => (given.get(node) ?? 0) + entrants.length <= MAX_PODS;
+    const load = (node: Node): number => siblings.get(`${first.key} ${node.name}`) ?? 0;
+    const best = bestOf(
+      options.values(),
+      (option) => hasSpace(option) && { ...option, key: first.key, entrants },
+      load,
+      circumstances,
+    );
+    if (best && !given.has(best.node) && given.size >= circumstances.maxPodWindows) break;
+    if (best) {
+      given.set(best.node, (given.get(best.node) ?? 0) + entrants.length);
+      chosen.push(best);
+    }
+    yield;
+  }
+  return chosen;
+}
+
+const MAX_SHAPES = 20;
+
+/** Stops at the first node that cannot be bettered, so most groups look at one node only. */
+function bestOf<O>(
+  options: Iterable<O>,
+  candidateFor: (option: O) => Candidate | false,
+  loadOn: (node: Node) => number,
+  circumstances: Circumstances,
+): Candidate | undefined {
+  let best: { candidate?: Candidate; strikes: number; load: number } = { strikes: Infinity, load: 0 };
+  for (const option of options) {
+    const candidate = candidateFor(option);
+    if (!candidate) continue;
+    const [strikes, load] = [circumstances.strikes(candidate), loadOn(candidate.node)];
+    if (strikes < best.strikes || (strikes === best.strikes && load < best.load)) best = { candidate, strikes, load };
+    if (strikes + load === 0) break;
+  }
+  return best.candidate;
+}
+
+/** How many pods each workload has on each node, by its key and the node's name. */
+function* boundPods(namespaces: ReadonlySet<string>, { state }: Cluster): Steps<Map<string, number>> {
+  const counts = new Map<string, number>();
+  for (const pods of [...namespaces].map((namespace) => state.podsIn(namespace))) {
+    yield* forEachInSteps(pods === 'unknown' ? [] : pods, (pod) => {
+      const key = pod.nodeName && `${workloadKey(pod)} ${pod.nodeName}`;
+      if (key) counts.set(key, (counts.get(key) ?? 0) + 1);
+    });
+  }
+  return counts;
 }
 
 /**
- * Pods with the same likeness share a window, and only the first of them is checked. Having one owner is not enough,
- * as its pods may differ in where they fit and in which policies protect them.
+ * Pods of the same shape may have windows on the same nodes, so only one of them is checked. Having one owner is not
+ * enough, as its pods may differ in where they fit and in which policies protect them.
  */
-function likeness(pod: Pod, cluster: Cluster): string {
-  const policies = cluster.protections(pod).map(({ policy }) => policy.name);
+function shapeOf(pod: Pod, cluster: Cluster): string {
+  const policies = cluster.protections(pod).map(({ policy, podInjection }) => [policy.name, podInjection]);
+  const { namespace, nodeSelector, nodeAffinity, tolerations, requests } = pod;
   return JSON.stringify([
-    workloadKey(pod),
-    revisionOf(pod),
+    namespace,
     policies,
-    pod.nodeSelector,
-    pod.nodeAffinity,
-    pod.tolerations,
+    cluster.state.obstacle(pod)?.reason,
+    nodeSelector,
+    nodeAffinity,
+    tolerations,
+    requests,
   ]);
-}
-
-function candidateFor(entrants: Workload[], node: Node, cluster: Cluster): Candidate[] {
-  const [first] = entrants;
-  const permit = first && mayOpen(first, node, cluster);
-  return permit && 'taints' in permit ? [{ ...permit, key: workloadKey(first), node, entrants }] : [];
-}
-
-function emptiestFirst(nodes: Node[], [pod]: Pod[], cluster: Cluster): Node[] {
-  if (!pod) return [];
-  const key = workloadKey(pod);
-  const neighbours = cluster.state.podsIn(pod.namespace);
-  const siblings = neighbours === 'unknown' ? [] : neighbours.filter((other) => workloadKey(other) === key);
-  const byNode = groupBy(siblings, ({ nodeName }) => [nodeName]);
-  const load = ({ name }: Node): number => byNode.get(name)?.length ?? 0;
-  return nodes.toSorted((a, b) => load(a) - load(b));
 }
 
 /** The default scheduler lists what ruled nodes out. If taints are not on that list, lifting one will not help. */
 function waitsForTaint(pod: Pod): boolean {
   if (pod.unschedulable === undefined || !isLive(pod)) return false;
   return !/^0\/\d+ nodes are available/.test(pod.unschedulable) || pod.unschedulable.includes('taint');
-}
-
-/** Whether the DaemonSet controller would create a pod here if the taints were gone. */
-function lacksPod(daemonSet: DaemonSet, node: Node, cluster: Cluster): boolean {
-  // The controller creates a pod only once the old one is gone. The exception is a rollout with maxSurge, which keeps
-  // an old pod that is not Ready until its successor exists.
-  const awaitsSurge = (pod: Pod): boolean =>
-    daemonSet.surges && isLive(pod) && pod.readySince === undefined && revisionOf(pod) !== revisionOf(daemonSet);
-  const pods = cluster.daemonPods(daemonSet, node.name);
-  return pods !== 'unknown' && pods.every(awaitsSurge);
 }

@@ -11,14 +11,10 @@ import { type Taint, taintId, withTaintsBack } from '../../api/taints.ts';
  */
 const AVOID_OPEN_NODE: Taint = { key: WINDOW, effect: 'PreferNoSchedule' };
 
-const isAvoidanceTaint = (taint: Taint): boolean => taintId(taint) === taintId(AVOID_OPEN_NODE);
+export const isAvoidanceTaint = (taint: Taint): boolean => taintId(taint) === taintId(AVOID_OPEN_NODE);
 
 export function isLifted(node: Node): boolean {
   return node.taints.some(isAvoidanceTaint) || readWindow(node.window)?.open !== undefined;
-}
-
-export function hasTaintsInPlace(node: Node | undefined): boolean {
-  return node !== undefined && !isLifted(node);
 }
 
 export function lift(

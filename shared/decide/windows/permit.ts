@@ -9,7 +9,7 @@ import type { Workload } from '../../api/workload.ts';
 import { obstacleTo } from '../admission/obstacles.ts';
 import { marksRemoval } from '../nodes/belonging.ts';
 import { planOf } from '../nodes/plan.ts';
-import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
+import { blockingTaints, mismatchedField, scarceResource } from '../scheduling/fit.ts';
 import { letsPass } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 
@@ -28,10 +28,15 @@ export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permi
   const plan = planOf(node, cluster);
   const field = mismatchedField(workload, node);
   if (field) return { reason: 'NodeDoesNotFit', message: `its ${field} rules the node out` };
+  const scarce = scarceResource(workload.requests, node);
+  if (scarce) return { reason: 'NodeDoesNotFit', message: `it requests more ${scarce} than the node has` };
+  if (workload.isGated) return { reason: 'NodeDoesNotFit', message: 'its pods have a scheduling gate' };
   if (plan.changes.length > 0) return { reason: 'Progressing', message: 'the node is being updated' };
 
   const taints = blockingTaints(workload, plan.taints);
   if (taints.length === 0) return { reason: 'Progressing', message: 'no taint keeps it off the node' };
+  const suspended = plan.selected.find((policy) => policy.suspend && taints.some((taint) => letsPass(policy, taint)));
+  if (suspended) return { reason: 'Suspended', message: `policy ${suspended.name} is suspended` };
   const wanters = (taint: Taint): Policy[] => plan.wanting.filter((policy) => letsPass(policy, taint));
   const refusal = taints.map((taint) => unliftable(taint, wanters(taint), workload, cluster)).find(Boolean);
   return refusal ?? { taints, policies: [...new Set(taints.flatMap(wanters))] };

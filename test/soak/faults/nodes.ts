@@ -3,6 +3,7 @@ import { ref } from '../../support/api.ts';
 import { taintText } from '../../support/objects.ts';
 import { editNode, hasTaint } from '../caretaker.ts';
 import * as cast from '../cast.ts';
+import { nodesOfMarker } from '../observer/reading.ts';
 
 const POOLS = Object.entries(cast.POOLS);
 const CHURNING = POOLS.flatMap(([, { churning }]) => churning);
@@ -43,8 +44,18 @@ function setStranding({ spec }, isOn) {
   spec.taints = [...spec.taints.filter(({ key }) => key !== cast.STRANDING.key), ...(isOn ? [cast.STRANDING] : [])];
 }
 
-/** The only fault that taintkeeper cannot repair by itself. */
-export async function endStranding({ cluster }) {
+function reportHealth({ cluster }, isHealthy) {
+  const report = (name) =>
+    cluster.api.patchStatus(ref('Node', name), {
+      conditions: [{ ...cast.HEALTHY, status: isHealthy() ? 'True' : 'False' }],
+    });
+  return Promise.all(cast.LIMITED_NODES.map(report));
+}
+
+/** Ends the faults that taintkeeper cannot repair by itself. */
+export async function endLastingFaults(stage) {
+  const { cluster } = stage;
+  await reportHealth(stage, () => true);
   for (const name of cast.STARTUP_NODES) {
     await cluster.until(`${name} is back`, () =>
       editNode(cluster, name, (node) => setStranding(node, false)).catch(() => false),
@@ -91,12 +102,19 @@ export const NODE_FAULTS = [
     },
   },
   {
+    name: 'fail a condition on many nodes, and heal it on others',
+    weight: 6,
+    aimed: 0,
+    strike: (stage, random) => reportHealth(stage, () => random.chance(0.3)),
+  },
+  {
     name: 'delete a marker',
     weight: 3,
     aimed: 1,
     async strike({ cluster }, random, aimedAt) {
-      const name = aimedAt ?? random.pick(cluster.markers())?.metadata.name;
-      return name !== undefined && cluster.api.delete(ref('LimitRange', name, 'taintkeeper'));
+      const markers = await cluster.api.list('LimitRange');
+      const marker = markers.find((one) => nodesOfMarker(one).includes(aimedAt)) ?? random.pick(markers);
+      return marker !== undefined && cluster.api.delete(marker);
     },
   },
 ];

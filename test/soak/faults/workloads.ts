@@ -42,6 +42,16 @@ export const WORKLOAD_FAULTS = [
     aimed: 0,
     strike: ({ cluster }) => newRevision(cluster, cast.router),
   },
+  {
+    // As a rollout with maxSurge does, which makes a batch of the whole pool.
+    name: 'roll out a window-served DaemonSet on all nodes at once',
+    weight: 5,
+    aimed: 0.3,
+    async strike({ cluster }) {
+      await newRevision(cluster, cast.agent);
+      await Promise.all(cluster.podsOf(cast.agent).map((pod) => cluster.api.delete(pod)));
+    },
+  },
   { name: 'roll out a window-served DaemonSet', weight: 4, aimed: 0.5, strike: provokeWindow },
   {
     name: 'delete a window-served pod',

@@ -5,7 +5,7 @@ import { isGreen } from './green.ts';
 import { allTolerations, appOf, taintsOf } from './reading.ts';
 
 const listed = (items) => [...new Set(items.map(taintText))].sort().join();
-const protects = (policy, { metadata }) => policy.spec.workloads.some(({ name }) => name === metadata.name);
+const protects = (policy, { metadata }) => policy.spec.workloads?.some(({ name }) => name === metadata.name);
 
 export function* unfinished(world) {
   for (const { metadata } of world.all('LimitRange')) yield `${metadata.name} has a marker`;
@@ -14,8 +14,9 @@ export function* unfinished(world) {
     if (!policy || policy.metadata.deletionTimestamp) yield `policy ${pool} is missing or being deleted`;
     else yield* unfinishedPool(world, pool, policy);
   }
-  const startup = world.get('TaintPolicy', 'startup');
-  if (!isGreen(startup)) yield `startup is not green: ${startup.status?.reason}`;
+  for (const policy of ['startup', 'limited'].map((name) => world.get('TaintPolicy', name))) {
+    if (!isGreen(policy)) yield `${policy.metadata.name} is not green: ${policy.status?.reason}`;
+  }
   for (const daemonSet of world.all('DaemonSet').filter(({ metadata }) => metadata.namespace === OPTED_IN)) {
     const policies = world.all('TaintPolicy').filter((policy) => protects(policy, daemonSet));
     const has = listed(allTolerations(daemonSet).filter(isPolicyKey));

@@ -16,14 +16,15 @@ export function* falselyGreen(world) {
   }
 }
 
-function* undone(world, { nodeSelector, taints, nodeLabels, workloads, until }) {
+function* undone(world, { nodeSelector, taints, nodeLabels, workloads = [], until }) {
   const nodes = world.all('Node').filter((node) => hasLabels(node, nodeSelector.matchLabels));
   const podsOf = ({ namespace, name }, pods) =>
     pods.filter((pod) => pod.metadata.namespace === namespace && appOf(pod) === name);
 
   for (const node of nodes) {
     const { name } = node.metadata;
-    const isOpen = until && workloads.every((entry) => podsOf(entry, world.podsOn(name)).some(isReady));
+    const passes = until?.conditions?.every(({ type, status }) => conditionOf(node, type)?.status === status) ?? true;
+    const isOpen = until && passes && workloads.every((entry) => podsOf(entry, world.podsOn(name)).some(isReady));
     for (const text of taints.map(taintText)) {
       if (taintsOf(node).map(taintText).includes(text) === Boolean(isOpen))
         yield `${name} ${isOpen ? 'still has' : 'lacks'} ${text}`;

@@ -1,5 +1,6 @@
 // Replays a history, and holds each event against the promises.
 import { gateRules } from './gates.ts';
+import { limitRules } from './limits.ts';
 import { ownershipRules } from './ownership.ts';
 import { World } from './reading.ts';
 import { tolerationRules } from './tolerations.ts';
@@ -14,11 +15,13 @@ export function judge(events) {
     refusedBindings: 0,
     evictingTaints: 0,
     gatesOpened: 0,
+    batches: 0,
+    limitsReached: 0,
   };
   const violations = [];
   let current;
   const report = (promise, message) => violations.push({ promise, message, version: current.version, at: current.at });
-  const rules = [windowRules, ownershipRules, tolerationRules, gateRules].map((make) =>
+  const rules = [windowRules, ownershipRules, tolerationRules, gateRules, limitRules].map((make) =>
     make({ world, report, figures }),
   );
 

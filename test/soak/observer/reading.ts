@@ -5,6 +5,8 @@ export const taintsOf = (node) => node.spec.taints ?? [];
 export const isOpen = (node) => taintsOf(node).some(({ key }) => key === WINDOW);
 export const allTolerations = ({ spec }) => (spec.template?.spec ?? spec).tolerations ?? [];
 export const isReady = (pod) => conditionOf(pod, 'Ready')?.status === 'True';
+export const nodesOfMarker = ({ metadata }) =>
+  metadata.annotations?.['taintkeeper.dev/nodes']?.split(',') ?? [metadata.name];
 export const appOf = ({ metadata }) => metadata.labels?.app;
 
 export function tolerates(workload, taint) {

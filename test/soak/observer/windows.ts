@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { WINDOW, conditionOf, taintText } from '../../support/objects.ts';
 import { CROWD, GATE, STAMP, foreign } from '../cast.ts';
-import { appOf, isOpen, taintsOf } from './reading.ts';
+import { appOf, isOpen, nodesOfMarker, taintsOf } from './reading.ts';
 
 const texts = (node) =>
   taintsOf(node)
@@ -15,12 +15,14 @@ export function windowRules({ world, report, figures }) {
   /** By the node's uid. */
   const windows = new Map();
 
+  const isGuarded = (name) => world.all('LimitRange').some((marker) => nodesOfMarker(marker).includes(name));
+
   function opened(after, before, at) {
     const { name, uid } = after.metadata;
     const lifted = texts(before).filter((text) => !texts(after).includes(text));
     windows.set(uid, { lifted, original: taintsOf(before), at });
     figures.windows += 1;
-    if (!world.get('LimitRange', name, 'taintkeeper')) report(1, `${name} was opened without a marker`);
+    if (!isGuarded(name)) report(1, `${name} was opened without a marker`);
     if (lifted.some((text) => !text.endsWith(':NoSchedule'))) report(2, `${lifted} was lifted from ${name}`);
   }
 
@@ -50,8 +52,11 @@ export function windowRules({ world, report, figures }) {
     },
 
     LimitRange(after, before) {
-      const node = !after && world.get('Node', before.metadata.name);
-      if (node && isOpen(node)) report(1, `the marker of ${node.metadata.name} went while the node was open`);
+      if (after && !before && nodesOfMarker(after).length > 1) figures.batches += 1;
+      for (const name of before ? nodesOfMarker(before) : []) {
+        const node = world.get('Node', name);
+        if (node && isOpen(node) && !isGuarded(name)) report(1, `the marker of ${name} went while the node was open`);
+      }
     },
 
     Pod(after, before) {

@@ -1,31 +1,33 @@
 // The guard outlasts a window for as long as a scheduler or controller may still act on the node as it was while open.
 import { finished } from 'node:stream/promises';
-import * as z from 'zod';
-import type { Marker } from '../../shared/api/marker.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
-import { ApiError, type Client, hasStatus } from '../../shared/kube/client.ts';
-import { DRY_RUN, list, mergePatch, request } from '../../shared/kube/requests.ts';
-import { DAEMON_SETS, MARKERS, PODS } from '../../shared/kube/resources.ts';
-import type { WatchContext } from '../../shared/kube/watch.ts';
-import { isAborted } from '../../shared/time.ts';
-import type { Settings } from '../context.ts';
+import type { Marker } from '../../../shared/api/marker.ts';
+import type { Node } from '../../../shared/api/node.ts';
+import type { Cluster } from '../../../shared/decide/state/cluster.ts';
+import { type Client, hasStatus } from '../../../shared/kube/client.ts';
+import { DRY_RUN, list, mergePatch } from '../../../shared/kube/requests.ts';
+import { DAEMON_SETS, MARKERS } from '../../../shared/kube/resources.ts';
+import type { WatchContext } from '../../../shared/kube/watch.ts';
+import { isAborted } from '../../../shared/time.ts';
+import type { Settings } from '../../context.ts';
+import { outlastSchedulerBacklog } from './backlog.ts';
 
-/** The scheduler sends 50 requests a second, and may have a binding and a status queued for each unbound pod. */
-const BACKLOG_MS_PER_POD = 2 * (1000 / 50);
-const MAX_BACKLOG_MS = 60_000;
 /** We keep a trial watch open for this long, which gives the API server time to refuse it if it has restarted. */
 const PROBE_MS = 500;
 
 type StaleViewContext = Omit<Settings, 'webhookGraceSeconds'> &
   Pick<WatchContext, 'client' | 'clock' | 'log'> & { signal: AbortSignal };
 
-/** Returns false if it was interrupted, and the guard must stay. */
-export async function outlastStaleViews(context: StaleViewContext, marker: Marker): Promise<boolean> {
+/** Returns false if it was interrupted, and the guard must stay. `guarded` are all guarded nodes, if they are known. */
+export async function outlastStaleViews(
+  context: StaleViewContext,
+  marker: Marker,
+  guarded?: readonly Node[],
+): Promise<boolean> {
   const { client, log, signal } = context;
   const delayMs = context.disarmDelaySeconds * 1000;
   const probeMs = Math.min(delayMs, PROBE_MS);
   if (signal.aborted) return false;
-  await context.clock.pause(delayMs - probeMs + (await schedulerBacklogMs(context)), signal);
+  await outlastSchedulerBacklog(context, delayMs - probeMs, guarded);
 
   // After an API server restart, the scheduler's watches back off for tens of seconds, while its writes work again.
   let since = marker.resourceVersion;
@@ -44,26 +46,6 @@ export async function outlastStaleViews(context: StaleViewContext, marker: Marke
 export async function outlastAdmission(client: Client, { state }: Cluster): Promise<void> {
   const admitted = state.daemonSets.values().find(({ namespace }) => state.namespaces.get(namespace)?.optedIn);
   if (admitted) await mergePatch(client, DAEMON_SETS.path(admitted), {}, DRY_RUN).catch(() => undefined);
-}
-
-const table = z.object({ rows: z.array(z.unknown()).nullable() });
-
-/**
- * The scheduler picks an open node for every waiting pod at once, and its rate limit delays their bindings until long
- * after the window. This estimates how long.
- */
-async function schedulerBacklogMs({ client }: StaleViewContext): Promise<number> {
-  // As a table, a pod is one short row.
-  const accept = 'application/json;as=Table;g=meta.k8s.io;v=v1';
-  const query = { fieldSelector: 'spec.nodeName=', resourceVersion: '0', includeObject: 'None' };
-  try {
-    const { rows } = table.parse(await request(client, { path: PODS.path(), query, accept }));
-    return Math.min((rows?.length ?? 0) * BACKLOG_MS_PER_POD, MAX_BACKLOG_MS);
-  } catch (error) {
-    // With no answer at all, the API server is away, and the next attempt will find out for how long.
-    if (!(error instanceof ApiError)) throw error;
-    return MAX_BACKLOG_MS;
-  }
 }
 
 /**

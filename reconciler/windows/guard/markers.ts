@@ -1,15 +1,23 @@
 // The guard is an admission policy that keeps other pods off an open node. Creating a marker arms it for that node,
 // and deleting the marker disarms it.
-import { type Marker, type NewMarker, markerObject } from '../../shared/api/marker.ts';
-import { GUARD_NAME, MARKER_FINALIZER, MARKER_PROOF, PROOF_MESSAGE } from '../../shared/api/names.ts';
-import type { Outcome } from '../../shared/decide/windows/outcome.ts';
-import { type Client, hasStatus, isRefusal } from '../../shared/kube/client.ts';
-import { DRY_RUN, create, get, ifFound, mergePatch, remove } from '../../shared/kube/requests.ts';
-import { MARKERS } from '../../shared/kube/resources.ts';
+import { type Marker, type NewMarker, markerObject } from '../../../shared/api/marker.ts';
+import {
+  BATCH_PROOF_MESSAGE,
+  GUARD_NAME,
+  MARKER_FINALIZER,
+  MARKER_HOSTNAME,
+  MARKER_NODES,
+  MARKER_PROOF,
+  PROOF_MESSAGE,
+} from '../../../shared/api/names.ts';
+import type { Outcome } from '../../../shared/decide/windows/outcome.ts';
+import { type Client, hasStatus, isRefusal } from '../../../shared/kube/client.ts';
+import { DRY_RUN, create, get, ifFound, mergePatch, remove } from '../../../shared/kube/requests.ts';
+import { MARKERS } from '../../../shared/kube/resources.ts';
 
 export const GUARD_NOT_LIVE: Outcome = {
   reason: 'GuardNotLive',
-  message: `ValidatingAdmissionPolicy ${GUARD_NAME} or its binding is not in force`,
+  message: `ValidatingAdmissionPolicy ${GUARD_NAME} or its binding is not in force, or is from an older release`,
 };
 
 export async function arm(client: Client, namespace: string, marker: NewMarker): Promise<Marker> {
@@ -28,7 +36,7 @@ export async function isGuardLive(client: Client, marker: Marker, timeoutMs?: nu
     return false;
   } catch (error) {
     if (!isRefusal(error) && !hasStatus(error, 404)) throw error;
-    return error.message.includes(PROOF_MESSAGE);
+    return error.message.includes(marker.nodes.join() === marker.name ? PROOF_MESSAGE : BATCH_PROOF_MESSAGE);
   }
 }
 
@@ -50,4 +58,13 @@ export async function disarm(client: Client, marker: Marker): Promise<void> {
   if (!raw || uid !== marker.uid || !finalizers.includes(MARKER_FINALIZER)) return;
   const metadata = { resourceVersion, finalizers: finalizers.filter((name) => name !== MARKER_FINALIZER) };
   await ifFound(mergePatch(client, path, { metadata }));
+}
+
+/** Disarms the guard for these nodes of the marker. The others stay guarded. */
+export async function disarmFor(client: Client, marker: Marker, nodes: readonly string[]): Promise<void> {
+  const stays = marker.nodes.map((name) => !nodes.includes(name));
+  if (!stays.includes(true)) return disarm(client, marker);
+  const rest = (list: string[]): string => list.filter((_, i) => stays[i]).join();
+  const annotations = { [MARKER_NODES]: rest(marker.nodes), [MARKER_HOSTNAME]: rest(marker.hostnames) };
+  await ifFound(mergePatch(client, MARKERS.path(marker), { metadata: { uid: marker.uid, annotations } }));
 }

@@ -1,0 +1,44 @@
+// The Warning Events about a policy that follow from a change in its status.
+import type { Policy } from '../../shared/api/policy/policy.ts';
+import type { Status } from '../../shared/api/policy/status.ts';
+import { selects } from '../../shared/decide/scheduling/selectors.ts';
+import { type Context, policyEvent } from '../context.ts';
+
+export class PolicyWarnings {
+  readonly #context: Context;
+  /** By policy: the names of the nodes that it selected at its last status. */
+  readonly #selected = new Map<string, string[]>();
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  report(policy: Policy, before: Status, after: Status): void {
+    const { name, nodeSelector } = policy;
+    const limited = after.nodes?.limited ?? 0;
+    if (limited > 0 && !before.nodes?.limited) {
+      const note = `limits.maxTaintedNodes is reached, and ${limited} more node(s) would otherwise get the taints`;
+      policyEvent(this.#context, name, 'LimitReached', note);
+    }
+
+    const nodes = this.#context.caches.nodes.store;
+    const selected = nodes.values().flatMap((node) => (selects(nodeSelector, node.labels) ? node.name : []));
+    // A pool that is scaled to zero has lost its nodes by no mistake, so only nodes that still exist count.
+    const had = this.#selected.get(name)?.flatMap((node) => nodes.get(node) ?? []);
+    this.#selected.set(name, selected);
+    const count = had?.length ?? before.nodes?.selected ?? 0;
+    const keepsSome = had ? had.some(({ labels }) => selects(nodeSelector, labels)) : after.nodes?.selected !== 0;
+    if (count > 0 && !keepsSome) {
+      policyEvent(
+        this.#context,
+        name,
+        'NodesDeselected',
+        `nodeSelector no longer matches any of the ${count} node(s) that it did`,
+      );
+    }
+  }
+
+  forget(policy: string): void {
+    this.#selected.delete(policy);
+  }
+}
