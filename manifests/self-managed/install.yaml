@@ -1630,7 +1630,8 @@ spec:
       expression: >-
         object.metadata.?ownerReferences.orValue([]).filter(o, o.kind == 'DaemonSet' && o.?controller.orValue(false))
     - name: isAwaitedDaemon
-      expression: variables.daemonOwners.exists(o, request.namespace + '/' + o.name in variables.daemonSets)    # The guarded nodes that a daemon pod is made for.
+      expression: variables.daemonOwners.exists(o, request.namespace + '/' + o.name in variables.daemonSets)
+    # The guarded nodes that a daemon pod is made for.
     - name: targets
       expression: >-
         object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])
@@ -1697,10 +1698,12 @@ spec:
       message: this volume's node is open for a moment, for the volumes of another workload only
       reason: Forbidden
 
-    # The proof. It is only ever sent as a dry run.
+    # The proof. It is only ever sent as a dry run, with the list of nodes that its sender takes to be guarded.
     - expression: >-
         variables.resource != 'limitranges/' ||
-        object.metadata.?annotations[?'taintkeeper.dev/proof'].orValue('') != params.metadata.uid
+        object.metadata.?annotations[?'taintkeeper.dev/proof'].orValue('') != params.metadata.uid ||
+        object.metadata.annotations[?'taintkeeper.dev/nodes'].orValue(object.metadata.name) !=
+        oldObject.metadata.?annotations[?'taintkeeper.dev/nodes'].orValue(object.metadata.name)
       message: the guard is live for every node of the marker
       reason: Forbidden
 ---

@@ -2,7 +2,7 @@
 import t from 'tap';
 import { installApi } from '../../cli/servers/dev-install.ts';
 import { outlastSchedulerBacklog } from '../../reconciler/windows/guard/backlog.ts';
-import { isGuardLive } from '../../reconciler/windows/guard/markers.ts';
+import { disarmFor, isGuardLive } from '../../reconciler/windows/guard/markers.ts';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
 import { MARKERS, NODES } from '../../shared/kube/resources.ts';
 import { ref } from '../support/api.ts';
@@ -235,3 +235,19 @@ await story(
     t.same(pauses, [1000 + 5 * 40, 1000 + 65 * 40]);
   },
 );
+
+await story(t, cluster, 'a proof fails once another leader has released some nodes of the marker', async (t) => {
+  const metadata = {
+    namespace: 'taintkeeper',
+    name: 'a',
+    labels: { [o.WINDOW]: 'marker' },
+    annotations: { 'taintkeeper.dev/nodes': 'a,b', 'taintkeeper.dev/hostname': 'a,b' },
+  };
+  const created = await api.create({ kind: 'LimitRange', metadata, spec: { limits: [] } });
+  const marker = MARKERS.parse(created);
+  await cluster.until('the guard sees it', () => isGuardLive(plane.client, marker));
+  await disarmFor(plane.client, marker, ['a']);
+  t.notOk(await isGuardLive(plane.client, marker));
+  t.ok(await isGuardLive(plane.client, { ...marker, nodes: ['b'] }));
+  await api.delete(created);
+});

@@ -46,5 +46,7 @@ export async function answerTo(request) {
 }
 
 export function post(port, ca, body, options) {
-  return answerTo(open(port, ca, options).end(typeof body === 'string' ? body : JSON.stringify(body)));
+  // A refusal can come before the whole body is sent, and sending the rest then fails after the answer.
+  const request = open(port, ca, options).on('error', () => undefined);
+  return answerTo(request.end(typeof body === 'string' ? body : JSON.stringify(body)));
 }

@@ -1,8 +1,9 @@
 // What maxTaintedNodes lets through, whatever the policy and the nodes.
 import fc from 'fast-check';
 import t from 'tap';
+import { mayOpen } from '../../shared/decide/windows/permit.ts';
 import * as any from '../support/arbitrary.ts';
-import { clusterOf, settledOf, settledUnder } from '../support/decide.ts';
+import { clusterOf, namespace, settledOf, settledUnder, statusIn } from '../support/decide.ts';
 import * as o from '../support/objects.ts';
 
 const pool = (count, taints) =>
@@ -47,4 +48,38 @@ await t.test('no run of edits takes any taint past the limit', async (t) => {
   };
   const property = fc.property(fc.nat(6), fc.array(any.taints({ minLength: 1 }), { maxLength: 4 }), holds);
   t.doesNotThrow(() => fc.assert(property, { seed: any.SEED, numRuns: 300 }));
+});
+
+const gate = (type) => o.policy('gate', { until: { mode: 'Continuous', conditions: [{ type, status: 'True' }] } });
+
+await t.test("an open gate does not take a suspended policy's taint off", async (t) => {
+  for (const taints of [[], [o.LB]]) {
+    const before = settledOf([o.policy('p'), gate('Ready'), ...pool(3, () => taints)]);
+    t.equal(countOf(settledUnder(before, [o.policy('p', { suspend: true }), gate('Ready')]), o.LB), 3);
+  }
+});
+
+await t.test("another policy's limit holds up neither a gate nor a deletion", async (t) => {
+  const rival = limited(1, { taints: [{ ...o.LB, value: 'other' }] });
+  const closed = settledUnder(settledOf([gate('Never'), ...pool(3)]), [gate('Never'), rival]);
+  t.equal(countOf(closed, o.LB), 3);
+  t.equal(countOf(settledUnder(closed, [gate('Ready'), rival]), o.LB), 0);
+  t.equal(countOf(settledUnder(closed, [rival]), o.LB), 0);
+});
+
+await t.test('a change that a limit holds back keeps no window from opening', async (t) => {
+  const agent = o.daemonSet('ns', 'agent');
+  const needy = o.policy('needy', { workloads: [o.entryFor(agent, { templateInjection: 'Disabled' })] });
+  const other = limited(1, { taints: [{ key: 'other', effect: 'PreferNoSchedule' }] });
+  const cluster = settledOf([needy, other, agent, namespace('ns'), ...pool(3)]);
+  const [daemonSet] = cluster.state.daemonSets.values();
+  t.same(
+    cluster.state.nodes.values().map((node) => mayOpen(daemonSet, node, cluster).taints),
+    [[o.LB], [o.LB], [o.LB]],
+  );
+});
+
+await t.test('the status names an old taint that stays because its replacement is at the limit', async (t) => {
+  const before = settledOf([o.policy('p', { taints: [o.LB_EVICTING] }), ...pool(3)]);
+  t.match(statusIn(settledUnder(before, [limited(1)]), 'p').problems[0].message, /:NoExecute stays in its place/);
 });

@@ -24,13 +24,16 @@ export async function arm(client: Client, namespace: string, marker: NewMarker):
   return MARKERS.parse(await create(client, MARKERS.path({ namespace }), markerObject(marker)));
 }
 
-/** The guard refuses this dry run only if it is installed, enforcing, and has this very marker as a parameter. */
+/**
+ * The guard refuses this dry run only if it is installed, enforcing, and has this very marker as a parameter, and if
+ * the marker still lists the same nodes.
+ */
 export async function isGuardLive(client: Client, marker: Marker, timeoutMs?: number): Promise<boolean> {
   try {
     await mergePatch(
       client,
       MARKERS.path(marker),
-      { metadata: { annotations: { [MARKER_PROOF]: marker.uid } } },
+      { metadata: { annotations: { [MARKER_PROOF]: marker.uid, [MARKER_NODES]: marker.nodes.join() } } },
       { ...DRY_RUN, timeoutMs },
     );
     return false;

@@ -117,10 +117,10 @@ function countedAs(node: Node, policy: Policy): string[] {
 /** The policies whose `maxTaintedNodes` leaves this node without taints that it would otherwise get. */
 export function limitProblems(node: Node, cluster: Cluster, counts: TaintCounts): Problem[] {
   return movesOf(node, cluster)
-    .flatMap((move) => counts.stopped(node, move))
-    .map(({ policy, gains }) => ({
-      policy: policy.name,
-      reason: 'LimitReached',
-      message: `${gains.join(', ')} is not added, because limits.maxTaintedNodes allows ${counts.limitOf(policy)} node(s)`,
-    }));
+    .filter((move) => counts.stopped(node, move).length > 0)
+    .map(({ policy, gains, losses }) => {
+      const staying = losses.length > 0 ? `, and ${losses.join(', ')} stays in its place` : '';
+      const message = `${gains.join(', ')} is not added${staying}, because limits.maxTaintedNodes allows ${counts.limitOf(policy)} node(s)`;
+      return { policy: policy.name, reason: 'LimitReached', message };
+    });
 }

@@ -52,17 +52,14 @@ function planNode(node: Node, cluster: Cluster, withheld: readonly string[] = []
     ownership.owners('taints', textOf(taint)).length > 0 && !selected.some((policy) => lists(policy, taint));
   const planned: PlannedNode = { name: node.name, labels, selected, taints: present.filter((one) => !isLeaving(one)) };
   const gates = planGates(node, planned, ownership, cluster);
-  const taintPlan = planTaints({ present, ownership, planned, withheld, ...gates }, cluster);
+  const suspended = cluster.policies.suspended.filter(({ nodeSelector }) => selects(nodeSelector, labels));
+  const taintPlan = planTaints({ present, ownership, planned, suspended, withheld, ...gates }, cluster);
 
   const records = [...ownership.frozen, ...recordsOf([...labelPlan.owned, ...taintPlan.owned], gates.bootstrapped)];
   const changes = [...labelPlan.changes, ...taintPlan.changes];
   const rerecorded = ownership.damaged ? [] : differing(ownership.records, records);
   return {
-    selected: [
-      ...selected,
-      ...labelPlan.looping,
-      ...cluster.policies.suspended.filter(({ nodeSelector }) => selects(nodeSelector, labels)),
-    ],
+    selected: [...selected, ...labelPlan.looping, ...suspended],
     wanting: gates.wanting,
     taints: taintPlan.taints,
     labels,

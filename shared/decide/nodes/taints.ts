@@ -23,6 +23,8 @@ interface TaintInput {
   wanting: readonly Policy[];
   /** The policies whose `until` holds here. They remove their taints even if someone else added them. */
   retiring: readonly Policy[];
+  /** The suspended policies that select the node. No gate removes their taints. */
+  suspended: readonly Policy[];
   withheld: readonly string[];
 }
 
@@ -79,7 +81,7 @@ function planPresent(
   taint: Taint,
   demand: Demand<Taint> | undefined,
   held: ReadonlySet<Demand<Taint>>,
-  { ownership, wanting, retiring, withheld }: TaintInput,
+  { ownership, wanting, retiring, suspended, withheld }: TaintInput,
   plan: TaintPlan,
 ): void {
   const text = textOf(taint);
@@ -92,8 +94,11 @@ function planPresent(
     return;
   }
 
-  const removers =
-    owners.length > 0 ? owners : retiring.filter((policy) => lists(policy, taint)).map(({ name }) => name);
+  const isFrozen =
+    ownership.frozen.some(({ taints }) => taints?.includes(text)) ||
+    suspended.some((policy) => policy.taintManagement === 'Managed' && lists(policy, taint));
+  const gates = isFrozen ? [] : retiring.filter((policy) => lists(policy, taint));
+  const removers = owners.length > 0 ? owners : gates.map(({ name }) => name);
   // A policy that turns External hands its taints over to whoever sets them now.
   const handsOver = (policy: Policy): boolean =>
     policy.taintManagement === 'External' && owners.includes(policy.name) && lists(policy, taint);
@@ -106,8 +111,10 @@ function planPresent(
   plan.outgoing.push(taint);
   const entries = removers.map((policy) => ({ policy, field: 'taints' as const, text }));
   // The old taint stays until its replacement can go on, so that the swap is one write and the node is never untainted.
+  // It does not wait for another policy's limit, which would hold up a gate or a deletion.
   const awaitsSuccessor = [...held].some(
-    (other) => other === demand || other.policies.some(({ name }) => owners.includes(name)),
+    (other) =>
+      (other === demand && !withheld.includes(other.text)) || other.policies.some(({ name }) => owners.includes(name)),
   );
   if (awaitsSuccessor || withheld.includes(text)) {
     plan.taints.push(taint);

@@ -8,6 +8,7 @@ import { type Taint, textOf } from '../../api/taints.ts';
 import type { Workload } from '../../api/workload.ts';
 import { obstacleTo } from '../admission/obstacles.ts';
 import { marksRemoval } from '../nodes/belonging.ts';
+import { movesOf, withheldBy } from '../nodes/limits.ts';
 import { planOf } from '../nodes/plan.ts';
 import { blockingTaints, mismatchedField, scarceResource } from '../scheduling/fit.ts';
 import { letsPass } from '../scheduling/tolerations.ts';
@@ -25,7 +26,8 @@ type Refusal = Why<RefusalReason>;
 export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permit | Refusal {
   const unfit = unfitNode(node);
   if (unfit) return unfit;
-  const plan = planOf(node, cluster);
+  // A change that is subject to a limit may never come, so no window waits for it.
+  const plan = planOf(node, cluster, withheldBy(movesOf(node, cluster), node, cluster));
   const field = mismatchedField(workload, node);
   if (field) return { reason: 'NodeDoesNotFit', message: `its ${field} rules the node out` };
   const scarce = scarceResource(workload.requests, node);
