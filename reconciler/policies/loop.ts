@@ -33,7 +33,7 @@ export class PolicyLoop {
   readonly #queue: WorkQueue;
   readonly #warnings: PolicyWarnings;
   /** For each policy that has a status, and so has metrics: how long the last status took to work out. */
-  readonly #costMs = new Map<string, number>();
+  readonly #costs = new Map<string, { generation: number; ms: number }>();
 
   constructor(context: Context) {
     this.#context = context;
@@ -45,11 +45,14 @@ export class PolicyLoop {
   #enqueue(change: Change): void {
     const { policies } = this.#context.caches.cluster;
     const delay = 2 * gatherMs(this.#context, 50);
-    for (const { name } of policies.stored.filter((policy) => affects(change, policy, this.#context.caches.cluster))) {
-      this.#queue.addAfter(name, Math.max(delay, REST_FACTOR * (this.#costMs.get(name) ?? 0)));
+    for (const policy of policies.stored.filter((one) => affects(change, one, this.#context.caches.cluster))) {
+      // Someone who has edited or deleted the policy is waiting for the answer, so that gets no rest first.
+      const last = this.#costs.get(policy.name);
+      const restMs = last?.generation === policy.generation ? REST_FACTOR * last.ms : 0;
+      this.#queue.addAfter(policy.name, Math.max(delay, restMs));
     }
     if (change.of !== 'everything') return;
-    for (const name of this.#costMs.keys()) if (!policies.get(name)) this.#queue.add(name);
+    for (const name of this.#costs.keys()) if (!policies.get(name)) this.#queue.add(name);
     for (const policy of policies.active) if (finalizerChange(policy, true)) this.#queue.add(policy.name);
   }
 
@@ -59,7 +62,7 @@ export class PolicyLoop {
     measureFights(this.#context);
     const stored = caches.policies.store.get(name);
     if (!stored) {
-      this.#costMs.delete(name);
+      this.#costs.delete(name);
       this.#warnings.forget(name);
       return measurePolicy(this.#context, name, undefined);
     }
@@ -74,7 +77,7 @@ export class PolicyLoop {
 
     const basis = { observed, before: stored.status, now: timestamp(clock.date()) };
     const { result: status, busyMs } = await runInSlices(this.#context, currentStatus(policy, caches.cluster, basis));
-    this.#costMs.set(name, busyMs);
+    this.#costs.set(name, { generation: policy.generation, ms: busyMs });
     measurePolicy(this.#context, name, status);
     if (!isDeepStrictEqual(status, stored.status)) await this.#writeStatus(stored, status);
     if (policy.invalid === undefined && policy.mode === 'Enforce' && !policy.deleting)
