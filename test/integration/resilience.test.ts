@@ -58,9 +58,12 @@ await story(t, cluster, '1,000 racing writes to the same taints lose nothing on 
       });
     }
   }
+  const isOpen = (node) => isLifted(cluster.mirror.get(node));
+  await cluster.until('the windows are open', () => nodes.every(isOpen));
   const ROUNDS = 5;
   for (let round = 1; round <= ROUNDS; round++) {
-    await cluster.until('the windows are open', () => nodes.every((node) => isLifted(cluster.mirror.get(node))));
+    // A lift may lose to the racers, and its node then waits for the end of the batch.
+    await cluster.until('a window is open', () => nodes.some(isOpen));
     const racers = nodes.flatMap((node) => [race(node, 'racer-a'), race(node, 'racer-b')]);
     const workloads = round < ROUNDS ? [o.entryFor(agent)] : [];
     await api.patch(policy, { spec: { taints: [{ ...o.LB, value: `v${round}` }], workloads } });

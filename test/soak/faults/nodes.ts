@@ -61,6 +61,12 @@ export async function endLastingFaults(stage) {
       editNode(cluster, name, (node) => setStranding(node, false)).catch(() => false),
     );
   }
+  // A deletion that an API server restart cut short leaves the pod terminating, and there is no kubelet to finish it.
+  await cluster.until('no pod is terminating', async () => {
+    const terminating = cluster.mirror.all('Pod').filter(({ metadata }) => metadata.deletionTimestamp);
+    for (const pod of terminating) await cluster.api.delete(pod, { gracePeriodSeconds: 0 }).catch(() => undefined);
+    return terminating.length === 0;
+  });
 }
 
 export const NODE_FAULTS = [
