@@ -35,9 +35,18 @@ export interface Target extends Subject {
   annotations: Partial<Labels> | undefined;
 }
 
-const annotations = z
-  .object({ [INJECTED]: z.string().optional(), [RELEASE]: z.string().optional(), [ORPHAN]: z.string().optional() })
-  .nullish();
+/** A failed parse describes every fault, which for a crafted object takes over 100 MiB. Validating stops at the first. */
+function parse<S extends z.ZodType>(schema: S, raw: unknown): z.output<S> {
+  if (!z.validate(schema, raw)) throw new Error('a field has a type or size that the API server does not store');
+  return schema.parse(raw);
+}
+
+/** The API server allows an object 256 KiB of annotations in all. */
+const annotation = z
+  .string()
+  .max(256 * 1024)
+  .optional();
+const annotations = z.object({ [INJECTED]: annotation, [RELEASE]: annotation, [ORPHAN]: annotation }).nullish();
 const podSpec = z.object({ tolerations: z.array(tolerationSchema).nullish() });
 
 const pod = z.compile(
@@ -53,7 +62,7 @@ const daemonSet = z.object({
 });
 
 export function readPod(raw: unknown, namespace: string): Target {
-  const { metadata, spec } = pod.parse(raw);
+  const { metadata, spec } = parse(pod, raw);
   return {
     kind: 'Pod',
     uid: '',
@@ -68,7 +77,7 @@ export function readPod(raw: unknown, namespace: string): Target {
 }
 
 export function readDaemonSet(raw: unknown, namespace: string): Target {
-  const { metadata, spec } = daemonSet.parse(raw);
+  const { metadata, spec } = parse(daemonSet, raw);
   return {
     kind: 'DaemonSet',
     uid: metadata.uid ?? '',
@@ -83,10 +92,11 @@ export function readDaemonSet(raw: unknown, namespace: string): Target {
 }
 
 const nodeFrame = z.object({
-  metadata: z.object({ annotations: z.object({ [OWNED]: z.string().optional() }).nullish() }),
+  metadata: z.object({ annotations: z.object({ [OWNED]: annotation }).nullish() }),
   spec: z.object({}),
 });
 
 export function readNode(raw: unknown): { node: Node } & Pick<Target, 'annotations'> {
-  return { node: nodeSchema.parse(raw), annotations: nodeFrame.parse(raw).metadata.annotations ?? undefined };
+  const { metadata } = parse(nodeFrame, raw);
+  return { node: parse(nodeSchema, raw), annotations: metadata.annotations ?? undefined };
 }
