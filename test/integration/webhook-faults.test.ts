@@ -133,7 +133,9 @@ await story(t, cluster, 'a replica with a stale cache drops nothing', async (t) 
     delete current.spec.template.spec.tolerations;
     delete current.metadata.annotations;
   });
-  t.same(after, before);
+  // The whole objects can differ, because the API server may store managedFields in a new order.
+  const essence = ({ metadata, spec }) => [metadata.generation, metadata.annotations, spec];
+  t.same(essence(after), essence(before));
 });
 
 await story(t, cluster, 'a webhook that is starting is waited for; one that stays down is not', async (t) => {
