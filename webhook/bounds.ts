@@ -1,4 +1,6 @@
 // Bounds on what callers can make the webhook hold in memory. Anyone who can reach its port can send it anything.
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 
 /** A review holds the object twice, and the API server takes objects of up to 3 MiB. */
 export const BODY_LIMIT = 7 * 2 ** 20;
@@ -41,17 +43,38 @@ function endOfString(json: string, start: number): number {
 }
 
 const LARGE = 256 * 1024;
+const COLLECT_AFTER = 2 * 2 ** 20;
+
+function collectGarbage(): void {
+  setFlagsFromString('--expose-gc');
+  runInNewContext('gc()');
+}
 
 /** The bytes of the requests that are under way. Large ones have a share of their own, so they cannot crowd out a pod. */
 export class BytesInFlight {
   /** The API server has at most 200 writes under way by default, and a pod's review is some 10 kB. */
   readonly #free = { small: 16 * 2 ** 20, large: 2 * BODY_LIMIT };
+  #largeSinceCollection = 0;
 
   /** Returns the function that gives the bytes back, or undefined if there is no room for them. */
   take(bytes: number): (() => void) | undefined {
     const share = bytes > LARGE ? 'large' : 'small';
     if (bytes > this.#free[share]) return undefined;
     this.#free[share] -= bytes;
-    return () => (this.#free[share] += bytes);
+    return () => {
+      this.#free[share] += bytes;
+      if (share === 'large') this.#noteGarbage(bytes);
+    };
+  }
+
+  /**
+   * V8 puts off collecting for longer the more was in use at its last collection, and it does not count a socket's
+   * buffers. Left to itself, it lets a series of large bodies take the process past its memory limit.
+   */
+  #noteGarbage(bytes: number): void {
+    this.#largeSinceCollection += bytes;
+    if (this.#largeSinceCollection < COLLECT_AFTER) return;
+    this.#largeSinceCollection = 0;
+    setImmediate(collectGarbage);
   }
 }

@@ -31,14 +31,17 @@ export type Review = z.output<typeof reviewSchema>['request'];
 export interface Target extends Subject {
   uid: string;
   specPath: string;
-  /** Only taintkeeper's own annotations. Undefined if the object has no annotations at all. */
+  /** Undefined if the object has no annotations at all. */
   annotations: Partial<Labels> | undefined;
 }
 
-/** A failed parse describes every fault, which for a crafted object takes over 100 MiB. Validating stops at the first. */
-function parse<S extends z.ZodType>(schema: S, raw: unknown): z.output<S> {
-  if (!z.validate(schema, raw)) throw new Error('a field has a type or size that the API server does not store');
-  return schema.parse(raw);
+/**
+ * Validates without copying. A failed parse would describe every fault, which for a crafted object takes over 100 MiB,
+ * whereas validating stops at the first.
+ */
+function checked<S extends z.ZodType>(schema: S, raw: unknown): z.input<S> {
+  if (z.validate(schema, raw)) return raw;
+  throw new Error('a field has a type or size that the API server does not store');
 }
 
 /** The API server allows an object 256 KiB of annotations in all. */
@@ -62,7 +65,7 @@ const daemonSet = z.object({
 });
 
 export function readPod(raw: unknown, namespace: string): Target {
-  const { metadata, spec } = parse(pod, raw);
+  const { metadata, spec } = checked(pod, raw);
   return {
     kind: 'Pod',
     uid: '',
@@ -77,7 +80,7 @@ export function readPod(raw: unknown, namespace: string): Target {
 }
 
 export function readDaemonSet(raw: unknown, namespace: string): Target {
-  const { metadata, spec } = parse(daemonSet, raw);
+  const { metadata, spec } = checked(daemonSet, raw);
   return {
     kind: 'DaemonSet',
     uid: metadata.uid ?? '',
@@ -97,6 +100,6 @@ const nodeFrame = z.object({
 });
 
 export function readNode(raw: unknown): { node: Node } & Pick<Target, 'annotations'> {
-  const { metadata } = parse(nodeFrame, raw);
-  return { node: parse(nodeSchema, raw), annotations: metadata.annotations ?? undefined };
+  const { metadata } = checked(nodeFrame, raw);
+  return { node: nodeSchema.parse(checked(nodeSchema, raw)), annotations: metadata.annotations ?? undefined };
 }

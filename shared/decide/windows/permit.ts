@@ -9,7 +9,7 @@ import type { Workload } from '../../api/workload.ts';
 import { obstacleTo } from '../admission/obstacles.ts';
 import { marksRemoval } from '../nodes/belonging.ts';
 import { movesOf, withheldBy } from '../nodes/limits.ts';
-import { planOf } from '../nodes/plan.ts';
+import { type NodePlan, planOf } from '../nodes/plan.ts';
 import { blockingTaints, mismatchedField, scarceResource } from '../scheduling/fit.ts';
 import { letsPass } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
@@ -26,8 +26,7 @@ type Refusal = Why<RefusalReason>;
 export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permit | Refusal {
   const unfit = unfitNode(node);
   if (unfit) return unfit;
-  // A change that is subject to a limit may never come, so no window waits for it.
-  const plan = planOf(node, cluster, withheldBy(movesOf(node, cluster), node, cluster));
+  const plan = cluster.memo.derive(planWithoutLimitedChanges, node);
   const field = mismatchedField(workload, node);
   if (field) return { reason: 'NodeDoesNotFit', message: `its ${field} rules the node out` };
   const scarce = scarceResource(workload.requests, node);
@@ -42,6 +41,11 @@ export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permi
   const wanters = (taint: Taint): Policy[] => plan.wanting.filter((policy) => letsPass(policy, taint));
   const refusal = taints.map((taint) => unliftable(taint, wanters(taint), workload, cluster)).find(Boolean);
   return refusal ?? { taints, policies: [...new Set(taints.flatMap(wanters))] };
+}
+
+/** A change that is subject to a limit may never come, so no window waits for it. */
+function planWithoutLimitedChanges(node: Node, cluster: Cluster): NodePlan {
+  return planOf(node, cluster, withheldBy(movesOf(node, cluster), node, cluster));
 }
 
 function unfitNode(node: Node): Refusal | undefined {
