@@ -55,6 +55,10 @@ export async function benchWebhook(cluster, { node }) {
     starts.push(await timed(async () => (webhook = await kit.launchWebhook({ node }).ready())));
     await webhook.stop();
   }
+  const steer = (placement) => api.update(policyNumber(0), ({ spec }) => (spec.workloads[0].placement = placement));
+  await steer('Required');
+  servers.steering = await webhookWith(100);
+  await steer(undefined);
   servers[1000] = await webhookWith(1000);
 
   const { body: expected } = await post(servers[100].port, ca, body);
@@ -62,9 +66,10 @@ export async function benchWebhook(cluster, { node }) {
   servers.bare = await startBaseline('bare', node, kit.files, expected.response.patch);
   servers.opa = await startOpa(kit.files, times(100, policyNumber));
   cluster.servers.push(...['fastify', 'bare', 'opa'].map((name) => ({ ...servers[name], lines: [] })));
-  for (const { port, path = '/mutate' } of Object.values(servers)) {
+  for (const [name, { port, path = '/mutate' }] of Object.entries(servers)) {
     const answer = await cluster.until('it answers', () => post(port, ca, body, { path }).catch(() => undefined));
-    assert.deepEqual(patchIn(answer.body), patchIn(expected));
+    if (name === 'steering') assert.equal(patchIn(answer.body).at(-1).path, '/spec/affinity');
+    else assert.deepEqual(patchIn(answer.body), patchIn(expected));
   }
 
   // In short turns, so that a slow spell of the machine falls on all alike.
@@ -91,6 +96,7 @@ export async function benchWebhook(cluster, { node }) {
     ratioRow(what, '', rate(100), ['fastify with no logic', rate('fastify')], { atLeast: 0.85 }),
     ratioRow('The same', '', rate(100), ['OPA', rate('opa')], { atLeast: 2 }),
     ratioRow('The same', '', rate(100), ['bare node:https', rate('bare')], {}),
+    ratioRow('The same, steering the pod too', '', rate('steering'), ['without', rate(100)], { atLeast: 0.9 }),
     ratioRow('The same with 1,000 policies', '', rate(1000), ['1 policy', rate(1)], { atLeast: 0.9 }),
     limitRow('Peak memory of the webhook under that load, 100 policies', 'MiB', loadedMiB, 128),
     limitRow('The same with 1,000 policies', 'MiB', peakMiB(servers[1000]), 128),

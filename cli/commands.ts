@@ -1,6 +1,14 @@
 // Declares the commands for people. A command's function resolves with true if its answer is yes.
 import { type Command, Option } from 'commander';
-import type { CheckFlags, CleanupFlags, CommonFlags, ExplainFlags, PlanFlags, StatusFlags } from './flags.ts';
+import type {
+  CheckFlags,
+  CleanupFlags,
+  CommonFlags,
+  ExplainFlags,
+  PlanFlags,
+  RelocateFlags,
+  StatusFlags,
+} from './flags.ts';
 import { duration, namespaceName, nodeName } from './values.ts';
 
 const OWN_NAMESPACE = "taintkeeper's own, if its guard does not tell";
@@ -39,14 +47,14 @@ export function addCommands(root: Command): void {
 
   add('plan', 'show what applying policies would do', [
     '$ plan -f policies/',
-    'kubectl get nodes,ns,ds,pods -A -o json > state.json',
+    'kubectl get nodes,ns,ds,pods,pdb -A -o json > state.json',
     'kubectl get taintpolicies -o json >> state.json  # once it is installed',
     '$ plan -f policies/ --state state.json --strict',
   ])
     .requiredOption('-f, --filename <file...>', 'files or folders with policies, or - for standard input')
     .option('--state <file...>', "use kubectl's output in place of a cluster")
     .option('--strict', 'exit with 1 if a pod would be evicted, or a node could not be as a policy wants it')
-    .action(async (flags: PlanFlags) => answer(await (await import('./plan.ts')).plan(flags)));
+    .action(async (flags: PlanFlags) => answer(await (await import('./plan/plan.ts')).plan(flags)));
 
   add('status [policy]', 'show which workloads are on which nodes', [
     '$ status',
@@ -56,6 +64,26 @@ export function addCommands(root: Command): void {
     .addOption(new Option('--timeout <duration>', 'how long to wait').argParser(duration(0, WEEK)).default(300, '5m'))
     .action(async (policy: string | undefined, flags: StatusFlags) =>
       answer(await (await import('./status/status.ts')).status(policy, flags)),
+    );
+
+  add('relocate <policy>', 'evict the pods that are on the wrong side of a policy, one by one', [
+    '$ relocate payments --dry-run',
+    '$ relocate payments --yes --timeout 30m',
+  ])
+    .option('--dry-run', 'only show what would be moved')
+    .option('-y, --yes', 'do not ask')
+    .option('--force', 'also evict pods that no controller would replace')
+    .option('--delete-emptydir-data', 'also evict pods whose emptyDir data would be lost')
+    .addOption(
+      new Option('--timeout <duration>', 'when to give up; 0 is never').argParser(duration(0, WEEK)).default(0, '0'),
+    )
+    .addOption(
+      new Option('--replacement-timeout <duration>', 'how long a replacement may take to be Ready')
+        .argParser(duration(1, WEEK))
+        .default(120, '2m'),
+    )
+    .action(async (policy: string, flags: RelocateFlags) =>
+      answer(await (await import('./relocate/relocate.ts')).relocate(policy, flags)),
     );
 
   add('doctor', 'check the install, and probe injection and the guard', ['$ doctor'], OWN_NAMESPACE).action(

@@ -1,4 +1,5 @@
 // The flags of the commands for people, as commander parses them.
+import type { Consent } from '../shared/decide/placement/moves.ts';
 import type { Format } from './output/page.ts';
 
 export interface CommonFlags {
@@ -13,4 +14,5 @@ export type PlanFlags = CommonFlags & { filename: string[]; state?: string[]; st
 export type StatusFlags = CommonFlags & { wait?: true; timeout: number };
 export type Test = 'registered' | 'cordoned' | 'drained' | 'covered';
 export type CheckFlags = CommonFlags & Partial<Record<Test, true>> & { wait?: number };
+export type RelocateFlags = CleanupFlags & Consent & { timeout: number; replacementTimeout: number };
 export type CleanupFlags = CommonFlags & { dryRun?: true; yes?: true };

@@ -1,4 +1,5 @@
 // Tells the main story on a real control plane. Every line that it indents is read from the cluster.
+import { commandsFor } from '../test/support/cli.ts';
 import { startCluster } from '../test/support/cluster.ts';
 import * as o from '../test/support/objects.ts';
 import { startOperator } from '../test/support/operator.ts';
@@ -94,6 +95,26 @@ show(
   `The taints were off for ${Math.round(lifted * 1000)} ms in all, with ${await dev.metric('taintkeeper_intruders_total')} intruders.`,
 );
 if (cluster.nodesOf(bystanders).length > 0) process.exitCode = 1;
+
+step('A team gets a pool of its own. Its older pods are moved there, and a new pod is steered there.');
+const payments = await cluster.addNamespace({ name: 'payments' });
+const checkout = await api.create(o.deployment(payments, 'checkout', { spec: { replicas: 2 } }));
+await cluster.runsOn(checkout, ['worker-1', 'worker-1']);
+await cluster.addNode('payments-1', { labels: { pool: 'payments' } });
+const pool = await cluster.addPolicy('payments', {
+  nodeSelector: { matchLabels: { pool: 'payments' } },
+  taints: [{ key: 'dedicated', value: 'payments', effect: 'NoSchedule' }],
+  workloads: [{ namespace: payments, placement: 'Required' }],
+});
+await cluster.condition(pool, 'WorkloadsCovered', { reason: 'Misplaced' });
+where(checkout);
+show((await cluster.kubectl(['get', 'taintpolicy', 'payments'])).stdout);
+show('$ taintkeeper relocate payments --yes');
+show((await commandsFor(cluster)('relocate payments --yes')).stdout);
+await api.patch(checkout, { spec: { replicas: 3 } });
+await cluster.runsOn(checkout, ['payments-1', 'payments-1', 'payments-1']);
+await cluster.covered(pool);
+where(checkout);
 
 if (process.argv.includes('--keep')) {
   console.log(

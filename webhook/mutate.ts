@@ -1,9 +1,10 @@
 // From a review to its patch. No I/O.
-import { splitList } from '../shared/api/meta.ts';
-import { INJECTED, NAME, ORPHAN, OWNED, RELEASE } from '../shared/api/names.ts';
+import { type Labels, splitList } from '../shared/api/meta.ts';
+import { INJECTED, NAME, ORPHAN, OWNED, RELEASE, STEERED } from '../shared/api/names.ts';
 import type { Namespace, Node } from '../shared/api/node.ts';
-import { type Injection, admit, droppedTolerations } from '../shared/decide/admission/injection.ts';
+import { type Injection, admitDaemonSet, droppedTolerations } from '../shared/decide/admission/injection.ts';
 import { keptTaints } from '../shared/decide/admission/kept-taints.ts';
+import { admitPod } from '../shared/decide/admission/new-pod.ts';
 import { taintsAtRegistration } from '../shared/decide/admission/node-registration.ts';
 import type { NodeChange } from '../shared/decide/nodes/ownership.ts';
 import type { PolicySet } from '../shared/decide/state/policy-set.ts';
@@ -45,8 +46,16 @@ function mutatePod(review: Review, namespace: Namespace | undefined, policies: P
   const subject = readPod(review.object, namespace.name);
   // The mirror of a static pod describes what the kubelet already runs.
   if (subject.owner.kind === 'Node') return [];
-  const after = admit({ subject }, namespace, policies);
-  return after.tolerations.length > subject.tolerations.length ? injectionPatch(subject, after) : [];
+  const after = admitPod(subject, subject.steering, namespace, policies);
+  const { affinity: nodeAffinity, steered } = after.steering;
+  if (after.steering === subject.steering)
+    return after.tolerations.length > subject.tolerations.length ? injectionPatch(subject, after) : [];
+  return [
+    ...injectionPatch(subject, after, { [STEERED]: steered }),
+    subject.hasAffinity
+      ? { op: 'add', path: '/spec/affinity/nodeAffinity', value: nodeAffinity }
+      : { op: 'add', path: '/spec/affinity', value: { nodeAffinity } },
+  ];
 }
 
 function mutateDaemonSet(review: Review, namespace: Namespace | undefined, policies: PolicySet): Mutation {
@@ -56,7 +65,7 @@ function mutateDaemonSet(review: Review, namespace: Namespace | undefined, polic
   // request that the webhook did not see, and is ignored.
   const asked = (key: string): string[] =>
     old && old.annotations?.[key] === undefined ? splitList(subject.annotations?.[key]) : [];
-  const after = admit({ subject, old, release: asked(RELEASE), orphan: asked(ORPHAN) }, namespace, policies);
+  const after = admitDaemonSet({ subject, old, release: asked(RELEASE), orphan: asked(ORPHAN) }, namespace, policies);
   const isRevert = old && droppedTolerations(subject, old).length > 0;
   return {
     kind: 'DaemonSet',
@@ -96,8 +105,8 @@ function keepNodeTaints(review: Review, policies: PolicySet): Mutation {
   };
 }
 
-function injectionPatch(subject: Target, { tolerations, injected }: Injection): Operation[] {
-  const annotations = { [INJECTED]: injected.join() || undefined, [RELEASE]: undefined, [ORPHAN]: undefined };
+function injectionPatch(subject: Target, { tolerations, injected }: Injection, more?: Partial<Labels>): Operation[] {
+  const annotations = { [INJECTED]: injected.join() || undefined, [RELEASE]: undefined, [ORPHAN]: undefined, ...more };
   return [
     ...listPatch(`${subject.specPath}/tolerations`, subject.tolerations, tolerations),
     ...annotationPatch(subject.annotations, annotations),

@@ -3,7 +3,7 @@ import type { Labels } from '../shared/api/meta.ts';
 
 export type Operation = { op: 'add'; path: string; value: unknown } | { op: 'remove'; path: string };
 
-/** `after` is `before`, with some entries removed and others appended. Entries are compared by identity. */
+/** `after` is `before`, with some entries removed and others put in front or appended. Entries are compared by identity. */
 export function listPatch(path: string, before: readonly object[], after: readonly object[]): Operation[] {
   const [had, has] = [new Set(before), new Set<object | undefined>(after)];
   const added = after.filter((entry) => !had.has(entry));
@@ -12,7 +12,11 @@ export function listPatch(path: string, before: readonly object[], after: readon
   const patch: Operation[] = [];
   for (let i = before.length - 1; i >= 0; i--)
     if (!has.has(before[i])) patch.push({ op: 'remove', path: `${path}/${i}` });
-  for (const value of added) patch.push({ op: 'add', path: `${path}/-`, value });
+  const leading = Math.max(
+    0,
+    after.findIndex((entry) => had.has(entry)),
+  );
+  for (const [i, value] of added.entries()) patch.push({ op: 'add', path: `${path}/${i < leading ? i : '-'}`, value });
   return patch;
 }
 

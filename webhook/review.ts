@@ -1,10 +1,12 @@
 // An AdmissionReview, and the little that we read of the object in it.
 import * as z from 'zod';
+import { nodeAffinitySchema } from '../shared/api/affinity.ts';
 import { type Labels, splitList, text, textMap } from '../shared/api/meta.ts';
-import { INJECTED, ORPHAN, OWNED, RELEASE } from '../shared/api/names.ts';
+import { INJECTED, ORPHAN, OWNED, RELEASE, STEERED } from '../shared/api/names.ts';
 import { type Node, nodeSchema } from '../shared/api/node.ts';
 import { tolerationSchema } from '../shared/api/taints.ts';
 import { type Subject, ownerOfPod, ownerReferences } from '../shared/api/workload.ts';
+import type { Steerable } from '../shared/decide/admission/steering.ts';
 
 export const reviewSchema = z.compile(
   z.object({
@@ -49,13 +51,15 @@ const annotation = z
   .string()
   .max(256 * 1024)
   .optional();
-const annotations = z.object({ [INJECTED]: annotation, [RELEASE]: annotation, [ORPHAN]: annotation }).nullish();
-const podSpec = z.object({ tolerations: z.array(tolerationSchema).nullish() });
+const annotations = z
+  .object({ [INJECTED]: annotation, [STEERED]: annotation, [RELEASE]: annotation, [ORPHAN]: annotation })
+  .nullish();
+const podSpec = z.object({ tolerations: z.array(tolerationSchema).nullish(), nodeSelector: textMap, nodeName: text });
 
 const pod = z.compile(
   z.object({
     metadata: z.object({ name: text, labels: textMap, annotations, ownerReferences }),
-    spec: podSpec,
+    spec: podSpec.extend({ affinity: z.object({ nodeAffinity: nodeAffinitySchema.nullish() }).nullish() }),
   }),
 );
 
@@ -64,7 +68,7 @@ const daemonSet = z.object({
   spec: z.object({ template: z.object({ metadata: z.object({ labels: textMap }).nullish(), spec: podSpec }) }),
 });
 
-export function readPod(raw: unknown, namespace: string): Target {
+export function readPod(raw: unknown, namespace: string): Target & { steering: Steerable; hasAffinity: boolean } {
   const { metadata, spec } = checked(pod, raw);
   return {
     kind: 'Pod',
@@ -74,6 +78,10 @@ export function readPod(raw: unknown, namespace: string): Target {
     owner: ownerOfPod(metadata),
     tolerations: spec.tolerations ?? [],
     injected: splitList(metadata.annotations?.[INJECTED]),
+    nodeSelector: spec.nodeSelector ?? {},
+    nodeName: spec.nodeName ?? '',
+    steering: { affinity: spec.affinity?.nodeAffinity ?? {}, steered: metadata.annotations?.[STEERED] },
+    hasAffinity: Boolean(spec.affinity),
     specPath: '/spec',
     annotations: metadata.annotations ?? undefined,
   };
@@ -89,6 +97,8 @@ export function readDaemonSet(raw: unknown, namespace: string): Target {
     owner: { apiGroup: 'apps', kind: 'DaemonSet', name: metadata.name ?? '' },
     tolerations: spec.template.spec.tolerations ?? [],
     injected: splitList(metadata.annotations?.[INJECTED]),
+    nodeSelector: spec.template.spec.nodeSelector ?? {},
+    nodeName: spec.template.spec.nodeName ?? '',
     specPath: '/spec/template/spec',
     annotations: metadata.annotations ?? undefined,
   };

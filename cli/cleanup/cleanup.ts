@@ -1,5 +1,4 @@
 // `cleanup`: undoes what taintkeeper added, for when its controller was removed before its policies.
-import { createInterface } from 'node:readline';
 import { keyOf } from '../../shared/api/meta.ts';
 import { NAME, POLICY_FINALIZER } from '../../shared/api/names.ts';
 import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
@@ -8,13 +7,13 @@ import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import { clusterOf } from '../../shared/decide/state/inventory.ts';
 import { type PodScope, type Surroundings, podsOfDisplaceableDaemons } from '../../shared/decide/state/pod-scope.ts';
 import { complete } from '../../shared/decide/steps.ts';
-import { UsageError } from '../../shared/errors.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { MARKERS, WEBHOOK_CONFIGURATIONS, read, readAll } from '../../shared/kube/resources.ts';
 import { liveLeader } from '../cluster/leader.ts';
 import { listPolicies, openSession, ownNamespace, takeInventory } from '../cluster/session.ts';
 import type { CleanupFlags } from '../flags.ts';
 import { type Changes, changesIn, showChanges } from '../output/changes.ts';
+import { confirm } from '../output/confirm.ts';
 import { Page, print, sample } from '../output/page.ts';
 import { isMarked, undo } from './undo.ts';
 
@@ -43,7 +42,7 @@ export async function cleanup(flags: CleanupFlags): Promise<boolean> {
   await refuseLeader(client, namespace);
   show(new Page(flags.output ? process.stderr : process.stdout), work);
   if (!flags.yes) {
-    if (!(await confirmed(`Do this on ${server}? [y/N] `))) throw new Error('nothing has been changed');
+    await confirm(`Do this on ${server}?`);
     await refuseLeader(client, namespace);
   }
   const left = await undo(client, namespace, () => leaving(client, () => new Set()));
@@ -87,13 +86,6 @@ async function refuseLeader(client: Client, namespace: string): Promise<void> {
   if (!leader) return;
   const stop = `kubectl -n ${namespace} scale deployment ${NAME}-reconciler --replicas 0`;
   throw new Error(`the reconciler ${leader} is running; delete the policies instead, or stop it first: ${stop}`);
-}
-
-async function confirmed(question: string): Promise<boolean> {
-  process.stderr.write(question);
-  for await (const line of createInterface({ input: process.stdin })) return /^y(es)?$/i.test(line.trim());
-  process.stderr.write('\n');
-  throw new UsageError('there is no one to ask; pass --yes');
 }
 
 function show(page: Page, work: Work): void {

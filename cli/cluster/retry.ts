@@ -8,9 +8,10 @@ const MAX_FAILURES = 5;
 const FIRST_PAUSE_MS = 500;
 
 /** Tries again after an error, and gives up after five in a row. */
-export function withRetries<T>(attempt: () => Promise<T>): Promise<T> {
+export function withRetries<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T> {
   return pRetry(attempt, {
     retries: MAX_FAILURES - 1,
+    signal,
     minTimeout: FIRST_PAUSE_MS,
     async onFailedAttempt({ error, retriesLeft }) {
       if (retriesLeft === 0) {

@@ -4,8 +4,8 @@ import { annotationsSchema } from '../../shared/api/meta.ts';
 import { RELEASE } from '../../shared/api/names.ts';
 import type { Namespace } from '../../shared/api/node.ts';
 import type { LabelSelector } from '../../shared/api/policy/labels.ts';
-import { BUILT_IN_GROUPS, type WorkloadEntry } from '../../shared/api/policy/spec.ts';
 import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
+import { KNOWN_GROUPS, type WorkloadEntry, apiVersionOf } from '../../shared/api/policy/workloads.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import { injectableTaints } from '../../shared/decide/admission/injection.ts';
 import { isTolerated } from '../../shared/decide/scheduling/tolerations.ts';
@@ -50,7 +50,7 @@ export async function webhookFault(client: Client, namespace: string): Promise<W
   return { reason: 'WebhookUnreachable', message: 'the webhook is unreachable: a dry run came back untouched' };
 }
 
-/** Creates a pod that the entry matches, and returns the taints that it should tolerate afterwards and does not. */
+/** Creates a pod that the entry matches, and returns what it should have been given and was not. */
 export async function missedByAdmission(
   client: Client,
   entry: WorkloadEntry,
@@ -59,23 +59,26 @@ export async function missedByAdmission(
 ): Promise<string[]> {
   const probe = {
     metadata: { ...metadataFor(entry), namespace: namespace.name },
-    spec: await probeSpec(client, namespace.name),
+    spec: { ...(await probeSpec(client, namespace.name)), nodeSelector: labelsFor(entry.podNodeSelector) },
   };
-  const subject = PODS.parse(probe);
-  const wanted = injectableTaints(subject, namespace, policies.protections(subject, namespace));
-  const { tolerations } = PODS.parse(await create(client, PODS.path({ namespace: namespace.name }), probe, DRY_RUN));
-  return wanted.filter((taint) => !isTolerated(taint, tolerations)).map(textOf);
+  const admitted = PODS.parse(await create(client, PODS.path({ namespace: namespace.name }), probe, DRY_RUN));
+  const protections = policies.protections(admitted, namespace);
+  const missed = injectableTaints(admitted, namespace, protections).filter(
+    (taint) => !isTolerated(taint, admitted.tolerations),
+  );
+  const isUnsteered = !admitted.steered && protections.some(({ placement, podInjection }) => placement && podInjection);
+  return [...missed.map(textOf), ...(isUnsteered ? ['node affinity'] : [])];
 }
 
 function metadataFor({
   kind = 'Pod',
-  apiGroup = BUILT_IN_GROUPS.get(kind),
+  apiGroup = KNOWN_GROUPS.get(kind),
   name = PROBE,
   podSelector,
 }: WorkloadEntry): object {
   const labels = labelsFor(podSelector);
   if (kind === 'Pod') return { name, labels };
-  const apiVersion = apiGroup ? `${apiGroup}/v1` : 'v1';
+  const apiVersion = apiVersionOf(apiGroup ?? '');
   return { name: PROBE, labels, ownerReferences: [{ apiVersion, kind, name, uid: PROBE, controller: true }] };
 }
 

@@ -2,7 +2,9 @@
 import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
-import { admit } from '../../shared/decide/admission/injection.ts';
+import { asAdmitted } from '../../shared/decide/admission/new-pod.ts';
+import { misplacementOf } from '../../shared/decide/placement/misplaced.ts';
+import { requirers, steeringFault } from '../../shared/decide/placement/pool.ts';
 import { type Explanation, type Remedy, explainOn } from '../../shared/decide/reports/explain.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import { clusterOf, reportedObservations } from '../../shared/decide/state/inventory.ts';
@@ -69,7 +71,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
       hasPod: occupied.has(node.name),
       ...explainOn(workload, node, cluster, observed),
     }));
-  const situation = { workload, cluster, isCronJob: reference.kind === 'CronJob' };
+  const situation = { workload, cluster };
   const protectedBy = cluster.protections(workload).map(({ policy }) => policy.name);
   // The control plane's taint, and a taint that the workload's policies leave out, are probably meant to keep it off.
   // We suggest a policy for those only when asked about that one node.
@@ -88,6 +90,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
         ? ['A bound pod never moves, so this is about a new one like it.']
         : []),
       ...(fault ? [`In this namespace, ${fault.message}.`] : []),
+      ...placementNotes(workload, pods, cluster),
       ...(scheduler ? [`The scheduler says: ${scheduler}`] : []),
     ],
     groups: grouped(explained),
@@ -106,12 +109,31 @@ function unlessRefused(error: unknown): undefined {
  * Returns a pod of the workload that waits to be scheduled. If none waits, returns a new pod as the webhook would
  * admit it.
  */
-function nextPod(subject: Workload, [waiting]: Pod[], { state, policies }: Cluster, isAdmitted: boolean): Workload {
+function nextPod(subject: Workload, [waiting]: Pod[], cluster: Cluster, isAdmitted: boolean): Workload {
   if (subject.kind === 'DaemonSet') return subject;
   if (waiting) return waiting;
-  return isAdmitted
-    ? { ...subject, ...admit({ subject }, state.namespaces.get(subject.namespace), policies) }
-    : subject;
+  return isAdmitted ? asAdmitted(subject, cluster) : subject;
+}
+
+function placementNotes(workload: Workload, pods: Pod[], cluster: Cluster): string[] {
+  if (workload.kind === 'DaemonSet') return [];
+  const required = requirers(workload, cluster);
+  const preferred = cluster
+    .protections(workload)
+    .flatMap(({ policy, placement }) => (placement === 'Preferred' ? policy : []));
+  const steering = required.length > 0 ? required : preferred;
+  if (steering.length === 0) return [];
+  const fault = steeringFault(workload, steering, cluster);
+  const fact = `It is ${required.length > 0 ? 'required' : 'preferred'} on the nodes of policy ${steering.map(({ name }) => name).join(' or ')}`;
+  if (fault) return [`${fact}, but ${fault.message}.`];
+  const [policy] = required;
+  const outside = policy ? pods.filter((pod) => misplacementOf(pod, policy, cluster)).length : 0;
+  return [
+    `${fact}.`,
+    ...(outside > 0
+      ? [`It has ${count(outside, 'pod')} elsewhere; taintkeeper relocate ${policy?.name} moves them.`]
+      : []),
+  ];
 }
 
 function grouped(explained: (Explanation & { node: string; hasPod: boolean })[]): Report['groups'] {

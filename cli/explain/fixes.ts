@@ -4,7 +4,7 @@ import { compareText } from '../../shared/api/meta.ts';
 import { API_VERSION, INJECT_ENABLED, INJECT_LABEL, POLICY_KIND } from '../../shared/api/names.ts';
 import { type Node, WHITELIST } from '../../shared/api/node.ts';
 import { EVERY_NODE, labelValue, objectName } from '../../shared/api/policy/labels.ts';
-import { BUILT_IN_GROUPS } from '../../shared/api/policy/spec.ts';
+import { KNOWN_GROUPS } from '../../shared/api/policy/workloads.ts';
 import { type Taint, taintId, textOf } from '../../shared/api/taints.ts';
 import type { Workload } from '../../shared/api/workload.ts';
 import { topOwner } from '../../shared/decide/admission/matching.ts';
@@ -20,8 +20,6 @@ export interface Fix {
 interface Situation {
   workload: Workload;
   cluster: Cluster;
-  /** A CronJob cannot be matched by name, as each of its Jobs has another. */
-  isCronJob: boolean;
 }
 
 const MAX_TAINTS = 16;
@@ -95,11 +93,11 @@ function clearing({ obstacle, taint }: Extract<Remedy, { to: 'clear' }>, workloa
 }
 
 /** The narrowest entry of `workloads` that will also match the workload's later pods. */
-function entryFor({ workload, isCronJob }: Situation): object {
+function entryFor({ workload }: Situation): object {
   const { namespace, labels } = workload;
   const { apiGroup, kind, name } = topOwner(workload);
-  const owner = { namespace, kind, ...(BUILT_IN_GROUPS.get(kind) !== apiGroup && { apiGroup }) };
-  if (!isCronJob && objectName.safeParse(name).success) return { ...owner, name };
+  const owner = { namespace, kind, ...(KNOWN_GROUPS.get(kind) !== apiGroup && { apiGroup }) };
+  if (objectName.safeParse(name).success) return { ...owner, name };
   return Object.keys(labels).length > 0 ? { ...owner, podSelector: { matchLabels: labels } } : owner;
 }
 

@@ -1,7 +1,7 @@
 // From KIND/NAME to the workload.
 import * as z from 'zod';
 import { objectName } from '../../shared/api/policy/labels.ts';
-import { BUILT_IN_GROUPS } from '../../shared/api/policy/spec.ts';
+import { KNOWN_GROUPS, apiVersionOf } from '../../shared/api/policy/workloads.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
 import { matches } from '../../shared/decide/admission/matching.ts';
 import { UsageError } from '../../shared/errors.ts';
@@ -18,6 +18,7 @@ const SHORT_NAMES = {
   ReplicationController: 'rc',
   Job: 'job',
   CronJob: 'cj',
+  Rollout: 'ro',
 };
 
 interface Reference {
@@ -30,7 +31,7 @@ export function parseReference(text: string): Reference {
   const [, word = '', group, name = ''] = /^([^./]+)(?:\.(?:v1\.?)?([^/]*))?\/(.+)$/s.exec(text) ?? [];
   if (!word) throw new UsageError(`give KIND/NAME, as in ds/${objectName.safeParse(text).data ?? 'dns-default'}`);
   for (const [kind, short] of Object.entries(SHORT_NAMES)) {
-    const apiGroup = BUILT_IN_GROUPS.get(kind) ?? 'batch';
+    const apiGroup = KNOWN_GROUPS.get(kind) ?? '';
     const spellings = [short, kind.toLowerCase(), `${kind.toLowerCase()}s`];
     if (!spellings.includes(word.toLowerCase()) || (group ?? apiGroup) !== apiGroup) continue;
     if (!objectName.safeParse(name).success) throw new UsageError(`${JSON.stringify(name)} cannot be a ${kind}'s name`);
@@ -51,20 +52,17 @@ export async function readWorkload(
   { kind, apiGroup, name }: Reference,
   namespace: string,
 ): Promise<Workload> {
-  const raw = await get(
-    client,
-    pathOf(apiGroup ? `${apiGroup}/v1` : 'v1', `${kind.toLowerCase()}s`, { namespace, name }),
-  );
+  const raw = await get(client, pathOf(apiVersionOf(apiGroup), `${kind.toLowerCase()}s`, { namespace, name }));
   if (!raw) throw new Error(`there is no ${kind} ${name} in namespace ${namespace}`);
   if (kind === 'DaemonSet') return DAEMON_SETS.parse(raw);
   if (kind === 'Pod') return PODS.parse(raw);
-  const { metadata, spec } = (kind === 'CronJob' ? cronJob : withTemplate).parse(raw).spec.template;
-  const owner = kind === 'CronJob' ? { apiGroup, kind: 'Job', name: `${name}-0` } : { apiGroup, kind, name };
-  return { ...PODS.parse({ metadata: { ...metadata, namespace, name }, spec }), owner };
+  const parsed = (kind === 'CronJob' ? cronJob : withTemplate).safeParse(raw).data;
+  if (!parsed) throw new Error(`${kind} ${name} has no template of its own; give one of its pods`);
+  const { metadata, spec } = parsed.spec.template;
+  return { ...PODS.parse({ metadata: { ...metadata, namespace, name }, spec }), owner: { apiGroup, kind, name } };
 }
 
 export function isPodOf({ kind, apiGroup, name }: Reference, pod: Pod): boolean {
   if (kind === 'Pod') return pod.name === name;
-  if (kind === 'CronJob') return pod.owner.kind === 'Job' && pod.owner.name.replace(/-\d+$/, '') === name;
   return matches({ kind, apiGroup, name, templateInjection: 'Enabled' }, pod);
 }

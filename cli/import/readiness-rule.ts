@@ -1,7 +1,14 @@
 // A NodeReadinessRule, as a policy with `until`.
 import * as z from 'zod';
-import { EVERY_NODE, labelSelector, objectName } from '../../shared/api/policy/labels.ts';
-import { policyTaint } from '../../shared/api/policy/spec.ts';
+import {
+  EVERY_NODE,
+  labelKey,
+  labelSelector,
+  labelValue,
+  objectName,
+  unreservedKey,
+} from '../../shared/api/policy/labels.ts';
+import { taintEffect } from '../../shared/api/policy/taints.ts';
 import { parseIn } from '../input/faults.ts';
 import { type Manifest, isRecord } from '../input/manifests.ts';
 import type { Draft, Note } from './draft.ts';
@@ -18,7 +25,7 @@ const rule = z.object({
       .array(z.strictObject({ type: z.string().min(1), requiredStatus: status, defaultStatus: status.optional() }))
       .min(1),
     conditionPolicy: z.enum(['allOf', 'anyOf']).optional(),
-    taint: policyTaint,
+    taint: z.strictObject({ key: labelKey('', unreservedKey), value: labelValue.optional(), effect: taintEffect }),
     nodeSelector: labelSelector('').optional(),
     enforcementMode: z.enum(['bootstrap-only', 'continuous']),
     dryRun: z.boolean().optional(),

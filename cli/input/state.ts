@@ -1,5 +1,6 @@
 // A cluster, from what `kubectl get -o yaml` or `-o json` printed of it.
 import * as z from 'zod';
+import { type Budget, budgetSchema } from '../../shared/api/budget.ts';
 import { type Meta, keyOf } from '../../shared/api/meta.ts';
 import { API_VERSION, NAME, POLICY_KIND } from '../../shared/api/names.ts';
 import { namespaceSchema, nodeSchema } from '../../shared/api/node.ts';
@@ -31,11 +32,12 @@ function collector<T extends Meta>(parse: (manifest: Manifest) => T) {
 
 const inNamespace = <T extends Meta>(object: T): T => ({ ...object, namespace: object.namespace || 'default' });
 
-export async function readState(paths: readonly string[], warn: Warn): Promise<Inventory> {
+export async function readState(paths: readonly string[], warn: Warn): Promise<Inventory & { budgets: Budget[] }> {
   const nodes = collector((manifest) => parseIn(manifest, nodeSchema));
   const namespaces = collector((manifest) => parseIn(manifest, namespaceSchema));
   const pods = collector((manifest) => inNamespace(parseIn(manifest, podSchema)));
   const daemonSets = collector((manifest) => inNamespace(parseIn(manifest, daemonSetSchema)));
+  const budgets = collector((manifest) => inNamespace(parseIn(manifest, budgetSchema)));
   const policies = collector(({ object }) => parsePolicy(object));
   const configurations = collector((manifest) => parseIn(manifest, webhookConfigurationSchema));
   const byType = new Map<string, { add(manifest: Manifest): void }>([
@@ -43,6 +45,7 @@ export async function readState(paths: readonly string[], warn: Warn): Promise<I
     ['v1 Namespace', namespaces],
     ['v1 Pod', pods],
     ['apps/v1 DaemonSet', daemonSets],
+    ['policy/v1 PodDisruptionBudget', budgets],
     [`${API_VERSION} ${POLICY_KIND}`, policies],
     [`${ADMISSION} MutatingWebhookConfiguration`, configurations],
   ]);
@@ -64,10 +67,10 @@ export async function readState(paths: readonly string[], warn: Warn): Promise<I
     webhook: configurations.all().find(({ name }) => name === NAME),
   };
   if (inventory.nodes.length === 0) throw new UsageError(`there is no Node in ${paths.join(', ')}; use ${DUMP}`);
-  return withGapsFilled(inventory, warn);
+  return { ...withGapsFilled(inventory, warn), budgets: budgets.all() };
 }
 
-const DUMP = 'kubectl get nodes,ns,ds,pods -A -o json, and add taintpolicies if there are any';
+const DUMP = 'kubectl get nodes,ns,ds,pods,pdb -A -o json, and add taintpolicies if there are any';
 
 /**
  * Warns of gaps in the dump, and adds placeholders for missing namespaces and policies so that they do not look

@@ -1,6 +1,7 @@
 // The status of policies, for a person.
 import { groupBy } from '../../shared/api/group-by.ts';
 import { reportKey } from '../../shared/api/policy/status.ts';
+import { showMisplaced } from '../output/misplaced.ts';
 import { type Page, sample } from '../output/page.ts';
 import type { PolicyReport } from './report.ts';
 
@@ -15,6 +16,8 @@ export function showStatus(page: Page, { policies }: { policies: PolicyReport[] 
     showConditions(page, policy);
     showWorkloads(page, policy);
     showNodes(page, policy);
+    if (policy.misplaced.length > 0) page.blank();
+    showMisplaced(page, policy.name, policy.misplaced);
   }
 }
 
@@ -48,6 +51,7 @@ function showWorkloads(page: Page, { status: { workloads = [], coverage } }: Pol
   ]);
   const more = (coverage?.workloads ?? 0) - workloads.length;
   if (more > 0) page.text(`and ${more} more`);
+  for (const [i, { warning }] of workloads.entries()) if (warning) page.text(warning, `warning, #${i + 1}: `, 'yellow');
 }
 
 /** Nodes that would read the same share a row, and those that lack a pod come first. */

@@ -1,5 +1,6 @@
 // What `status` prints about one policy.
 import type { Status } from '../../shared/api/policy/status.ts';
+import type { MisplacedPod } from '../output/misplaced.ts';
 
 export interface PolicyReport {
   name: string;
@@ -9,4 +10,6 @@ export interface PolicyReport {
   status: Status;
   /** For each selected node, how many pods each workload has there. A DaemonSet that does not belong is absent. */
   nodes: { name: string; pods: Record<string, number> }[];
+  /** The pods that `relocate` would move. */
+  misplaced: MisplacedPod[];
 }

@@ -3,6 +3,7 @@ import { IdleEntries } from '../../reconciler/state/idle-entries.ts';
 import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
 import type { Policy, StoredPolicy } from '../../shared/api/policy/policy.ts';
+import type { Pod } from '../../shared/api/workload.ts';
 import { workloadKey } from '../../shared/decide/admission/matching.ts';
 import { agentOfPod } from '../../shared/decide/nodes/agents.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
@@ -23,9 +24,11 @@ import { PolicySet, asEnforced } from '../../shared/decide/state/policy-set.ts';
 import { complete } from '../../shared/decide/steps.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { backoff, pause, timestamp } from '../../shared/time.ts';
+import { findMisplaced, listResidents, withoutResidents } from '../cluster/misplaced.ts';
 import { withRetries } from '../cluster/retry.ts';
-import { NOT_INSTALLED, listPolicies, openSession, takeInventory } from '../cluster/session.ts';
+import { choosePolicies, listPolicies, openSession, takeInventory } from '../cluster/session.ts';
 import type { StatusFlags } from '../flags.ts';
+import { toMisplacedPod } from '../output/misplaced.ts';
 import { Page, print } from '../output/page.ts';
 import { showStatus } from './page.ts';
 import type { PolicyReport } from './report.ts';
@@ -51,21 +54,15 @@ export async function status(name: string | undefined, flags: StatusFlags): Prom
 }
 
 async function reports(client: Client, name: string | undefined): Promise<PolicyReport[]> {
-  const { all, chosen } = choose(await listPolicies(client), name);
+  const { all, chosen } = choosePolicies(await listPolicies(client), name);
   const scopeOf = (surroundings: Surroundings): PodScope =>
     joinScopes(
       podsToEnforce(surroundings.policies, surroundings.namespaces),
       podsForStatus(new PolicySet(chosen).valid, surroundings),
     );
   const cluster = clusterOf(await takeInventory(client, all, scopeOf));
-  return Promise.all(chosen.map((policy) => report(policy, cluster, client)));
-}
-
-function choose(all: StoredPolicy[] | undefined, name?: string): Record<'all' | 'chosen', StoredPolicy[]> {
-  if (!all) throw new Error(NOT_INSTALLED);
-  const chosen = all.filter((policy) => name === undefined || policy.name === name.replace(/^taintpolic[\w.]+\//, ''));
-  if (name === undefined || chosen.length > 0) return { all, chosen };
-  throw new Error(`there is no policy ${name}; there are: ${all.map((policy) => policy.name).join(', ') || 'none'}`);
+  const residents = await listResidents(client, new PolicySet(chosen).active, cluster).catch(withoutResidents);
+  return Promise.all(chosen.map((policy) => report(policy, cluster, client, residents)));
 }
 
 /** Reads only the policies, so that waiting costs a large cluster next to nothing. */
@@ -73,7 +70,7 @@ async function waitUntilReported(client: Client, name: string | undefined, deadl
   const progress = new Page(process.stderr);
   let last: string[] = [];
   for (;;) {
-    const { chosen } = choose(await withRetries(() => listPolicies(client)), name);
+    const { chosen } = choosePolicies(await withRetries(() => listPolicies(client)), name);
     const lines = chosen.flatMap(({ name, generation, status: { observedGeneration, conditions = [], nodes } }) => {
       if (observedGeneration !== generation) return `${name}: the reconciler has not seen this version yet`;
       const unmet = conditions.find((condition) => condition.status !== 'True');
@@ -90,7 +87,7 @@ async function waitUntilReported(client: Client, name: string | undefined, deadl
   }
 }
 
-async function report(policy: StoredPolicy, cluster: Cluster, client: Client): Promise<PolicyReport> {
+async function report(policy: StoredPolicy, cluster: Cluster, client: Client, residents: Pod[]): Promise<PolicyReport> {
   const { name } = policy;
   const observed = policy.status.observedGeneration === policy.generation;
   const idle = new IdleEntries();
@@ -103,7 +100,9 @@ async function report(policy: StoredPolicy, cluster: Cluster, client: Client): P
     }),
   );
   const healthy = observed && (status.conditions ?? []).every((condition) => condition.status === 'True');
-  return { name, healthy, observed, status, nodes: policy.invalid === undefined ? podsByNode(policy, cluster) : [] };
+  if (policy.invalid !== undefined) return { name, healthy, observed, status, nodes: [], misplaced: [] };
+  const misplaced = findMisplaced(residents, policy, cluster).map(toMisplacedPod);
+  return { name, healthy, observed, status, nodes: podsByNode(policy, cluster), misplaced };
 }
 
 function podsByNode(policy: Policy, cluster: Cluster): PolicyReport['nodes'] {

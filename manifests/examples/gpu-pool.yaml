@@ -1,5 +1,5 @@
 # Reserves GPU nodes for the drivers, and for pods that ask for them in the machine-learning teams' namespaces.
-# A toleration only allows: the label is there for those pods' nodeSelector.
+# Those pods choose the nodes themselves, with the label in their nodeSelector.
 #
 #   kubectl label namespace gpu-operator training taintkeeper.dev/inject=enabled
 #   kubectl label namespace training team=ml

@@ -216,17 +216,18 @@ spec:
                       key:
                         type: string
                         maxLength: 317
-                        description: The taint's key.
+                        description: The taint's key. With operator Exists, leave it out to stand for any key.
                         x-kubernetes-validations:
                           - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
                             message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
-                          - rule: "!self.startsWith('node.kubernetes.io/') && !self.startsWith('node.cloudprovider.kubernetes.io/') && !self.startsWith('taintkeeper.dev/')"
-                            message: keys under node.kubernetes.io/, node.cloudprovider.kubernetes.io/, taintkeeper.dev/ are reserved
+                          - rule: "!self.startsWith('taintkeeper.dev/')"
+                            message: keys under taintkeeper.dev/ are reserved
                       value:
                         type: string
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       effect:
+                        description: Leave it out, along with the key, to stand for any taint.
                         type: string
                         enum:
                           - NoSchedule
@@ -238,17 +239,27 @@ spec:
                         enum:
                           - Equal
                           - Exists
-                    required:
-                      - key
-                      - effect
+                      tolerationSeconds:
+                        description: How long a new protected pod stays once this NoExecute taint is on its node. Not for daemon pods.
+                        type: integer
+                        minimum: 0
                     description: A taint.
                     x-kubernetes-validations:
                       - rule: "!has(self.operator) || self.operator != 'Exists' || !has(self.value) || self.value == ''"
                         message: operator Exists stands for any value, so it takes none
                         fieldPath: .value
+                      - rule: has(self.key) || (has(self.operator) && self.operator == 'Exists')
+                        message: a taint needs a key, unless operator Exists makes it stand for any key
+                        fieldPath: .key
+                      - rule: has(self.effect) || !has(self.key)
+                        message: "a taint with a key needs an effect: NoSchedule, PreferNoSchedule or NoExecute"
+                        fieldPath: .effect
+                      - rule: "!has(self.tolerationSeconds) || (has(self.effect) && self.effect == 'NoExecute')"
+                        message: tolerationSeconds needs effect NoExecute
+                        fieldPath: .tolerationSeconds
                   description: Taints kept on the selected nodes.
                   x-kubernetes-validations:
-                    - rule: self.all(a, self.exists_one(b, a.key == b.key && a.effect == b.effect))
+                    - rule: "self.all(a, self.exists_one(b, (has(a.key) ? has(b.key) && a.key == b.key : !has(b.key)) && (has(a.effect) ? has(b.effect) && a.effect == b.effect : !has(b.effect))))"
                       message: a key and effect may appear only once
                 nodeLabels:
                   type: object
@@ -333,7 +344,7 @@ spec:
                         minLength: 1
                         maxLength: 63
                       apiGroup:
-                        description: The controller's API group. Defaults to that of the built-in kind.
+                        description: The controller's API group. Defaults to that of a well-known kind.
                         type: string
                         maxLength: 253
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
@@ -408,6 +419,65 @@ spec:
                         enum:
                           - Enabled
                           - Disabled
+                      podNodeSelector:
+                        type: object
+                        properties:
+                          matchLabels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            maxProperties: 16
+                            description: Labels that must all be present with these values.
+                            x-kubernetes-validations:
+                              - rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && key.indexOf('/') <= 253)
+                                message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
+                          matchExpressions:
+                            maxItems: 16
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                key:
+                                  type: string
+                                  maxLength: 317
+                                  description: The label to test.
+                                  x-kubernetes-validations:
+                                    - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                                      message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
+                                operator:
+                                  type: string
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                values:
+                                  maxItems: 256
+                                  type: array
+                                  items:
+                                    type: string
+                                    maxLength: 63
+                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                              required:
+                                - key
+                                - operator
+                              description: One test on a label.
+                              x-kubernetes-validations:
+                                - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                                  message: In and NotIn need values; Exists and DoesNotExist take none
+                                  fieldPath: .values
+                        description: Selects by the pod's own spec.nodeSelector, as if that were its labels.
+                        x-kubernetes-validations:
+                          - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                            message: "a selector must not be empty: put labels under matchLabels or matchExpressions"
+                      placement:
+                        description: New pods also get node affinity for the policy's nodes.
+                        type: string
+                        enum:
+                          - Required
+                          - Preferred
                       perNode:
                         description: Another controller runs one of these pods on each selected node.
                         type: boolean
@@ -421,11 +491,11 @@ spec:
                       - rule: "!has(self.name) || has(self.kind)"
                         message: name needs kind
                         fieldPath: .name
-                      - rule: "!has(self.kind) || self.kind != 'CronJob' || (has(self.apiGroup) && self.apiGroup != 'batch')"
-                        message: "a CronJob cannot be told from its pods: use podSelector"
-                        fieldPath: .kind
-                      - rule: "!has(self.kind) || has(self.apiGroup) || self.kind in ['DaemonSet', 'Deployment', 'ReplicaSet', 'StatefulSet', 'Job', 'ReplicationController', 'Pod', 'CronJob']"
-                        message: a kind other than DaemonSet, Deployment, ReplicaSet, StatefulSet, Job, ReplicationController, Pod needs apiGroup
+                      - rule: "!has(self.placement) || !((has(self.kind) && self.kind == 'DaemonSet') || (has(self.perNode) && self.perNode))"
+                        message: placement cannot go with kind DaemonSet or perNode, whose pods are each made for one node
+                        fieldPath: .placement
+                      - rule: "!has(self.kind) || has(self.apiGroup) || self.kind in ['DaemonSet', 'Deployment', 'ReplicaSet', 'StatefulSet', 'Job', 'CronJob', 'ReplicationController', 'Pod', 'Rollout']"
+                        message: a kind other than DaemonSet, Deployment, ReplicaSet, StatefulSet, Job, CronJob, ReplicationController, Pod, Rollout needs apiGroup
                         fieldPath: .kind
                 taintManagement:
                   default: Managed
@@ -559,8 +629,14 @@ spec:
                 - nodeSelector
               description: Which taints stay on which nodes, and who may pass them.
               x-kubernetes-validations:
-                - rule: (has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0)
-                  message: a policy needs taints or nodeLabels
+                - rule: (has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0) || (has(self.workloads) && self.workloads.exists(w, has(w.placement)))
+                  message: a policy needs taints or nodeLabels, or a workload with placement
+                - rule: self.taintManagement == 'External' || !has(self.taints) || self.taints.all(t, !has(t.key) || !t.key.startsWith('node.kubernetes.io/') && !t.key.startsWith('node.cloudprovider.kubernetes.io/'))
+                  message: keys under node.kubernetes.io/ and node.cloudprovider.kubernetes.io/ are reserved for Kubernetes, so they need taintManagement External
+                  fieldPath: .taints
+                - rule: "!has(self.fallback) || !has(self.fallback.mode) || self.fallback.mode != 'Untaint' || !has(self.taints) || self.taints.all(t, has(t.key) && !t.key.startsWith('node.kubernetes.io/') && !t.key.startsWith('node.cloudprovider.kubernetes.io/'))"
+                  message: a taint with no key, or with one of Kubernetes' own, is never lifted, so fallback.mode cannot be Untaint
+                  fieldPath: .fallback
                 - rule: self.taintManagement == 'External' || !has(self.taints) || self.taints.all(t, !has(t.operator) || t.operator != 'Exists')
                   message: operator Exists needs taintManagement External
                   fieldPath: .taints
@@ -573,7 +649,7 @@ spec:
                 - rule: "!has(self.until) || !has(self.until.workloads) || (has(self.workloads) && size(self.workloads) > 0)"
                   message: until.workloads needs at least one entry in workloads
                   fieldPath: .until
-                - rule: "!has(self.until) || !has(self.until.workloads) || self.until.mode != 'Continuous' || !has(self.taints) || self.taints.all(t, t.effect != 'NoExecute')"
+                - rule: "!has(self.until) || !has(self.until.workloads) || self.until.mode != 'Continuous' || !has(self.taints) || self.taints.all(t, !has(t.effect) || t.effect != 'NoExecute')"
                   message: until.workloads with Continuous and a NoExecute taint would empty the node at every rollout
                   fieldPath: .until
             status:
@@ -720,7 +796,7 @@ spec:
                         type: integer
                         minimum: 0
                         maximum: 2147483647
-                        description: How many of those have, or are, a bound pod.
+                        description: How many of those have, or are, a pod that is bound in the right place.
                       missingNodes:
                         maxItems: 5
                         type: array
@@ -731,7 +807,7 @@ spec:
                       message:
                         type: string
                       warning:
-                        description: A cost of the way in which it passes the taints.
+                        description: A cost of the way in which it passes the taints, or a part of the policy that it lacks.
                         type: string
                       obstacle:
                         description: What the last attempt to give it a toleration ran into.
@@ -986,7 +1062,8 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   # To tell a workload that wants no pods from one that does not exist.
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get]}
   # To close a window once its pod only waits for a volume.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
 ---
@@ -1363,10 +1440,10 @@ webhooks:
               !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue()
               ||
               oldObject.metadata.annotations['taintkeeper.dev/injected'].split(',').exists(entry,
-                oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == t.?key.orValue('') + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + t.?effect.orValue('')) &&
+                oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)) &&
                 !(
                   entry in object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',') &&
-                  object.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == t.?key.orValue('') + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + t.?effect.orValue(''))
+                  object.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))
                 )
               )
             )
@@ -1398,10 +1475,10 @@ webhooks:
             !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue()
             ||
             oldObject.metadata.annotations['taintkeeper.dev/injected'].split(',').exists(entry,
-              oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == t.?key.orValue('') + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + t.?effect.orValue('')) &&
+              oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)) &&
               !(
                 entry in object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',') &&
-                object.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == t.?key.orValue('') + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + t.?effect.orValue(''))
+                object.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))
               )
             )
           )
@@ -1540,10 +1617,9 @@ spec:
       reason: Forbidden
 
     - expression: >-
-        variables.added.all(t, t.?key.orValue('') != '' &&
-        variables.records[0].exists(entry, !has(t.tolerationSeconds) && entry == t.?key.orValue('') + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + t.?effect.orValue(''))) &&
+        variables.added.all(t, variables.records[0].exists(entry, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))) &&
         variables.tolerations[1].all(t, t in variables.tolerations[0] ||
-        variables.records[1].exists(entry, !has(t.tolerationSeconds) && entry == t.?key.orValue('') + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + t.?effect.orValue('')))
+        variables.records[1].exists(entry, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))
       messageExpression: >-
         'the reconciler may add and remove only tolerations that it records; if another mutating webhook changed ' +
         variables.ours[0] + ', make it skip this account, or add that path to the value fence.allow'
@@ -1552,7 +1628,7 @@ spec:
     # Otherwise it could record someone else's toleration, and then remove it.
     - expression: >-
         variables.records[0].all(entry, entry in variables.records[1] ||
-        !variables.tolerations[1].exists(t, !has(t.tolerationSeconds) && entry == t.?key.orValue('') + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + t.?effect.orValue('')) && variables.added.exists(t, !has(t.tolerationSeconds) && entry == t.?key.orValue('') + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + t.?effect.orValue('')))
+        !variables.tolerations[1].exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)) && variables.added.exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))
       message: the reconciler may record only tolerations that it adds
       reason: Forbidden
 
@@ -1644,7 +1720,9 @@ spec:
       expression: >-
         variables.taints.all(taint, object.spec.?tolerations.orValue([]).exists(t,
         t.?effect.orValue('') in ['', 'NoSchedule'] && t.?key.orValue('') in ['', taint[0]] &&
-        (t.?operator.orValue('') == 'Exists' || t.?value.orValue('') == taint[1])))
+        (t.?operator.orValue('') == 'Exists' || t.?operator.orValue('') in ['', 'Equal'] && t.?value.orValue('') == taint[1] ||
+        t.?operator.orValue('') in ['Gt', 'Lt'] && [string(taint[1]), string(t.?value.orValue(''))].all(text, text.matches('^(0|-?[1-9][0-9]{0,17})$') || text.matches('^[1-9][0-9]{18}$') && text <= '9223372036854775807' || text.matches('^-[1-9][0-9]{18}$') && text <= '-9223372036854775808') &&
+        (t.operator == 'Gt' ? int(taint[1]) > int(t.value) : int(taint[1]) < int(t.value)))))
     - name: claim
       expression: >-
         variables.resource == 'persistentvolumes/' ?

@@ -126,6 +126,8 @@ function affects(change: Change, policy: StoredPolicy, cluster: Cluster): boolea
     case 'daemonSet':
       return change.versions.some((workload) => cluster.protects(policy, workload));
     case 'node':
+      // A required pod may run on any node, and on another policy's it is in the right place.
+      if (policy.workloads.some(({ placement }) => placement === 'Required')) return true;
       // A DaemonSet is also counted on the nodes that the policy does not select.
       return change.versions.some(
         (node) =>

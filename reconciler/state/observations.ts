@@ -3,8 +3,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Node } from '../../shared/api/node.ts';
 import type { Policy } from '../../shared/api/policy/policy.ts';
-import type { WorkloadEntry } from '../../shared/api/policy/spec.ts';
 import type { LastIntrusion, LastWindow, ObstacleReason, Why } from '../../shared/api/policy/status.ts';
+import type { WorkloadEntry } from '../../shared/api/policy/workloads.ts';
 import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
 import type { UpdateNode } from '../../shared/decide/actions.ts';
 import type { Observations } from '../../shared/decide/state/observations.ts';

@@ -34,7 +34,7 @@ export function followPodFights(context: Context): void {
     // work. Such pods have new names each time, whereas an operator may fight over one named pod of several.
     const isLeftAlone = (other: Pod): boolean =>
       isLive(other) &&
-      other.injected.length > 0 &&
+      (other.injected.length > 0 || other.steered !== undefined) &&
       (young.get(other.uid) ?? 0) < (run?.startedAt ?? 0) &&
       lineageOf(other) === key;
     const neighbours =
@@ -56,7 +56,7 @@ function mayBeFoughtOver(pod: Pod, { state }: Cluster): boolean {
   const daemonSet = isDaemon(pod)
     ? state.daemonSets.get(keyOf({ namespace: pod.namespace, name: pod.owner.name }))
     : undefined;
-  return pod.injected.length + (daemonSet?.injected.length ?? 0) > 0;
+  return pod.steered !== undefined || pod.injected.length + (daemonSet?.injected.length ?? 0) > 0;
 }
 
 /**

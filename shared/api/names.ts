@@ -17,6 +17,8 @@ export const INJECT_ENABLED = 'enabled';
 
 /** On a pod or DaemonSet: the tolerations that we added. */
 export const INJECTED = `${GROUP}/injected`;
+/** On a pod: the node affinity that we added. */
+export const STEERED = `${GROUP}/steered`;
 /** Asks admission to remove the listed tolerations from a DaemonSet. Never stored. */
 export const RELEASE = `${GROUP}/release`;
 /** Asks admission to leave the listed tolerations in place and forget them. Never stored. */
@@ -53,8 +55,10 @@ export const MARKER_FINALIZER = `${GROUP}/close`;
 /** On what `taintkeeper dev` applied: which run applied it. */
 export const DEV_RUN = `${GROUP}/dev`;
 
-/** Kubernetes sets keys under the first two from a node's state. The third is for our own bookkeeping. */
-export const RESERVED_PREFIXES = ['node.kubernetes.io/', 'node.cloudprovider.kubernetes.io/', `${GROUP}/`];
+/** Kubernetes sets keys under these from a node's state. */
+export const KUBERNETES_PREFIXES = ['node.kubernetes.io/', 'node.cloudprovider.kubernetes.io/'];
+/** No policy may put a key under these on a node. The last is for our own bookkeeping. */
+export const RESERVED_PREFIXES = [...KUBERNETES_PREFIXES, `${GROUP}/`];
 
 export function isReserved(key: string): boolean {
   return RESERVED_PREFIXES.some((prefix) => key.startsWith(prefix));

@@ -1,7 +1,18 @@
 // Nodes and namespaces, cut down to what a decision reads. A heartbeat changes none of it.
 import * as z from 'zod';
 import { type Amounts, quantities, toAmounts } from './amounts.ts';
-import { type Labels, type Meta, compareText, metadata, own, readJson, text, textMap, toMeta } from './meta.ts';
+import {
+  type Labels,
+  type Meta,
+  compareText,
+  metadata,
+  own,
+  readJson,
+  splitList,
+  text,
+  textMap,
+  toMeta,
+} from './meta.ts';
 import { INJECT_ENABLED, INJECT_LABEL, NAME, OWNED, WINDOW } from './names.ts';
 import { type Taint, type Toleration, taintSchema, tolerationSchema } from './taints.ts';
 
@@ -75,15 +86,28 @@ export interface Namespace extends Meta {
   optedIn: boolean;
   /** What the PodTolerationRestriction admission plugin allows here. Empty allows everything. */
   whitelist: Toleration[];
+  /** The annotation by which an admission plugin adds to the `nodeSelector` of each pod here, if there is one. */
+  imposedSelector: { annotation: string; labels: Labels } | undefined;
 }
 
 export const WHITELIST = 'scheduler.alpha.kubernetes.io/tolerationsWhitelist';
 
+/** OpenShift's own plugin reads the first, and PodNodeSelector the second. Both hold `key=value,key=value`. */
+const NODE_SELECTORS = ['openshift.io/node-selector', 'scheduler.alpha.kubernetes.io/node-selector'];
+
+function imposedSelector(annotations: Labels): Namespace['imposedSelector'] {
+  const annotation = NODE_SELECTORS.find((key) => annotations[key]);
+  if (!annotation) return undefined;
+  const pairs = splitList(annotations[annotation]).map((pair) => pair.split('=').map((part) => part.trim()));
+  return { annotation, labels: Object.fromEntries(pairs.map(([key = '', value = '']) => [key, value])) };
+}
+
 export const namespaceSchema = z
-  .object({ metadata: metadata.extend({ labels: textMap, annotations: z.object({ [WHITELIST]: text }).nullish() }) })
+  .object({ metadata: metadata.extend({ labels: textMap, annotations: textMap }) })
   .transform(({ metadata }): Namespace => ({
     ...toMeta(metadata),
     labels: metadata.labels ?? {},
     optedIn: own(metadata.labels ?? {}, INJECT_LABEL) === INJECT_ENABLED,
     whitelist: readJson(metadata.annotations?.[WHITELIST] ?? '[]', z.array(tolerationSchema)) ?? [],
+    imposedSelector: imposedSelector(metadata.annotations ?? {}),
   }));

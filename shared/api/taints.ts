@@ -20,10 +20,20 @@ export function taintId({ key, effect }: Taint): string {
   return `${key}:${effect}`;
 }
 
-/** `key=value:Effect` as kubectl writes it, with `*` for any value. The chart's CEL builds the same text. */
+/** `key=value:Effect` as kubectl writes it, with `*` for any key, value or effect. The chart's CEL builds the same text. */
 export function textOf({ key, operator, value, effect }: Taint | Toleration): string {
   const shown = operator === 'Exists' ? '*' : value;
-  return `${key ?? ''}${shown ? `=${shown}` : ''}:${effect ?? ''}`;
+  return `${key || '*'}${shown ? `=${shown}` : ''}:${effect || '*'}`;
+}
+
+/** Whether a policy's taint stands for any key. */
+export function isWildcard({ key }: Taint): boolean {
+  return key === '';
+}
+
+/** Whether a policy's taint is a NoExecute taint, or stands for those among others. */
+export function mayEvict({ effect }: Taint): boolean {
+  return effect === 'NoExecute' || effect === '';
 }
 
 export function parseTaintText(line: string): Taint | undefined {

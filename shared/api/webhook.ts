@@ -1,7 +1,7 @@
 // Our MutatingWebhookConfiguration and the Secret with its certificate, cut down to what is read of them.
 import * as z from 'zod';
+import { requirement } from './affinity.ts';
 import { type Labels, type Meta, metadata, text, textMap, toMeta } from './meta.ts';
-import { requirement } from './workload.ts';
 
 const decoded = (base64: string): string => Buffer.from(base64, 'base64').toString();
 

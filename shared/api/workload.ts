@@ -1,8 +1,9 @@
 // Pods and DaemonSets, cut down to what a decision reads.
 import * as z from 'zod';
+import { type NodeSelectorTerm, REQUIRED, requiredTerms } from './affinity.ts';
 import { type Amounts, containers, leastRequests } from './amounts.ts';
 import { type Labels, type Meta, metadata, own, splitList, text, textMap, toMeta } from './meta.ts';
-import { INJECTED } from './names.ts';
+import { INJECTED, STEERED } from './names.ts';
 import { type Toleration, tolerationSchema } from './taints.ts';
 
 export interface Owner {
@@ -19,21 +20,15 @@ export interface Subject {
   labels: Labels;
   /** The pod's controller. For a DaemonSet, or a pod with no controller, this is the object itself. */
   owner: Owner;
+  nodeSelector: Labels;
+  /** Empty until a pod is bound. */
+  nodeName: string;
   tolerations: Toleration[];
   /** Our record of what we added. */
   injected: string[];
 }
 
-export const requirement = z.object({ key: z.string(), operator: z.string(), values: z.array(z.string()).nullish() });
-const requirements = z.array(requirement).nullish();
-const term = z.object({ matchExpressions: requirements, matchFields: requirements });
-export type Requirement = z.output<typeof requirement>;
-export type NodeSelectorTerm = z.output<typeof term>;
-
 interface Placement {
-  /** Empty until a pod is bound. */
-  nodeName: string;
-  nodeSelector: Labels;
   /** The required terms; one of them must match. */
   nodeAffinity: NodeSelectorTerm[] | undefined;
   /** Volume claims by name. `*` stands for the pod's name, after which an ephemeral volume's claim is named. */
@@ -47,6 +42,9 @@ export interface Pod extends Meta, Subject, Placement {
   kind: 'Pod';
   /** The node that the DaemonSet controller made it for. */
   target: string | undefined;
+  /** Our record of the node affinity that we added, unparsed. */
+  steered: string | undefined;
+  hasEmptyDir: boolean;
   finished: boolean;
   /** Since when it has been Ready, if it is. */
   readySince: string | undefined;
@@ -84,12 +82,12 @@ export function isDaemon({ owner }: Subject): boolean {
   return owner.apiGroup === 'apps' && owner.kind === 'DaemonSet';
 }
 
-const REQUIRED = 'requiredDuringSchedulingIgnoredDuringExecution';
-const nodeAffinity = z.object({ [REQUIRED]: z.object({ nodeSelectorTerms: z.array(term).nullish() }).nullish() });
+const nodeAffinity = z.object({ [REQUIRED]: requiredTerms });
 const volume = z.object({
   name: z.string(),
   persistentVolumeClaim: z.object({ claimName: z.string() }).nullish(),
   ephemeral: z.object({}).nullish(),
+  emptyDir: z.object({}).nullish(),
 });
 const podSpec = z.object({
   nodeName: text,
@@ -103,7 +101,9 @@ const podSpec = z.object({
   schedulingGates: z.array(z.unknown()).nullish(),
 });
 
-function toPlacement(spec: z.output<typeof podSpec>): Placement & Pick<Subject, 'tolerations'> {
+function toPlacement(
+  spec: z.output<typeof podSpec>,
+): Placement & Pick<Subject, 'tolerations' | 'nodeName' | 'nodeSelector'> {
   const required = spec.affinity?.nodeAffinity?.[REQUIRED];
   return {
     nodeName: spec.nodeName ?? '',
@@ -139,7 +139,7 @@ export const podSchema = z
   .object({
     metadata: metadata.extend({
       labels: textMap,
-      annotations: z.object({ [INJECTED]: text, [MIRROR]: text }).nullish(),
+      annotations: z.object({ [INJECTED]: text, [STEERED]: text, [MIRROR]: text }).nullish(),
       creationTimestamp: text,
       ownerReferences,
     }),
@@ -160,6 +160,8 @@ export const podSchema = z
       owner,
       injected: splitList(metadata.annotations?.[INJECTED]),
       target: owner.kind === 'DaemonSet' ? pinned : undefined,
+      steered: metadata.annotations?.[STEERED] ?? undefined,
+      hasEmptyDir: spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false,
       finished: ['Succeeded', 'Failed'].includes(status?.phase ?? ''),
     };
   });
@@ -201,7 +203,12 @@ export const daemonSetSchema = z
 /** Identifies the version of the template: the DaemonSet's present one, or the one that the pod was made from. */
 export function revisionOf(workload: Workload): string {
   if (workload.kind === 'DaemonSet') return workload.templateGeneration;
-  const labels = ['pod-template-generation', 'pod-template-hash', 'controller-revision-hash'];
+  const labels = [
+    'pod-template-generation',
+    'pod-template-hash',
+    'rollouts-pod-template-hash',
+    'controller-revision-hash',
+  ];
   return labels.map((label) => own(workload.labels, label)).find(Boolean) ?? '';
 }
 

@@ -1,4 +1,5 @@
 // Where each kind lives in the API, and how it is read.
+import { type Budget, budgetSchema } from '../api/budget.ts';
 import { type Marker, markerSchema } from '../api/marker.ts';
 import { API_VERSION, WINDOW } from '../api/names.ts';
 import { type Namespace, type Node, namespaceSchema, nodeSchema } from '../api/node.ts';
@@ -35,6 +36,9 @@ export const NODES: Resource<Node> = resource('v1', 'nodes', (raw) => nodeSchema
 export const NAMESPACES: Resource<Namespace> = resource('v1', 'namespaces', (raw) => namespaceSchema.parse(raw));
 export const PODS: Resource<Pod> = resource('v1', 'pods', (raw) => podSchema.parse(raw));
 export const DAEMON_SETS: Resource<DaemonSet> = resource('apps/v1', 'daemonsets', (raw) => daemonSetSchema.parse(raw));
+export const BUDGETS: Resource<Budget> = resource('policy/v1', 'poddisruptionbudgets', (raw) =>
+  budgetSchema.parse(raw),
+);
 export const MARKERS: Resource<Marker> = {
   ...resource('v1', 'limitranges', (raw) => markerSchema.parse(raw)),
   query: { labelSelector: `${WINDOW}=marker` },

@@ -26,6 +26,12 @@ async function staysOut(namespace, options) {
   await cluster.isUnschedulable(await api.create(o.pod(namespace, 'stranger', options)));
 }
 
+/** Some examples share a namespace. The cluster empties it after a story only if that story has added it. */
+function again(name) {
+  cluster.deferred.push(() => Promise.all(['DaemonSet', 'Deployment'].map((kind) => api.deleteAll(kind, name))));
+  return name;
+}
+
 await story(t, cluster, 'dedicated nodes', async (t) => {
   await cluster.addNode('lb-1', { labels: { 'node-role.kubernetes.io/load-balancer': '' } });
   const policy = await apply('dedicated-nodes.yaml');
@@ -91,6 +97,52 @@ await story(t, cluster, "a provider's taint", async (t) => {
     'spot-1',
   ]);
   t.equal((await api.get(node)).metadata.resourceVersion, node.metadata.resourceVersion);
+});
+
+await story(t, cluster, "a team's pool", async (t) => {
+  await Promise.all([cluster.addNode('pay-1', { labels: { pool: 'payments' } }), cluster.addNode('w-1')]);
+  const [payments, monitoring] = [
+    await cluster.addNamespace({ name: 'payments' }),
+    await cluster.addNamespace({ name: 'monitoring' }),
+  ];
+  const policy = await apply('team-pool.yaml');
+  await cluster.admits(o.pod(payments, 'probe'), ({ spec }) => spec.affinity);
+  await cluster.runsOn(
+    await api.create(o.deployment(payments, 'web', { spec: { replicas: 3 } })),
+    Array(3).fill('pay-1'),
+  );
+  await cluster.runsOn(await api.create(o.daemonSet(monitoring, 'agent')), ['pay-1', 'w-1']);
+  await t.resolves(cluster.covered(policy));
+});
+
+await story(t, cluster, 'infrastructure nodes', async (t) => {
+  await Promise.all([
+    cluster.addNode('infra-1', { labels: { 'node-role.kubernetes.io/infra': '' } }),
+    cluster.addNode('w-1'),
+  ]);
+  await cluster.addNamespace({ name: 'registry' });
+  await apply('infrastructure-nodes.yaml');
+  await cluster.admits(o.pod('registry', 'probe'), ({ spec }) => spec.affinity);
+  for (const workload of [o.deployment(again('ingress'), 'router'), o.deployment('registry', 'registry')]) {
+    await t.resolves(cluster.runsOn(await api.create(workload), ['infra-1']));
+  }
+});
+
+await story(t, cluster, 'agents on every node', async (t) => {
+  await Promise.all([cluster.addNode('a', { taints: [o.LB] }), cluster.addNode('b', { taints: [o.LB_EVICTING] })]);
+  await apply('agents-everywhere.yaml');
+  const agent = await api.create(o.daemonSet(again('monitoring'), 'exporter'));
+  await t.resolves(cluster.runsOn(agent, ['a', 'b']));
+});
+
+await story(t, cluster, 'fast failover', async (t) => {
+  await apply('fast-failover.yaml');
+  const pod = o.pod(await cluster.addNamespace({ name: 'storefront' }), 'web');
+  const { spec } = await cluster.admits(pod, ({ metadata }) => metadata.annotations?.[o.INJECTED]);
+  t.same(
+    spec.tolerations.map(({ tolerationSeconds }) => tolerationSeconds),
+    [30, 30, 300, 300],
+  );
 });
 
 await t.test('no example is left out', async (t) => t.same([...applied].sort(), readdirSync(EXAMPLES).sort()));

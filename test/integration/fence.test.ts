@@ -68,6 +68,7 @@ await story(t, cluster, "the reconciler's account can make its own changes, and 
 
   const allowed = {
     'a recorded toleration': [agent, tolerate([THEIRS, OURS], o.taintText(o.LB))],
+    'a recorded wildcard': [agent, tolerate([THEIRS, { operator: 'Exists' }], '*=*:*')],
     'a release outside the opted-in namespaces': [outside, tolerate(null, null)],
     'taints, labels and its record': [
       node,
@@ -95,7 +96,11 @@ await story(t, cluster, "the reconciler's account can make its own changes, and 
     "a DaemonSet's account": [agent, template({ spec: { serviceAccountName: 'admin' } }), 'serviceAccount'],
     'an annotation of its template': [agent, template({ metadata: { annotations: { a: 'b' } } }), 'annotations.a'],
     'its update strategy': [agent, { spec: { updateStrategy: { type: 'OnDelete' } } }, 'spec.updateStrategy'],
-    'a toleration of everything': [agent, tolerate([THEIRS, { operator: 'Exists' }], '=*:'), 'that it records'],
+    'a toleration of everything, recorded as another': [
+      agent,
+      tolerate([THEIRS, { operator: 'Exists' }], 'a=*:NoSchedule'),
+      'that it records',
+    ],
     'a toleration with no record': [agent, tolerate([THEIRS, OURS]), 'that it records'],
     "removing someone else's toleration": [agent, tolerate(null), 'that it records'],
     "recording someone else's toleration": [agent, tolerate([THEIRS], 'theirs:NoSchedule'), 'that it adds'],

@@ -19,6 +19,7 @@ const GROUPS = {
   'apps/v1': ['DaemonSet', 'Deployment', 'ReplicaSet', 'StatefulSet'],
   'rbac.authorization.k8s.io/v1': ['Role', 'RoleBinding', 'ClusterRole', 'ClusterRoleBinding'],
   'batch/v1': ['Job', 'CronJob'],
+  'policy/v1': ['PodDisruptionBudget'],
   'coordination.k8s.io/v1': ['Lease'],
   'scheduling.k8s.io/v1': ['PriorityClass'],
   'storage.k8s.io/v1': ['StorageClass'],

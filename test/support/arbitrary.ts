@@ -38,6 +38,19 @@ export const requirement = fc.oneof(
   fc.record({ key, operator: fc.constantFrom('Gt', 'Lt'), values: fc.constantFrom(['1'], ['5'], ['7']) }),
 );
 
+/** A policy's `nodeSelector`. */
+export const selector = plain(
+  fc.oneof(
+    fc.record({ matchLabels: fc.dictionary(key, labelValue, { minKeys: 1, maxKeys: 1 }) }),
+    fc.record({
+      matchExpressions: fc.array(
+        requirement.filter(({ operator }) => !['Gt', 'Lt'].includes(operator)),
+        { minLength: 1, maxLength: 2 },
+      ),
+    }),
+  ),
+);
+
 /** The fields of a pod's spec that say where it may go. */
 export function placement(nodeNames) {
   const byName = fc.record({

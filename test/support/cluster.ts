@@ -264,7 +264,7 @@ export class Cluster {
     const namespaces = this.#namespaces.splice(0);
     const clear = (kinds) =>
       Promise.all(namespaces.flatMap((name) => kinds.map((kind) => this.api.deleteAll(kind, name))));
-    await clear(['DaemonSet', 'Deployment', 'ReplicaSet', 'StatefulSet', 'Job']);
+    await clear(['CronJob', 'PodDisruptionBudget', 'DaemonSet', 'Deployment', 'ReplicaSet', 'StatefulSet', 'Job']);
     await this.until('the cluster is empty', async () => {
       const kept = [...this.mirror.all('TaintPolicy'), ...this.markers()];
       await Promise.all(kept.map((one) => this.api.delete(one).then(() => strip(one))));

@@ -16,6 +16,7 @@ const CONTROLLERS = [
   'replicaset',
   'statefulset',
   'job',
+  'cronjob',
   'disruption',
   'garbagecollector',
   'namespace',

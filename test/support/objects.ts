@@ -61,6 +61,14 @@ export const entryFor = ({ kind, metadata: { namespace, name } }, more) => ({ na
 
 export const ON_POOL = { nodeSelector: { pool: 'lb' } };
 
+export const REQUIRED = 'requiredDuringSchedulingIgnoredDuringExecution';
+export const STEERED = 'taintkeeper.dev/steered';
+
+export function budget({ metadata: { namespace, name } }, spec) {
+  const selector = { matchLabels: { app: name } };
+  return { kind: 'PodDisruptionBudget', metadata: { namespace, name }, spec: { selector, ...spec } };
+}
+
 export const taintText = ({ key, value, effect }) => `${key}${value ? `=${value}` : ''}:${effect}`;
 export const conditionOf = (object, type) => object?.status?.conditions?.find((condition) => condition.type === type);
 

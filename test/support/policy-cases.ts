@@ -3,6 +3,8 @@ import { LB } from './objects.ts';
 
 const base = { nodeSelector: { matchLabels: { pool: 'lb' } }, taints: [LB] };
 const withTaint = (fields) => ({ ...base, taints: [{ ...LB, ...fields }] });
+const external = (...taints) => ({ ...base, taints, taintManagement: 'External' });
+const LOST = { key: 'node.kubernetes.io/unreachable', effect: 'NoExecute' };
 const withEntry = (entry) => ({ ...base, workloads: [entry] });
 const withTest = (test) => ({ ...base, nodeSelector: { matchExpressions: [test] } });
 const many = (count, make) => Array.from({ length: count }, (_, i) => make(i));
@@ -37,6 +39,13 @@ export const ACCEPTED = {
     perNode: true,
     podInjection: 'Disabled',
   }),
+  'a CronJob': withEntry({ namespace: 'a', kind: 'CronJob', name: 'nightly' }),
+  'a Rollout with no group': withEntry({ namespace: 'a', kind: 'Rollout' }),
+  'placement alone': { nodeSelector: base.nodeSelector, workloads: [{ namespace: 'a', placement: 'Preferred' }] },
+  'pods that ask for a pool': withEntry({ namespace: 'a', podNodeSelector: base.nodeSelector, placement: 'Required' }),
+  'any taint, and any of one effect': external({ operator: 'Exists' }, { operator: 'Exists', effect: 'NoExecute' }),
+  "Kubernetes' own taint, for a time": external({ ...LOST, tolerationSeconds: 0 }),
+  'a time for a managed taint': withTaint({ effect: 'NoExecute', tolerationSeconds: 60 }),
   'limits by number': { ...base, limits: { maxTaintedNodes: 0, nodesPerMinute: 1 }, suspend: true },
   'a limit by percentage': { ...base, limits: { maxTaintedNodes: '100%' } },
   'a gate for every boot': { ...base, until: { ...ready, mode: 'EveryBoot', stableSeconds: 30 } },
@@ -62,8 +71,8 @@ export const REFUSED = {
   'an empty key': [withTaint({ key: '' }), 'spec.taints[0].key'],
   'a name of 64 characters': [withTaint({ key: 'a'.repeat(64) }), 'spec.taints[0].key'],
   'a prefix of 254 characters': [withTaint({ key: `${'a'.repeat(254)}/b` }), 'spec.taints[0].key'],
-  "a key of the node controller's": [withTaint({ key: 'node.kubernetes.io/not-ready' }), 'spec.taints[0].key'],
-  "a key of the cloud provider's": [withTaint({ key: 'node.cloudprovider.kubernetes.io/x' }), 'spec.taints[0].key'],
+  "a key of the node controller's": [withTaint({ key: 'node.kubernetes.io/not-ready' }), 'spec.taints'],
+  "a key of the cloud provider's": [withTaint({ key: 'node.cloudprovider.kubernetes.io/x' }), 'spec.taints'],
   'a key of our own': [withTaint({ key: 'taintkeeper.dev/window' }), 'spec.taints[0].key'],
   'a bad value': [withTaint({ value: 'a,b' }), 'spec.taints[0].value'],
   'an unknown effect': [withTaint({ effect: 'noschedule' }), 'spec.taints[0].effect'],
@@ -78,7 +87,18 @@ export const REFUSED = {
     'spec.workloads[0]',
   ],
   'an empty podSelector': [withEntry({ namespace: 'a', podSelector: { app: 'b' } }), 'spec.workloads[0].podSelector'],
-  'a CronJob': [withEntry({ namespace: 'a', kind: 'CronJob' }), 'spec.workloads[0].kind'],
+  'a steered DaemonSet': [withEntry({ ...agent[0], placement: 'Required' }), 'spec.workloads[0].placement'],
+  'a steered agent': [withEntry({ namespace: 'a', perNode: true, placement: 'Preferred' }), 'workloads[0].placement'],
+  'an empty podNodeSelector': [withEntry({ namespace: 'a', podNodeSelector: {} }), 'workloads[0].podNodeSelector'],
+  'no key, and no Exists': [external({ effect: 'NoSchedule' }), 'spec.taints[0].key'],
+  'a key with no effect': [external({ key: 'a', operator: 'Exists' }), 'spec.taints[0].effect'],
+  'any taint, if Managed': [{ ...base, taints: [{ operator: 'Exists' }] }, 'spec.taints'],
+  'any taint, twice': [external({ operator: 'Exists' }, { operator: 'Exists' }), 'spec.taints'],
+  'lifting any taint': [{ ...external({ operator: 'Exists' }), fallback: { mode: 'Untaint' } }, 'spec.fallback'],
+  "lifting Kubernetes' taint": [{ ...external(LOST), fallback: { mode: 'Untaint' } }, 'spec.fallback'],
+  'a key of our own, even if External': [external({ ...LB, key: 'taintkeeper.dev/window' }), 'spec.taints[0].key'],
+  'a time with NoSchedule': [withTaint({ tolerationSeconds: 5 }), 'spec.taints[0].tolerationSeconds'],
+  'a negative time': [external({ ...LOST, tolerationSeconds: -1 }), 'spec.taints[0].tolerationSeconds'],
   'a misspelt kind': [withEntry({ namespace: 'a', kind: 'Daemonset' }), 'spec.workloads[0].kind'],
   'a timeout of nothing': [{ ...base, fallback: { timeoutSeconds: 0 } }, 'spec.fallback.timeoutSeconds'],
   'an unknown fallback': [{ ...base, fallback: { mode: 'Always' } }, 'spec.fallback.mode'],

@@ -33,7 +33,7 @@ for (const [situation, [theirs, added]] of Object.entries({
   'a wildcard': [[{ operator: 'Exists' }], []],
   'the same key with another value': [[{ ...OURS, value: 'other' }], [OURS]],
   'the same key with another effect': [[{ ...OURS, effect: 'NoExecute' }], [OURS]],
-  'an operator and a field that we do not know': [[{ ...OURS, operator: 'Gt', future: 1 }], [OURS]],
+  'an operator and a field that we do not know': [[{ ...OURS, operator: 'Matches', future: 1 }], [OURS]],
 })) {
   t.strictSame(tolerationsAfter(theirs), [...(theirs ?? []), ...added], `a pod with ${situation}`);
 }

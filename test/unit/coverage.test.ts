@@ -1,6 +1,7 @@
 // Promise 10: what WorkloadsCovered says, and what a policy's old taints mean for it.
 import t from 'tap';
-import { admit } from '../../shared/decide/admission/injection.ts';
+import { admitDaemonSet } from '../../shared/decide/admission/injection.ts';
+import { admitPod } from '../../shared/decide/admission/new-pod.ts';
 import { currentStatus } from '../../shared/decide/reports/current-status.ts';
 import { DAEMON_SETS, PODS } from '../../shared/kube/resources.ts';
 import { clusterOf, namespace, settledOf, statusIn, withMeta } from '../support/decide.ts';
@@ -133,7 +134,12 @@ await t.test('a former taint is tolerated for as long as it is on a node', async
     namespace('ns'),
     was(['fpga:NoSchedule', 'node.kubernetes.io/unreachable:NoExecute']),
   ]);
-  const { tolerations } = admit({ subject: PODS.parse(o.pod('ns', 'w')) }, state.namespaces.get('ns'), policies);
+  const { tolerations } = admitPod(
+    PODS.parse(o.pod('ns', 'w')),
+    { affinity: {} },
+    state.namespaces.get('ns'),
+    policies,
+  );
   t.same(tolerations, [o.LB, FPGA].map(o.tolerationFor), "and never one of Kubernetes' own");
 });
 
@@ -145,6 +151,12 @@ await t.test('podInjection: Disabled leaves pods and templates alone, whatever a
     protecting({ namespace: 'ns', podInjection: 'Disabled' }),
   ]);
   for (const subject of [PODS.parse(o.pod('ns', 'w')), DAEMON_SETS.parse(agent)]) {
-    t.same(admit({ subject }, state.namespaces.get('ns'), policies).tolerations, []);
+    t.same(
+      (subject.kind === 'Pod'
+        ? admitPod(subject, { affinity: {} }, state.namespaces.get('ns'), policies)
+        : admitDaemonSet({ subject }, state.namespaces.get('ns'), policies)
+      ).tolerations,
+      [],
+    );
   }
 });

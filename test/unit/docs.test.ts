@@ -47,7 +47,7 @@ await t.test('the policy reference has every field, with its values and default,
       .split('|');
     if (field.default !== undefined) t.match(fallback, String(field.default), `the default of ${path}`);
     const bound = field.maxItems ?? field.maxProperties ?? field.maximum;
-    if (bound) t.match(meaning, `p to ${bound}`, `the most of ${path}`);
+    if (bound < Number.MAX_SAFE_INTEGER) t.match(meaning, `p to ${bound}`, `the most of ${path}`);
     if (field.enum && !path.endsWith('defaultStatus'))
       t.same(
         field.enum.filter((value) => !(fallback + meaning).includes(value)),

@@ -1,6 +1,7 @@
 import t from 'tap';
 import { selects } from '../../shared/decide/scheduling/selectors.ts';
 import { isWhitelisted, staysUnder, tolerates } from '../../shared/decide/scheduling/tolerations.ts';
+import { COMPARISONS } from '../support/comparisons.ts';
 import { LB, LB_EVICTING } from '../support/objects.ts';
 
 const TOLERATES = {
@@ -13,10 +14,13 @@ const TOLERATES = {
   'another value does not': [{ ...LB, value: 'other' }, false],
   'no value does not': [{ key: 'worker', effect: 'NoSchedule' }, false],
   'another key does not': [{ ...LB, key: 'other' }, false],
-  'an unknown operator is not relied on': [{ ...LB, operator: 'Gt' }, false],
+  'an unknown operator is not relied on': [{ ...LB, operator: 'Matches' }, false],
 };
 for (const [sentence, [toleration, expected]] of Object.entries(TOLERATES))
   t.equal(tolerates(toleration, LB), expected, sentence);
+
+for (const [value, operator, bound, expected] of COMPARISONS)
+  t.equal(tolerates({ ...LB, operator, value: bound }, { ...LB, value }), expected, `${value} ${operator} ${bound}`);
 
 t.test('a taint of any value needs a toleration of any value', async (t) => {
   const any = { key: 'worker', operator: 'Exists', effect: 'NoSchedule' };
@@ -36,6 +40,7 @@ t.test('a whitelist allows only what it covers without a time limit', async (t) 
   t.ok(isWhitelisted(LB, [{ key: 'worker', operator: 'Exists' }]));
   t.notOk(isWhitelisted(LB, [{ key: 'other', operator: 'Exists' }]));
   t.notOk(isWhitelisted(LB_EVICTING, [{ ...LB_EVICTING, tolerationSeconds: 60 }]));
+  t.ok(isWhitelisted(LB_EVICTING, [{ ...LB_EVICTING, tolerationSeconds: 60 }], 60), 'or with a shorter one');
 });
 
 t.test('selectors read only the labels that an object has', async (t) => {

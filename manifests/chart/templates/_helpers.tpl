@@ -27,5 +27,5 @@ app.kubernetes.io/component: {{ . }}
 
 {{- /* CEL: whether the toleration t is the one that this entry of taintkeeper.dev/injected stands for. */}}
 {{- define "taintkeeper.isEntry" -}}
-!has(t.tolerationSeconds) && entry == t.?key.orValue('') + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + t.?effect.orValue('')
+!has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)
 {{- end }}

@@ -125,17 +125,18 @@ spec:
                       key:
                         type: string
                         maxLength: 317
-                        description: The taint's key.
+                        description: The taint's key. With operator Exists, leave it out to stand for any key.
                         x-kubernetes-validations:
                           - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
                             message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
-                          - rule: "!self.startsWith('node.kubernetes.io/') && !self.startsWith('node.cloudprovider.kubernetes.io/') && !self.startsWith('taintkeeper.dev/')"
-                            message: keys under node.kubernetes.io/, node.cloudprovider.kubernetes.io/, taintkeeper.dev/ are reserved
+                          - rule: "!self.startsWith('taintkeeper.dev/')"
+                            message: keys under taintkeeper.dev/ are reserved
                       value:
                         type: string
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       effect:
+                        description: Leave it out, along with the key, to stand for any taint.
                         type: string
                         enum:
                           - NoSchedule
@@ -147,17 +148,27 @@ spec:
                         enum:
                           - Equal
                           - Exists
-                    required:
-                      - key
-                      - effect
+                      tolerationSeconds:
+                        description: How long a new protected pod stays once this NoExecute taint is on its node. Not for daemon pods.
+                        type: integer
+                        minimum: 0
                     description: A taint.
                     x-kubernetes-validations:
                       - rule: "!has(self.operator) || self.operator != 'Exists' || !has(self.value) || self.value == ''"
                         message: operator Exists stands for any value, so it takes none
                         fieldPath: .value
+                      - rule: has(self.key) || (has(self.operator) && self.operator == 'Exists')
+                        message: a taint needs a key, unless operator Exists makes it stand for any key
+                        fieldPath: .key
+                      - rule: has(self.effect) || !has(self.key)
+                        message: "a taint with a key needs an effect: NoSchedule, PreferNoSchedule or NoExecute"
+                        fieldPath: .effect
+                      - rule: "!has(self.tolerationSeconds) || (has(self.effect) && self.effect == 'NoExecute')"
+                        message: tolerationSeconds needs effect NoExecute
+                        fieldPath: .tolerationSeconds
                   description: Taints kept on the selected nodes.
                   x-kubernetes-validations:
-                    - rule: self.all(a, self.exists_one(b, a.key == b.key && a.effect == b.effect))
+                    - rule: "self.all(a, self.exists_one(b, (has(a.key) ? has(b.key) && a.key == b.key : !has(b.key)) && (has(a.effect) ? has(b.effect) && a.effect == b.effect : !has(b.effect))))"
                       message: a key and effect may appear only once
                 nodeLabels:
                   type: object
@@ -242,7 +253,7 @@ spec:
                         minLength: 1
                         maxLength: 63
                       apiGroup:
-                        description: The controller's API group. Defaults to that of the built-in kind.
+                        description: The controller's API group. Defaults to that of a well-known kind.
                         type: string
                         maxLength: 253
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
@@ -317,6 +328,65 @@ spec:
                         enum:
                           - Enabled
                           - Disabled
+                      podNodeSelector:
+                        type: object
+                        properties:
+                          matchLabels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            maxProperties: 16
+                            description: Labels that must all be present with these values.
+                            x-kubernetes-validations:
+                              - rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && key.indexOf('/') <= 253)
+                                message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
+                          matchExpressions:
+                            maxItems: 16
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                key:
+                                  type: string
+                                  maxLength: 317
+                                  description: The label to test.
+                                  x-kubernetes-validations:
+                                    - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                                      message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
+                                operator:
+                                  type: string
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                values:
+                                  maxItems: 256
+                                  type: array
+                                  items:
+                                    type: string
+                                    maxLength: 63
+                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                              required:
+                                - key
+                                - operator
+                              description: One test on a label.
+                              x-kubernetes-validations:
+                                - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                                  message: In and NotIn need values; Exists and DoesNotExist take none
+                                  fieldPath: .values
+                        description: Selects by the pod's own spec.nodeSelector, as if that were its labels.
+                        x-kubernetes-validations:
+                          - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                            message: "a selector must not be empty: put labels under matchLabels or matchExpressions"
+                      placement:
+                        description: New pods also get node affinity for the policy's nodes.
+                        type: string
+                        enum:
+                          - Required
+                          - Preferred
                       perNode:
                         description: Another controller runs one of these pods on each selected node.
                         type: boolean
@@ -330,11 +400,11 @@ spec:
                       - rule: "!has(self.name) || has(self.kind)"
                         message: name needs kind
                         fieldPath: .name
-                      - rule: "!has(self.kind) || self.kind != 'CronJob' || (has(self.apiGroup) && self.apiGroup != 'batch')"
-                        message: "a CronJob cannot be told from its pods: use podSelector"
-                        fieldPath: .kind
-                      - rule: "!has(self.kind) || has(self.apiGroup) || self.kind in ['DaemonSet', 'Deployment', 'ReplicaSet', 'StatefulSet', 'Job', 'ReplicationController', 'Pod', 'CronJob']"
-                        message: a kind other than DaemonSet, Deployment, ReplicaSet, StatefulSet, Job, ReplicationController, Pod needs apiGroup
+                      - rule: "!has(self.placement) || !((has(self.kind) && self.kind == 'DaemonSet') || (has(self.perNode) && self.perNode))"
+                        message: placement cannot go with kind DaemonSet or perNode, whose pods are each made for one node
+                        fieldPath: .placement
+                      - rule: "!has(self.kind) || has(self.apiGroup) || self.kind in ['DaemonSet', 'Deployment', 'ReplicaSet', 'StatefulSet', 'Job', 'CronJob', 'ReplicationController', 'Pod', 'Rollout']"
+                        message: a kind other than DaemonSet, Deployment, ReplicaSet, StatefulSet, Job, CronJob, ReplicationController, Pod, Rollout needs apiGroup
                         fieldPath: .kind
                 taintManagement:
                   default: Managed
@@ -468,8 +538,14 @@ spec:
                 - nodeSelector
               description: Which taints stay on which nodes, and who may pass them.
               x-kubernetes-validations:
-                - rule: (has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0)
-                  message: a policy needs taints or nodeLabels
+                - rule: (has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0) || (has(self.workloads) && self.workloads.exists(w, has(w.placement)))
+                  message: a policy needs taints or nodeLabels, or a workload with placement
+                - rule: self.taintManagement == 'External' || !has(self.taints) || self.taints.all(t, !has(t.key) || !t.key.startsWith('node.kubernetes.io/') && !t.key.startsWith('node.cloudprovider.kubernetes.io/'))
+                  message: keys under node.kubernetes.io/ and node.cloudprovider.kubernetes.io/ are reserved for Kubernetes, so they need taintManagement External
+                  fieldPath: .taints
+                - rule: "!has(self.fallback) || !has(self.fallback.mode) || self.fallback.mode != 'Untaint' || !has(self.taints) || self.taints.all(t, has(t.key) && !t.key.startsWith('node.kubernetes.io/') && !t.key.startsWith('node.cloudprovider.kubernetes.io/'))"
+                  message: a taint with no key, or with one of Kubernetes' own, is never lifted, so fallback.mode cannot be Untaint
+                  fieldPath: .fallback
                 - rule: self.taintManagement == 'External' || !has(self.taints) || self.taints.all(t, !has(t.operator) || t.operator != 'Exists')
                   message: operator Exists needs taintManagement External
                   fieldPath: .taints
@@ -482,7 +558,7 @@ spec:
                 - rule: "!has(self.until) || !has(self.until.workloads) || (has(self.workloads) && size(self.workloads) > 0)"
                   message: until.workloads needs at least one entry in workloads
                   fieldPath: .until
-                - rule: "!has(self.until) || !has(self.until.workloads) || self.until.mode != 'Continuous' || !has(self.taints) || self.taints.all(t, t.effect != 'NoExecute')"
+                - rule: "!has(self.until) || !has(self.until.workloads) || self.until.mode != 'Continuous' || !has(self.taints) || self.taints.all(t, !has(t.effect) || t.effect != 'NoExecute')"
                   message: until.workloads with Continuous and a NoExecute taint would empty the node at every rollout
                   fieldPath: .until
             status:
@@ -629,7 +705,7 @@ spec:
                         type: integer
                         minimum: 0
                         maximum: 2147483647
-                        description: How many of those have, or are, a bound pod.
+                        description: How many of those have, or are, a pod that is bound in the right place.
                       missingNodes:
                         maxItems: 5
                         type: array
@@ -640,7 +716,7 @@ spec:
                       message:
                         type: string
                       warning:
-                        description: A cost of the way in which it passes the taints.
+                        description: A cost of the way in which it passes the taints, or a part of the policy that it lacks.
                         type: string
                       obstacle:
                         description: What the last attempt to give it a toleration ran into.

@@ -90,8 +90,7 @@ spec:
       reason: Forbidden
 
     - expression: >-
-        variables.added.all(t, t.?key.orValue('') != '' &&
-        variables.records[0].exists(entry, {{ include "taintkeeper.isEntry" . }})) &&
+        variables.added.all(t, variables.records[0].exists(entry, {{ include "taintkeeper.isEntry" . }})) &&
         variables.tolerations[1].all(t, t in variables.tolerations[0] ||
         variables.records[1].exists(entry, {{ include "taintkeeper.isEntry" . }}))
         {{- with .Values.fence.allow }}

@@ -6,6 +6,11 @@ params.metadata.?annotations[?'taintkeeper.dev/{{ . }}'].orValue('').split(',').
 variables.nodes.contains(',' + {{ . }} + ',')
 {{- end }}
 
+{{- /* CEL: whether `text` is a number that Gt and Lt compare. int() fails on any other, and a guard that fails is ignored. */}}
+{{- define "taintkeeper.isInt64" -}}
+text.matches('^(0|-?[1-9][0-9]{0,17})$') || text.matches('^[1-9][0-9]{18}$') && text <= '9223372036854775807' || text.matches('^-[1-9][0-9]{18}$') && text <= '-9223372036854775808'
+{{- end }}
+
 {{- define "taintkeeper.fitsPattern" -}}
 matches('^' + pattern.replace('.', '[.]').replace('?', '[bcdfghjklmnpqrstvwxz2456789]') + '$')
 {{- end -}}
@@ -74,7 +79,9 @@ spec:
       expression: >-
         variables.taints.all(taint, object.spec.?tolerations.orValue([]).exists(t,
         t.?effect.orValue('') in ['', 'NoSchedule'] && t.?key.orValue('') in ['', taint[0]] &&
-        (t.?operator.orValue('') == 'Exists' || t.?value.orValue('') == taint[1])))
+        (t.?operator.orValue('') == 'Exists' || t.?operator.orValue('') in ['', 'Equal'] && t.?value.orValue('') == taint[1] ||
+        t.?operator.orValue('') in ['Gt', 'Lt'] && [string(taint[1]), string(t.?value.orValue(''))].all(text, {{ include "taintkeeper.isInt64" . }}) &&
+        (t.operator == 'Gt' ? int(taint[1]) > int(t.value) : int(taint[1]) < int(t.value)))))
     - name: claim
       expression: >-
         variables.resource == 'persistentvolumes/' ?

@@ -60,7 +60,8 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   # To tell a workload that wants no pods from one that does not exist.
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get]}
   # To close a window once its pod only waits for a volume.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
 ---

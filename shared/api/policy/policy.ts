@@ -1,9 +1,11 @@
 import * as z from 'zod';
 import { type Labels, type Meta, metadata, text, toMeta } from '../meta.ts';
 import { isReserved } from '../names.ts';
-import { type Taint, parseTaintText, textOf } from '../taints.ts';
-import { type PolicyTaint, type Spec, type WorkloadEntry, specSchema } from './spec.ts';
+import { isWildcard, parseTaintText, textOf } from '../taints.ts';
+import { type Spec, specSchema } from './spec.ts';
 import { type Status, statusSchema } from './status.ts';
+import type { PolicyTaint } from './taints.ts';
+import type { WorkloadEntry } from './workloads.ts';
 
 interface PolicyMeta extends Meta {
   generation: number;
@@ -14,14 +16,14 @@ interface PolicyMeta extends Meta {
 }
 
 /** A policy with every default filled in. */
-export interface Policy extends PolicyMeta, Spec {
+export interface Policy extends PolicyMeta, Omit<Spec, 'taints'> {
   invalid?: undefined;
   taints: PolicyTaint[];
   /**
    * What the protected workloads must be able to pass: `taints`, and then the taints that the policy used to list and
    * that are still on its nodes. The reconciler records those in the status, because the webhook does not watch nodes.
    */
-  taintsToPass: Taint[];
+  taintsToPass: PolicyTaint[];
   nodeLabels: Labels;
   workloads: WorkloadEntry[];
   fallback: Required<Spec['fallback']>;
@@ -61,7 +63,7 @@ export function parsePolicy(raw: unknown): StoredPolicy {
     return { ...meta, invalid: faults.join('; ') };
   }
   const mode = spec.fallback.mode ?? (spec.taintManagement === 'External' ? 'None' : 'Untaint');
-  const taints = spec.taints ?? [];
+  const taints = (spec.taints ?? []).map((taint) => ({ key: '', effect: '', ...taint }));
   return {
     ...meta,
     ...spec,
@@ -73,11 +75,15 @@ export function parsePolicy(raw: unknown): StoredPolicy {
   };
 }
 
-function formerTaints(listed: PolicyTaint[], { appliedTaints = [] }: Status): Taint[] {
+function formerTaints(listed: PolicyTaint[], { appliedTaints = [] }: Status): PolicyTaint[] {
   return appliedTaints.flatMap((text) => {
-    const taint = listed.some((one) => textOf(one) === text) ? undefined : parseTaintText(text);
+    const taint = parseTaintText(text);
     if (!taint || isReserved(taint.key)) return [];
-    return taint.value === '*' ? { key: taint.key, operator: 'Exists', effect: taint.effect } : taint;
+    const { key, value, effect } = taint;
+    const isListed = (one: PolicyTaint): boolean =>
+      isWildcard(one) ? ['', effect].includes(one.effect) : textOf(one) === text;
+    if (listed.some(isListed)) return [];
+    return value === '*' ? { key, operator: 'Exists', effect } : { key, ...(value && { value }), effect };
   });
 }
 

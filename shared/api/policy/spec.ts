@@ -1,98 +1,10 @@
 // A TaintPolicy's spec. The CRD is generated from this file by `npm run generate`.
 import * as z from 'zod';
-import {
-  groupName,
-  labelKey,
-  labelMap,
-  labelSelector,
-  labelValue,
-  namespaceName,
-  objectName,
-  unreservedKey,
-} from './labels.ts';
+import { KUBERNETES_PREFIXES, isReserved } from '../names.ts';
+import { labelMap, labelSelector, unreservedKey } from './labels.ts';
 import { withRules } from './rules.ts';
-
-export const BUILT_IN_GROUPS: ReadonlyMap<string, string> = new Map([
-  ['DaemonSet', 'apps'],
-  ['Deployment', 'apps'],
-  ['ReplicaSet', 'apps'],
-  ['StatefulSet', 'apps'],
-  ['Job', 'batch'],
-  ['ReplicationController', ''],
-  ['Pod', ''],
-]);
-const builtInKinds = [...BUILT_IN_GROUPS.keys()];
-
-export const policyTaint = withRules(
-  z.strictObject({
-    key: labelKey("The taint's key.", unreservedKey),
-    value: labelValue.optional(),
-    effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']),
-    operator: z.enum(['Equal', 'Exists']).optional().describe('Exists stands for any value. It needs External.'),
-  }),
-  'A taint.',
-  {
-    field: 'value',
-    message: 'operator Exists stands for any value, so it takes none',
-    cel: "!has(self.operator) || self.operator != 'Exists' || !has(self.value) || self.value == ''",
-    holds: ({ operator, value }) => operator !== 'Exists' || !value,
-  },
-);
-
-const taints = withRules(z.array(policyTaint).max(16), 'Taints kept on the selected nodes.', {
-  message: 'a key and effect may appear only once',
-  cel: 'self.all(a, self.exists_one(b, a.key == b.key && a.effect == b.effect))',
-  holds: (list) => new Set(list.map(({ key, effect }) => `${key}:${effect}`)).size === list.length,
-});
-
-const workload = withRules(
-  z.strictObject({
-    namespace: namespaceName.optional(),
-    namespaceSelector: labelSelector("Selects the workloads' namespaces.").optional(),
-    kind: z.string().min(1).max(63).optional().describe("The pod's controller. Pod means no controller."),
-    apiGroup: groupName.optional().describe("The controller's API group. Defaults to that of the built-in kind."),
-    name: objectName.optional().describe("The controller's exact name."),
-    podSelector: labelSelector("Selects by the pod's, or the template's, labels.").optional(),
-    templateInjection: z
-      .enum(['Enabled', 'Disabled'])
-      .default('Enabled')
-      .describe("Disabled: never touch a DaemonSet's template. It then gets in by windows."),
-    // A field that is newer than the first release must have no default: see CONTRIBUTING.md.
-    podInjection: z
-      .enum(['Enabled', 'Disabled'])
-      .optional()
-      .describe('Disabled: never add anything to these pods, or to their template. They then get in by windows.'),
-    perNode: z.boolean().optional().describe('Another controller runs one of these pods on each selected node.'),
-    optional: z
-      .boolean()
-      .optional()
-      .describe('It is no fault if this entry has no pods, or if another taint keeps it off a node.'),
-  }),
-  'Pods that may pass the taints.',
-  {
-    message: 'give either namespace or namespaceSelector',
-    cel: 'has(self.__namespace__) != has(self.namespaceSelector)',
-    holds: (entry) => (entry.namespace === undefined) !== (entry.namespaceSelector === undefined),
-  },
-  {
-    field: 'name',
-    message: 'name needs kind',
-    cel: '!has(self.name) || has(self.kind)',
-    holds: ({ name, kind }) => name === undefined || kind !== undefined,
-  },
-  {
-    field: 'kind',
-    message: 'a CronJob cannot be told from its pods: use podSelector',
-    cel: "!has(self.kind) || self.kind != 'CronJob' || (has(self.apiGroup) && self.apiGroup != 'batch')",
-    holds: ({ kind, apiGroup = 'batch' }) => kind !== 'CronJob' || apiGroup !== 'batch',
-  },
-  {
-    field: 'kind',
-    message: `a kind other than ${builtInKinds.join(', ')} needs apiGroup`,
-    cel: `!has(self.kind) || has(self.apiGroup) || self.kind in ['${[...builtInKinds, 'CronJob'].join("', '")}']`,
-    holds: ({ kind, apiGroup }) => !kind || apiGroup !== undefined || BUILT_IN_GROUPS.has(kind) || kind === 'CronJob',
-  },
-);
+import { policyTaints } from './taints.ts';
+import { workloadEntry } from './workloads.ts';
 
 const fallback = z.strictObject({
   mode: z.enum(['Untaint', 'None']).optional().describe('Whether a window may open. Untaint, or None if External.'),
@@ -170,12 +82,14 @@ const mode = z
   })
   .default('Enforce');
 
+const NOT_KUBERNETES_KEY = KUBERNETES_PREFIXES.map((prefix) => `!t.key.startsWith('${prefix}')`).join(' && ');
+
 export const specSchema = withRules(
   z.strictObject({
     nodeSelector: labelSelector('Selects the nodes.'),
-    taints: taints.optional(),
+    taints: policyTaints.optional(),
     nodeLabels: labelMap('Labels kept on the selected nodes.', 32, unreservedKey).optional(),
-    workloads: z.array(workload).max(64).optional().describe('Who may pass.'),
+    workloads: z.array(workloadEntry).max(64).optional().describe('Who may pass.'),
     taintManagement: z
       .enum(['Managed', 'External'])
       .default('Managed')
@@ -195,9 +109,24 @@ export const specSchema = withRules(
   }),
   'Which taints stay on which nodes, and who may pass them.',
   {
-    message: 'a policy needs taints or nodeLabels',
-    cel: '(has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0)',
-    holds: ({ taints = [], nodeLabels = {} }) => taints.length + Object.keys(nodeLabels).length > 0,
+    message: 'a policy needs taints or nodeLabels, or a workload with placement',
+    cel: '(has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0) || (has(self.workloads) && self.workloads.exists(w, has(w.placement)))',
+    holds: ({ taints = [], nodeLabels = {}, workloads = [] }) =>
+      taints.length + Object.keys(nodeLabels).length > 0 || workloads.some(({ placement }) => placement),
+  },
+  {
+    field: 'taints',
+    message: `keys under ${KUBERNETES_PREFIXES.join(' and ')} are reserved for Kubernetes, so they need taintManagement External`,
+    cel: `self.taintManagement == 'External' || !has(self.taints) || self.taints.all(t, !has(t.key) || ${NOT_KUBERNETES_KEY})`,
+    holds: ({ taintManagement, taints = [] }) =>
+      taintManagement === 'External' || taints.every(({ key = '' }) => !isReserved(key)),
+  },
+  {
+    field: 'fallback',
+    message: "a taint with no key, or with one of Kubernetes' own, is never lifted, so fallback.mode cannot be Untaint",
+    cel: `!has(self.fallback) || !has(self.fallback.mode) || self.fallback.mode != 'Untaint' || !has(self.taints) || self.taints.all(t, has(t.key) && ${NOT_KUBERNETES_KEY})`,
+    holds: ({ fallback, taints = [] }) =>
+      fallback.mode !== 'Untaint' || taints.every(({ key }) => key !== undefined && !isReserved(key)),
   },
   {
     field: 'taints',
@@ -227,13 +156,11 @@ export const specSchema = withRules(
   {
     field: 'until',
     message: 'until.workloads with Continuous and a NoExecute taint would empty the node at every rollout',
-    cel: "!has(self.until) || !has(self.until.workloads) || self.until.mode != 'Continuous' || !has(self.taints) || self.taints.all(t, t.effect != 'NoExecute')",
+    cel: "!has(self.until) || !has(self.until.workloads) || self.until.mode != 'Continuous' || !has(self.taints) || self.taints.all(t, !has(t.effect) || t.effect != 'NoExecute')",
     holds: ({ until, taints = [] }) =>
       !until?.workloads || until.mode !== 'Continuous' || taints.every(({ effect }) => effect !== 'NoExecute'),
   },
 );
 
 export type Spec = z.output<typeof specSchema>;
-export type PolicyTaint = z.output<typeof policyTaint>;
-export type WorkloadEntry = z.output<typeof workload>;
 export type Until = z.output<typeof until>;

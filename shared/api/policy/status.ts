@@ -65,6 +65,8 @@ export const POLICY_REASONS = [
   'OperatorFight',
   'KeptOffByTaint',
   'TemplateLacksToleration',
+  'Misplaced',
+  'PoolRuledOut',
   'WatchFailing',
 ] as const;
 
@@ -107,11 +109,14 @@ const workload = z.object({
   name: z.string().optional(),
   wayIn: z.enum(['OwnToleration', 'Injection', 'Window', 'None']).describe('How it passes the taints.'),
   desired: count.describe('For a DaemonSet or a perNode workload, the nodes where it belongs. Otherwise its pods.'),
-  placed: count.describe('How many of those have, or are, a bound pod.'),
+  placed: count.describe('How many of those have, or are, a pod that is bound in the right place.'),
   missingNodes: samples.optional(),
   reason: z.string().optional(),
   message: z.string().optional(),
-  warning: z.string().optional().describe('A cost of the way in which it passes the taints.'),
+  warning: z
+    .string()
+    .optional()
+    .describe('A cost of the way in which it passes the taints, or a part of the policy that it lacks.'),
   obstacle: why.optional().describe('What the last attempt to give it a toleration ran into.'),
   backingOff: z.array(onNode).max(MAX_SAMPLES).optional().describe('A sample of the nodes where its windows back off.'),
 });

@@ -2,13 +2,31 @@
 import { INJECT_ENABLED, INJECT_LABEL } from '../../api/names.ts';
 import { type Namespace, WHITELIST } from '../../api/node.ts';
 import type { ObstacleReason, Why } from '../../api/policy/status.ts';
+import type { PolicyTaint } from '../../api/policy/taints.ts';
 import { type Taint, type Toleration, textOf } from '../../api/taints.ts';
-import type { Subject } from '../../api/workload.ts';
+import { type Subject, isDaemon } from '../../api/workload.ts';
+import { DAEMON_TOLERATIONS } from '../scheduling/fit.ts';
 import { isTolerated, isWhitelisted, narrowestToleration } from '../scheduling/tolerations.ts';
 import type { PolicySet, Protection } from '../state/policy-set.ts';
 
 /** A toleration list, and our record of which entries are ours. */
 export type Injection = Pick<Subject, 'tolerations' | 'injected'>;
+
+/** The rule that forbids adding anything at all to a pod, if there is one. */
+export function injectionBan(namespace: Namespace, podInjection: boolean): Why<ObstacleReason> | undefined {
+  if (!podInjection) return { reason: 'PodInjectionDisabled', message: 'podInjection is Disabled' };
+  if (namespace.optedIn) return undefined;
+  const fix = `kubectl label namespace ${namespace.name} ${INJECT_LABEL}=${INJECT_ENABLED}`;
+  return { reason: 'NamespaceNotOptedIn', message: `namespace ${namespace.name} has not opted in (${fix})` };
+}
+
+/**
+ * Whether the taint is listed for its time limit alone, as far as the subject goes. Daemon pods take no time limit and
+ * tolerate a lost node already, so a policy for fast failover must not roll their DaemonSet.
+ */
+export function isOnlyATimeLimit(taint: PolicyTaint, subject: Subject): boolean {
+  return taint.tolerationSeconds !== undefined && isDaemon(subject) && isTolerated(taint, DAEMON_TOLERATIONS);
+}
 
 /** The rule that forbids giving the subject a toleration for the taint under this policy, if there is one. */
 export function prohibition(
@@ -16,16 +34,14 @@ export function prohibition(
   subject: Subject,
   namespace: Namespace,
   { templateInjection, podInjection }: Protection,
+  seconds?: number,
 ): Why<ObstacleReason> | undefined {
-  if (!podInjection) return { reason: 'PodInjectionDisabled', message: 'podInjection is Disabled' };
-  if (!namespace.optedIn) {
-    const fix = `kubectl label namespace ${namespace.name} ${INJECT_LABEL}=${INJECT_ENABLED}`;
-    return { reason: 'NamespaceNotOptedIn', message: `namespace ${namespace.name} has not opted in (${fix})` };
-  }
+  const forAll = injectionBan(namespace, podInjection);
+  if (forAll) return forAll;
   if (subject.kind === 'DaemonSet' && !templateInjection) {
     return { reason: 'TemplateInjectionDisabled', message: 'templateInjection is Disabled' };
   }
-  if (!isWhitelisted(taint, namespace.whitelist)) {
+  if (!isWhitelisted(taint, namespace.whitelist, seconds)) {
     const message = `${WHITELIST} on namespace ${namespace.name} does not allow ${textOf(taint)}`;
     return { reason: 'TolerationNotAllowed', message };
   }
@@ -37,7 +53,7 @@ export function injectableTaints(subject: Subject, namespace: Namespace, protect
   const taints: Taint[] = [];
   for (const protection of protections) {
     for (const taint of protection.policy.taintsToPass)
-      if (!prohibition(taint, subject, namespace, protection)) taints.push(taint);
+      if (!isOnlyATimeLimit(taint, subject) && !prohibition(taint, subject, namespace, protection)) taints.push(taint);
   }
   return taints;
 }
@@ -55,7 +71,7 @@ export function withTolerationsFor(taints: readonly Taint[], before: Injection):
 
 /**
  * The toleration that an entry of our record stands for. We append ours, so of two equal tolerations the later is
- * ours. We never set tolerationSeconds.
+ * ours. We never set tolerationSeconds in a template.
  */
 export function findOurs({ tolerations }: Injection, entry: string): Toleration | undefined {
   return tolerations.findLast((one) => textOf(one) === entry && typeof one.tolerationSeconds !== 'number');
@@ -81,6 +97,7 @@ export function droppedTolerations(subject: Injection, old: Injection): Tolerati
 }
 
 interface AdmissionRequest {
+  /** A DaemonSet. */
   subject: Subject;
   /** The stored DaemonSet, on an update. */
   old?: Injection;
@@ -93,13 +110,16 @@ interface AdmissionRequest {
 }
 
 /**
- * What the object is to carry after admission. The old record is carried forward whatever the policies say, so that a
+ * What a DaemonSet is to carry after admission. The old record is carried forward whatever the policies say, so that a
  * replica with a stale cache takes nothing away. With no namespace, nothing new is added.
  */
-export function admit(request: AdmissionRequest, namespace: Namespace | undefined, policies: PolicySet): Injection {
+export function admitDaemonSet(
+  request: AdmissionRequest,
+  namespace: Namespace | undefined,
+  policies: PolicySet,
+): Injection {
   const { subject, old = { tolerations: [], injected: [] }, release = [], orphan = [] } = request;
   const wanted = namespace ? injectableTaints(subject, namespace, policies.protections(subject, namespace)) : [];
-  if (old.injected.length + subject.injected.length === 0) return withTolerationsFor(wanted, subject);
   const recorded = ({ injected, tolerations }: Injection): string[] =>
     injected.filter((entry) => findOurs({ injected, tolerations }, entry));
   const carried = {

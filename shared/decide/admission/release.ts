@@ -1,5 +1,5 @@
 // When a toleration that we injected may be taken back. It stays until its taint has left every node.
-import { textOf } from '../../api/taints.ts';
+import { mayEvict, textOf } from '../../api/taints.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 import { planOf } from '../nodes/plan.ts';
 import { covers, isWhitelisted, tolerates } from '../scheduling/tolerations.ts';
@@ -26,8 +26,7 @@ export function unwantedTolerations(daemonSet: DaemonSet, cluster: Cluster): Unw
       // No window can stand in for a NoExecute toleration, so disabling injection does not take one away.
       .filter(
         (taint) =>
-          ((templateInjection && podInjection) || taint.effect === 'NoExecute') &&
-          isWhitelisted(taint, namespace.whitelist),
+          ((templateInjection && podInjection) || mayEvict(taint)) && isWhitelisted(taint, namespace.whitelist),
       )
       .map(textOf),
   );
@@ -61,7 +60,9 @@ function isStillNeeded(entry: string, daemonSet: DaemonSet, cluster: Cluster): b
     const plan = planOf(node, cluster);
     if (plan.outgoing.some((taint) => tolerates(toleration, taint))) return true;
     // The policy's taint has changed, but the old one is someone else's and has stayed.
-    const current = plan.selected.filter((policy) => protecting.includes(policy)).flatMap(({ taints }) => taints);
+    const current = plan.selected
+      .filter((policy) => protecting.includes(policy))
+      .flatMap(({ taintsToPass }) => taintsToPass);
     const isSuperseded = closedTaints(node).some(
       (taint) => tolerates(toleration, taint) && !current.some((policyTaint) => covers(policyTaint, taint)),
     );

@@ -1,5 +1,5 @@
 // What the reconciler adds to a workload that admission missed.
-import type { Taint } from '../../api/taints.ts';
+import { type Taint, mayEvict } from '../../api/taints.ts';
 import { type Workload, isLive } from '../../api/workload.ts';
 import { planOf } from '../nodes/plan.ts';
 import { isTolerated } from '../scheduling/tolerations.ts';
@@ -21,5 +21,5 @@ export function taintsMissedByAdmission(workload: Workload, cluster: Cluster): T
   const applying = cluster
     .protections(workload)
     .filter(({ policy }) => node && planOf(node, cluster).wanting.includes(policy));
-  return missed(applying).filter(({ effect }) => effect === 'NoExecute');
+  return missed(applying).filter(mayEvict);
 }

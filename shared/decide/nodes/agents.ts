@@ -1,12 +1,13 @@
 // An agent is a protected workload that is to have one pod on each node: a DaemonSet, a kind named DaemonSet in another
 // API group, or whatever an entry with `perNode` matches.
 import { isDeepStrictEqual } from 'node:util';
+import type { NodeSelectorTerm } from '../../api/affinity.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { own } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { WorkloadEntry } from '../../api/policy/spec.ts';
 import { type WorkloadStatus, reportKey } from '../../api/policy/status.ts';
-import { type NodeSelectorTerm, type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
+import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { identify } from '../admission/matching.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { podsToEnforce } from '../state/pod-scope.ts';

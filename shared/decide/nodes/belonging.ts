@@ -6,7 +6,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Workload } from '../../api/workload.ts';
 import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
-import { letsPass, lists } from '../scheduling/tolerations.ts';
+import { letsPass, lists, namesTaint } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 
 /** A node with the labels that it is about to have. */
@@ -28,8 +28,8 @@ export interface Barrier {
 export function barriersTo(workload: Workload, node: PlannedNode, cluster: Cluster): Barrier[] | 'ruledOut' {
   if (mismatchedField(workload, node)) return 'ruledOut';
   return blockingTaints(workload, node.taints).flatMap((taint) => {
-    const policies = node.selected.filter((policy) => letsPass(policy, taint));
-    if (policies.some((policy) => cluster.protects(policy, workload))) return [];
+    if (node.selected.some((policy) => letsPass(policy, taint) && cluster.protects(policy, workload))) return [];
+    const policies = node.selected.filter((policy) => namesTaint(policy, taint));
     const isKept = policies.some(({ until, taintManagement }) => !until && taintManagement === 'Managed');
     return { taint, policies, isLasting: isKept || !(isTemporary(taint) || policies.some(({ until }) => until)) };
   });

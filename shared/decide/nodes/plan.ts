@@ -6,7 +6,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import { type PolicyRecord, writeOwned } from '../../api/records.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import { selects } from '../scheduling/selectors.ts';
-import { lists } from '../scheduling/tolerations.ts';
+import { lists, namesTaint } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { closedTaints } from '../windows/lift.ts';
 import type { PlannedNode } from './belonging.ts';
@@ -49,7 +49,8 @@ function planNode(node: Node, cluster: Cluster, withheld: readonly string[] = []
 
   // A taint that we added, and that no policy lists any more, is on its way off and keeps nothing out.
   const isLeaving = (taint: Taint): boolean =>
-    ownership.owners('taints', textOf(taint)).length > 0 && !selected.some((policy) => lists(policy, taint));
+    ownership.owners('taints', textOf(taint)).length > 0 &&
+    !selected.some((policy) => lists(policy, taint) && namesTaint(policy, taint));
   const planned: PlannedNode = { name: node.name, labels, selected, taints: present.filter((one) => !isLeaving(one)) };
   const gates = planGates(node, planned, ownership, cluster);
   const suspended = cluster.policies.suspended.filter(({ nodeSelector }) => selects(nodeSelector, labels));

@@ -5,7 +5,7 @@ import type { NodeReason, Why } from '../../api/policy/status.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { DaemonSet, Pod } from '../../api/workload.ts';
 import { obstacleTo } from '../admission/obstacles.ts';
-import { isTolerated, staysUnder } from '../scheduling/tolerations.ts';
+import { covers, isTolerated, staysUnder } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { type PlannedNode, barriersTo } from './belonging.ts';
 
@@ -25,7 +25,7 @@ export function unmetPrecondition(
     if (taint.effect !== 'NoExecute') return forDaemonSets;
     const residents = cluster.protectedPodsOn(policy, planned.name);
     if (residents === 'unknown') return [waitsFor(taint, 'the protected pods to be listed')];
-    return [...forDaemonSets, ...residents.map((pod) => forPod(taint, pod, cluster))];
+    return [...forDaemonSets, ...residents.map((pod) => forPod(taint, pod, policy, cluster))];
   });
   return holds.find((hold) => hold?.reason === 'TaintHeldBack') ?? holds.find(Boolean);
 }
@@ -47,10 +47,13 @@ function forDaemonSet(taint: Taint, daemonSet: DaemonSet, planned: PlannedNode, 
   return evicts ? heldBack(taint, name, obstacle.message) : undefined;
 }
 
-function forPod(taint: Taint, pod: Pod, cluster: Cluster): Unmet {
+function forPod(taint: Taint, pod: Pod, policy: Policy, cluster: Cluster): Unmet {
   const name = `pod ${keyOf(pod)}`;
   if (staysUnder(taint, pod.tolerations)) return undefined;
-  if (isTolerated(taint, pod.tolerations)) return heldBack(taint, name, 'its own toleration has tolerationSeconds');
+  if (isTolerated(taint, pod.tolerations)) {
+    const isMeantToLeave = policy.taints.some((one) => one.tolerationSeconds !== undefined && covers(one, taint));
+    return isMeantToLeave ? undefined : heldBack(taint, name, 'its own toleration has tolerationSeconds');
+  }
   const obstacle = obstacleTo(taint, pod, cluster);
   return obstacle ? heldBack(taint, name, obstacle.message) : waitsFor(taint, `${name} to be given its toleration`);
 }

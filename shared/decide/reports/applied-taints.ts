@@ -4,7 +4,8 @@ import { compareText } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { MAX_APPLIED_TAINTS } from '../../api/policy/status.ts';
 import { readOwned } from '../../api/records.ts';
-import { textOf } from '../../api/taints.ts';
+import { isWildcard, textOf } from '../../api/taints.ts';
+import { isTemporary } from '../nodes/belonging.ts';
 import { planOf } from '../nodes/plan.ts';
 import { covers } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
@@ -21,8 +22,11 @@ export function* appliedTaints(policy: Policy, cluster: Cluster): Steps<string[]
     const records = outgoing.length > 0 || policy.suspend ? readOwned(node.owned) : [];
     const ours = records === 'damaged' ? [] : records.find(({ name }) => name === policy.name)?.taints;
     for (const taint of closedTaints(node)) {
-      const known = [...policy.taints, ...former].find((one) => covers(one, taint));
-      if (known ?? ours?.includes(textOf(taint))) applied.add(textOf(known ?? taint));
+      const covering = [...policy.taints, ...former].filter((one) => covers(one, taint));
+      const known = covering.find((one) => !isWildcard(one)) ?? covering[0]; // The taint is recorded in place of a wildcard, so that a policy which drops its wildcard stops passing cordons.
+      if (known && isWildcard(known)) {
+        if (!isTemporary(taint)) applied.add(textOf(taint));
+      } else if (known ?? ours?.includes(textOf(taint))) applied.add(textOf(known ?? taint));
     }
   });
   return [...applied].sort(compareText).slice(0, MAX_APPLIED_TAINTS);

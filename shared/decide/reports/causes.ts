@@ -4,6 +4,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { Why, WorkloadStatus } from '../../api/policy/status.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Pod, Workload } from '../../api/workload.ts';
+import { isOnlyATimeLimit } from '../admission/injection.ts';
 import { workloadKey } from '../admission/matching.ts';
 import { obstacleTo } from '../admission/obstacles.ts';
 import { blockingTaints } from '../scheduling/fit.ts';
@@ -46,7 +47,9 @@ export function wayInOf(
   policy: Policy,
   cluster: Cluster,
 ): { wayIn: Coverage['wayIn']; obstacle?: Why } {
-  const untolerated = policy.taints.filter((taint) => !isTolerated(taint, workload.tolerations));
+  const untolerated = policy.taints.filter(
+    (taint) => !isTolerated(taint, workload.tolerations) && !isOnlyATimeLimit(taint, workload),
+  );
   const obstacleFor = (taint: Taint): Why | undefined => obstacleTo(taint, workload, cluster);
   const obstacle = blockingTaints(workload, untolerated).map(obstacleFor).find(Boolean);
   if (obstacle) {

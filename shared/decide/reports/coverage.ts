@@ -3,12 +3,13 @@ import { groupBy } from '../../api/group-by.ts';
 import { compareText } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { WorkloadEntry } from '../../api/policy/spec.ts';
 import { MAX_WORKLOADS, type Why, reportKey } from '../../api/policy/status.ts';
+import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { identify, workloadKey } from '../admission/matching.ts';
 import { absentAgents, agentOfPod, agentsOf, isPerNode, lacksAgents } from '../nodes/agents.ts';
 import { planOf } from '../nodes/plan.ts';
+import { timeLimitWarning, withEntryPlacement, withPlacement } from '../placement/coverage.ts';
 import { mismatchedField } from '../scheduling/fit.ts';
 import type { Cluster } from '../state/cluster.ts';
 import type { Known } from '../state/state.ts';
@@ -24,7 +25,9 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
     pods,
     (pod) => !isDaemon(pod) && isLive(pod) && !agentOfPod(pod, policy, cluster),
   );
-  const all = entriesWithNothing(policy, cluster).map((entry) => ofEntry(entry, basis));
+  const all = entriesWithNothing(policy, cluster).map((entry) =>
+    withEntryPlacement(ofEntry(entry, basis), entry, policy, cluster),
+  );
   if (lacksAgents(policy, cluster) && all.every(({ covered }) => covered)) all.push(NO_AGENT);
   for (const agent of agentsOf(policy, cluster)) all.push(yield* agentCoverage(agent, policy, cluster, basis));
   const wanting = yield* filterInSteps(cluster.state.nodes.values(), (node) => {
@@ -111,18 +114,18 @@ function ofPods(pods: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, ba
   if (!sample) return [];
   const { wayIn, obstacle } = wayInOf(sample, policy, cluster);
   const candidates = nodes.filter((node) => !mismatchedField(sample, node));
-  return [
-    {
-      ...identify(sample),
-      wayIn,
-      desired: pods.length,
-      placed: pods.length - unbound.length,
-      covered: unbound.length === 0,
-      missingNodes: [],
-      ...setbacks(sample, candidates, cluster, basis),
-      why: sample.nodeName
-        ? obstacle
-        : whyMissing({ workload: sample, obstacle, waiting: sample }, candidates, cluster, basis),
-    },
-  ];
+  const found: Coverage = {
+    ...identify(sample),
+    warning: timeLimitWarning(pods, policy, cluster),
+    wayIn,
+    desired: pods.length,
+    placed: pods.length - unbound.length,
+    covered: unbound.length === 0,
+    missingNodes: [],
+    ...setbacks(sample, candidates, cluster, basis),
+    why: sample.nodeName
+      ? obstacle
+      : whyMissing({ workload: sample, obstacle, waiting: sample }, candidates, cluster, basis),
+  };
+  return [withPlacement(found, byName, policy, cluster)];
 }

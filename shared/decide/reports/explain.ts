@@ -1,16 +1,18 @@
 // What keeps a workload's next pod off a node, or lets it on, and what would change that.
+import { readSteering } from '../../api/affinity.ts';
 import { isReserved } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { ObstacleReason } from '../../api/policy/status.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
-import type { Workload } from '../../api/workload.ts';
+import type { Pod, Workload } from '../../api/workload.ts';
 import { workloadKey } from '../admission/matching.ts';
+import { asRequested } from '../admission/new-pod.ts';
 import { obstacleTo } from '../admission/obstacles.ts';
 import { planOf } from '../nodes/plan.ts';
 import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
 import { selects } from '../scheduling/selectors.ts';
-import { letsPass, tolerates } from '../scheduling/tolerations.ts';
+import { letsPass, namesTaint, tolerates } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import type { Observations } from '../state/observations.ts';
 import { closedTaints } from '../windows/lift.ts';
@@ -40,8 +42,14 @@ const CORDON: Taint = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSche
 
 export function explainOn(workload: Workload, node: Node, cluster: Cluster, observed: Observations): Explanation {
   const field = workload.nodeName && workload.nodeName !== node.name ? 'nodeName' : mismatchedField(workload, node);
-  if (field) return { verdict: 'RuledOut', reasons: [describeMismatch(workload, field, node)], remedies: [] };
-
+  if (field) {
+    const own = workload.kind === 'Pod' ? asRequested(workload) : workload;
+    const isOurDoing = field === 'nodeAffinity' && workload.kind === 'Pod' && !mismatchedField(own, node);
+    const reason = isOurDoing
+      ? describeSteering(workload)
+      : describeMismatch(field === 'nodeName' ? workload : own, field, node);
+    return { verdict: 'RuledOut', reasons: [reason], remedies: [] };
+  }
   // A pod that names its node skips the scheduler.
   const effects = workload.kind === 'Pod' && workload.nodeName ? ['NoExecute'] : ['NoExecute', 'NoSchedule'];
   const present = [...closedTaints(node).filter(({ key }) => key !== CORDON.key), ...(node.cordoned ? [CORDON] : [])];
@@ -60,6 +68,11 @@ export function explainOn(workload: Workload, node: Node, cluster: Cluster, obse
     reasons: parts.flatMap(({ reasons }) => reasons),
     remedies: parts.flatMap(({ remedies }) => remedies),
   };
+}
+
+function describeSteering({ steered }: Pod): string {
+  const policies = readSteering(steered).required?.map(({ policy }) => policy) ?? [];
+  return `it is steered to the nodes of policy ${policies.join(' or ')}`;
 }
 
 function describeMismatch(
@@ -83,7 +96,7 @@ function describeMismatch(
 }
 
 const wantersOf = (taint: Taint, node: Node, cluster: Cluster): Policy[] =>
-  planOf(node, cluster).wanting.filter((policy) => letsPass(policy, taint));
+  planOf(node, cluster).wanting.filter((policy) => namesTaint(policy, taint));
 
 function origin(taint: Taint, node: Node, cluster: Cluster): string {
   if (taint === CORDON) return 'the cordon';
@@ -96,9 +109,9 @@ function origin(taint: Taint, node: Node, cluster: Cluster): string {
 function how(taint: Taint, { tolerations, injected }: Workload): string {
   const toleration = tolerations.find((one) => tolerates(one, taint));
   if (!toleration) return 'by every daemon pod';
-  if (injected.includes(textOf(toleration))) return 'by injection';
   const limit = taint.effect === 'NoExecute' ? toleration.tolerationSeconds : undefined;
-  return typeof limit === 'number' ? `for ${limit} s` : 'by its own toleration';
+  if (typeof limit === 'number') return `for ${limit} s`;
+  return injected.includes(textOf(toleration)) ? 'by injection' : 'by its own toleration';
 }
 
 /**
@@ -111,9 +124,6 @@ function explainTaint(taint: Taint, workload: Workload, node: Node, cluster: Clu
     reasons: [`${origin(taint, node, cluster)} is not tolerated${more && `: ${more}`}`],
     remedies,
   });
-  if (taint === CORDON) return say('KeptOff', '', { to: 'uncordon', node: node.name });
-  if (isReserved(taint.key)) return say('KeptOff', 'it goes when the node is healthy');
-
   const helping = cluster.policies.valid.filter(
     (policy) => letsPass(policy, taint) && cluster.protects(policy, workload),
   );
@@ -122,6 +132,8 @@ function explainTaint(taint: Taint, workload: Workload, node: Node, cluster: Clu
     if (!obstacle) return say('Entering', 'the reconciler is about to add the toleration', { to: 'diagnose' });
     return say('Entering', obstacle.message, { to: 'clear', obstacle: obstacle.reason, taint });
   }
+  if (taint === CORDON) return say('KeptOff', '', { to: 'uncordon', node: node.name });
+  if (isReserved(taint.key)) return say('KeptOff', 'it goes when the node is healthy');
   const dryRun = helping.find(({ mode }) => mode === 'DryRun');
   if (dryRun) return say('KeptOff', `policy ${dryRun.name} is a dry run`, { to: 'enforce', policy: dryRun.name });
   const [policy] = wantersOf(taint, node, cluster);

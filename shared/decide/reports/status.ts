@@ -133,7 +133,7 @@ function describeGap({ key, desired, placed, missingNodes, why }: Coverage): str
     missingNodes.slice(0, api.MAX_SAMPLES).join(', ') + (missingNodes.length > api.MAX_SAMPLES ? ', ...' : '');
   const counts = names
     ? ` is on ${placed} of ${desired} nodes, missing from ${names}`
-    : ` has ${placed} of ${desired} pods bound`;
+    : ` has ${placed} of ${desired} pods ${why?.reason === 'Misplaced' ? 'in place' : 'bound'}`;
   return `${key}${desired > 0 ? counts : ''}: ${why?.message ?? ''}`;
 }
 

@@ -13,7 +13,7 @@ const always = (name: string, effect: string): Toleration => ({
 });
 
 /** What the DaemonSet controller adds to every pod that it makes. */
-const DAEMON_TOLERATIONS = [
+export const DAEMON_TOLERATIONS = [
   ...['not-ready', 'unreachable'].map((name) => always(name, 'NoExecute')),
   ...['disk-pressure', 'memory-pressure', 'pid-pressure', 'unschedulable'].map((name) => always(name, 'NoSchedule')),
 ];

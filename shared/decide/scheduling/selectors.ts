@@ -1,6 +1,6 @@
 // Label selectors and node affinity.
+import type { NodeSelectorTerm, Requirement } from '../../api/affinity.ts';
 import { type Labels, own } from '../../api/meta.ts';
-import type { NodeSelectorTerm, Requirement } from '../../api/workload.ts';
 
 export interface Selector {
   matchLabels?: Labels;
@@ -43,7 +43,7 @@ function meets({ key, operator, values }: Requirement, labels: Labels): boolean 
   }
 }
 
-function isGreater(a = '', b = ''): boolean {
+export function isGreater(a = '', b = ''): boolean {
   const isInt64 = (digits: string): boolean =>
     /^[-+]?\d+$/.test(digits) && BigInt.asIntN(64, BigInt(digits)) === BigInt(digits);
   return isInt64(a) && isInt64(b) && BigInt(a) > BigInt(b);

@@ -1,15 +1,29 @@
 // Kubernetes' own rules for what tolerates what.
-import type { Taint, Toleration } from '../../api/taints.ts';
+import { type Taint, type Toleration, isWildcard } from '../../api/taints.ts';
+import { isGreater } from './selectors.ts';
 
 /** A policy's taint with `operator: Exists` stands for any value, so only a toleration with `Exists` tolerates it. */
 export function tolerates(toleration: Toleration, taint: Taint): boolean {
   if (toleration.effect && toleration.effect !== taint.effect) return false;
   if (toleration.key && toleration.key !== taint.key) return false;
   if (toleration.operator === 'Exists') return true;
-  // An operator that we do not know (Gt, Lt) is not relied on. At worst we add a toleration that was not needed.
-  if (toleration.operator && toleration.operator !== 'Equal') return false;
-  return taint.operator !== 'Exists' && (toleration.value ?? '') === (taint.value ?? '');
+  if (taint.operator === 'Exists') return false;
+  const [ours, theirs] = [toleration.value ?? '', taint.value ?? ''];
+  switch (toleration.operator || 'Equal') {
+    case 'Equal':
+      return ours === theirs;
+    case 'Gt':
+      return [ours, theirs].every(isCanonical) && isGreater(theirs, ours);
+    case 'Lt':
+      return [ours, theirs].every(isCanonical) && isGreater(ours, theirs);
+    default:
+      // An operator that we do not know is not relied on. At worst we add a toleration that was not needed.
+      return false;
+  }
 }
+
+/** Unlike node affinity, a toleration compares no number that has a plus sign or a leading zero. */
+const isCanonical = (value: string): boolean => /^(0|-?[1-9]\d*)$/.test(value);
 
 export function isTolerated(taint: Taint, tolerations: readonly Toleration[]): boolean {
   return tolerations.some((toleration) => tolerates(toleration, taint));
@@ -22,7 +36,7 @@ export function staysUnder(taint: Taint, tolerations: readonly Toleration[]): bo
 }
 
 export function narrowestToleration({ key, operator, value, effect }: Taint): Toleration {
-  if (operator === 'Exists') return { key, operator, effect };
+  if (operator === 'Exists') return { ...(key && { key }), operator, ...(effect && { effect }) };
   return { key, operator: 'Equal', ...(value && { value }), effect };
 }
 
@@ -42,9 +56,19 @@ export function letsPass({ taintsToPass }: { taintsToPass: readonly Taint[] }, t
   return lists({ taints: taintsToPass }, taint);
 }
 
-/** Whether PodTolerationRestriction lets a pod tolerate the taint with no time limit. */
-export function isWhitelisted(taint: Taint, whitelist: readonly Toleration[]): boolean {
-  const isLimited = (entry: Toleration): boolean =>
-    entry.effect === 'NoExecute' && typeof entry.tolerationSeconds === 'number';
-  return whitelist.length === 0 || whitelist.some((entry) => tolerates(entry, taint) && !isLimited(entry));
+/**
+ * Like `letsPass`, but a wildcard does not count. It says nothing about which taints belong on a node, so it must have
+ * no say in whether another policy's taint is lifted or removed.
+ */
+export function namesTaint({ taintsToPass }: { taintsToPass: readonly Taint[] }, taint: Taint): boolean {
+  return taintsToPass.some((policyTaint) => !isWildcard(policyTaint) && covers(policyTaint, taint));
+}
+
+/** Whether PodTolerationRestriction lets a pod tolerate the taint for that long. */
+export function isWhitelisted(taint: Taint, whitelist: readonly Toleration[], seconds = Infinity): boolean {
+  const allows = (entry: Toleration): boolean =>
+    tolerates(entry, taint) &&
+    !['Gt', 'Lt'].includes(entry.operator ?? '') &&
+    (entry.effect !== 'NoExecute' || seconds <= (entry.tolerationSeconds ?? Infinity));
+  return whitelist.length === 0 || whitelist.some(allows);
 }

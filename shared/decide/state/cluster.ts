@@ -1,6 +1,6 @@
 // A state and the policies together: what every decision is given.
 import type { Policy } from '../../api/policy/policy.ts';
-import type { WorkloadEntry } from '../../api/policy/spec.ts';
+import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import { type DaemonSet, type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { matches, pointsTo } from '../admission/matching.ts';
 import { Memo } from './memo.ts';

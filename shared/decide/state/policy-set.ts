@@ -2,7 +2,7 @@
 import { compareText } from '../../api/meta.ts';
 import type { Namespace } from '../../api/node.ts';
 import type { Policy, StoredPolicy } from '../../api/policy/policy.ts';
-import type { WorkloadEntry } from '../../api/policy/spec.ts';
+import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import type { Subject } from '../../api/workload.ts';
 import { matches, pointsTo } from '../admission/matching.ts';
 
@@ -11,7 +11,11 @@ export interface Protection {
   templateInjection: boolean;
   /** False if any policy disables it, since an operator that replaces a changed pod does not care who changed it. */
   podInjection: boolean;
+  /** The stronger one, if entries differ. Undefined if the pod is made for one node, by this or any other policy's word. */
+  placement: WorkloadEntry['placement'];
 }
+
+const PLACEMENTS = ['Required', 'Preferred'] as const;
 
 export function asEnforced(policy: Policy): Policy {
   return policy.mode === 'Enforce' ? policy : { ...policy, mode: 'Enforce' };
@@ -53,14 +57,18 @@ export class PolicySet {
   protections(subject: Subject, namespace: Namespace): Protection[] {
     const found: Protection[] = [];
     let podInjection = true;
+    let isPerNode = subject.owner.kind === 'DaemonSet' || subject.owner.kind === 'Node';
     for (const { policy, entries } of this.#pointingTo(namespace)) {
       if (!entries.some((entry) => matches(entry, subject))) continue;
-      const disables = (field: 'templateInjection' | 'podInjection'): boolean =>
-        entries.some((entry) => entry[field] === 'Disabled' && matches(entry, subject));
-      if (disables('podInjection')) podInjection = false;
-      found.push({ policy, templateInjection: !disables('templateInjection'), podInjection });
+      const says = <F extends keyof WorkloadEntry>(field: F, value: WorkloadEntry[F]): boolean =>
+        entries.some((entry) => entry[field] === value && matches(entry, subject));
+      if (says('podInjection', 'Disabled')) podInjection = false;
+      isPerNode ||= says('perNode', true);
+      const placement = PLACEMENTS.find((one) => says('placement', one));
+      found.push({ policy, templateInjection: !says('templateInjection', 'Disabled'), podInjection, placement });
     }
-    return podInjection ? found : found.map((protection) => ({ ...protection, podInjection }));
+    if (podInjection && !isPerNode) return found;
+    return found.map((one) => ({ ...one, podInjection, placement: isPerNode ? undefined : one.placement }));
   }
 
   #pointingTo(namespace: Namespace): { policy: Policy; entries: WorkloadEntry[] }[] {

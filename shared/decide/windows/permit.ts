@@ -11,7 +11,7 @@ import { marksRemoval } from '../nodes/belonging.ts';
 import { movesOf, withheldBy } from '../nodes/limits.ts';
 import { type NodePlan, planOf } from '../nodes/plan.ts';
 import { blockingTaints, mismatchedField, scarceResource } from '../scheduling/fit.ts';
-import { letsPass } from '../scheduling/tolerations.ts';
+import { namesTaint } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 
 export interface Permit {
@@ -36,9 +36,9 @@ export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permi
 
   const taints = blockingTaints(workload, plan.taints);
   if (taints.length === 0) return { reason: 'Progressing', message: 'no taint keeps it off the node' };
-  const suspended = plan.selected.find((policy) => policy.suspend && taints.some((taint) => letsPass(policy, taint)));
+  const suspended = plan.selected.find((policy) => policy.suspend && taints.some((taint) => namesTaint(policy, taint)));
   if (suspended) return { reason: 'Suspended', message: `policy ${suspended.name} is suspended` };
-  const wanters = (taint: Taint): Policy[] => plan.wanting.filter((policy) => letsPass(policy, taint));
+  const wanters = (taint: Taint): Policy[] => plan.wanting.filter((policy) => namesTaint(policy, taint));
   const refusal = taints.map((taint) => unliftable(taint, wanters(taint), workload, cluster)).find(Boolean);
   return refusal ?? { taints, policies: [...new Set(taints.flatMap(wanters))] };
 }
@@ -60,7 +60,8 @@ function unfitNode(node: Node): Refusal | undefined {
 function unliftable(taint: Taint, wanters: Policy[], workload: Workload, cluster: Cluster): Refusal | undefined {
   const text = textOf(taint);
   const cannotLift = (cause: string): Refusal => ({ reason: 'TaintNotLiftable', message: `${text} ${cause}` });
-  if (wanters.length === 0 || isReserved(taint.key)) return cannotLift('belongs to no policy');
+  if (isReserved(taint.key)) return cannotLift("is Kubernetes' own, and is never lifted");
+  if (wanters.length === 0) return cannotLift('belongs to no policy');
   const stranger = wanters.find((policy) => !cluster.protects(policy, workload));
   if (stranger) return cannotLift(`is wanted by policy ${stranger.name}, which does not protect this workload`);
   if (!obstacleTo(taint, workload, cluster)) {

@@ -1,0 +1,35 @@
+// Finds the pods that are on the wrong side of a policy. Any pod can be, so the namespaces' lists are not enough.
+import pMap from 'p-map';
+import type { Policy } from '../../shared/api/policy/policy.ts';
+import type { Pod } from '../../shared/api/workload.ts';
+import { type Misplaced, misplacedAmong, reservingTaints } from '../../shared/decide/placement/misplaced.ts';
+import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import type { Client } from '../../shared/kube/client.ts';
+import { listPodsOn } from '../../shared/kube/resources.ts';
+import { warn } from '../output/page.ts';
+import { IN_PARALLEL, listPods, unlessDenied } from './session.ts';
+
+/** Past this many nodes, one list of all pods is quicker. */
+const MAX_NODE_LISTS = 100;
+
+/** The pods, of any namespace, on the nodes that these policies keep for their workloads. */
+export async function listResidents(client: Client, policies: readonly Policy[], cluster: Cluster): Promise<Pod[]> {
+  const nodes = cluster.state.nodes
+    .values()
+    .filter((node) => policies.some((policy) => reservingTaints(policy, node, cluster).length > 0));
+  if (nodes.length > MAX_NODE_LISTS) return listPods(client, 'everywhere');
+  return (await pMap(nodes, ({ name }) => listPodsOn(client, name, 'cached'), IN_PARALLEL)).flat();
+}
+
+/** For a command that can do without those pods. */
+export function withoutResidents(error: unknown): Pod[] {
+  unlessDenied(error);
+  warn('you may not list the pods of all namespaces, so unprotected pods on the tainted nodes are not shown');
+  return [];
+}
+
+export function findMisplaced(residents: readonly Pod[], policy: Policy, cluster: Cluster): Misplaced[] {
+  const known = cluster.protectedPods(policy);
+  const others = residents.filter((pod) => !cluster.protects(policy, pod));
+  return misplacedAmong([...(known === 'unknown' ? [] : known), ...others], policy, cluster);
+}

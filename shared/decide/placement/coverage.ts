@@ -1,0 +1,71 @@
+// What `placement` and `tolerationSeconds` add to a workload's coverage.
+import type { Policy } from '../../api/policy/policy.ts';
+import type { Why } from '../../api/policy/status.ts';
+import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import type { Pod } from '../../api/workload.ts';
+import { pointsTo } from '../admission/matching.ts';
+import { hasTimeLimit, leadingTaints, setsTimeLimit } from '../admission/time-limits.ts';
+import type { Coverage } from '../reports/causes.ts';
+import { covers } from '../scheduling/tolerations.ts';
+import type { Cluster } from '../state/cluster.ts';
+import { misplacementOf } from './misplaced.ts';
+import { namespaceFault, requirers, steeringFault } from './pool.ts';
+
+export function withPlacement(found: Coverage, pods: readonly Pod[], policy: Policy, cluster: Cluster): Coverage {
+  const placementOf = (pod: Pod) => cluster.protections(pod).find((one) => one.policy === policy)?.placement;
+  if (!policy.workloads.some(({ placement }) => placement)) return found;
+  const misplaced = pods.filter((pod) => misplacementOf(pod, policy, cluster));
+  const sample = pods.find((pod) => !pod.nodeName && placementOf(pod)) ?? misplaced[0] ?? pods.find(placementOf);
+  if (!sample) return found;
+  if (placementOf(sample) === 'Preferred' && misplaced.length === 0)
+    return { ...found, warning: steeringFault(sample, [policy], cluster)?.message ?? found.warning };
+
+  const required = requirers(sample, cluster);
+  const fault = required.length > 0 ? steeringFault(sample, required, cluster) : undefined;
+  const [stray] = misplaced;
+  if (stray) {
+    const fact = `${misplaced.length} of its pods run outside the policy's nodes, such as ${stray.name} on ${stray.nodeName}`;
+    const why: Why = fault
+      ? { reason: fault.reason, message: `${fact}; ${fault.message}` }
+      : { reason: 'Misplaced', message: `${fact}; run taintkeeper relocate ${policy.name} to move them` };
+    return { ...found, placed: found.placed - misplaced.length, covered: false, why };
+  }
+  return withFault(found, fault);
+}
+
+/** For an entry that has no pods, so that a fault shows before the first pod runs into it. */
+export function withEntryPlacement(found: Coverage, entry: WorkloadEntry, policy: Policy, cluster: Cluster): Coverage {
+  if (!entry.placement) return found;
+  const fault = cluster.state.namespaces
+    .values()
+    .filter((namespace) => pointsTo(entry, namespace))
+    .map((namespace) => namespaceFault(namespace, [policy], cluster, entry.podInjection !== 'Disabled'))
+    .find(Boolean);
+  return found.covered && entry.placement === 'Required'
+    ? withFault(found, fault)
+    : { ...found, warning: fault?.message };
+}
+
+/**
+ * While no pod suffers from it, a fault is only a remark: a pool may be scaled to zero, and an annotation's plugin may be
+ * off. But in a namespace that has not opted in, pods are in the right place by chance alone.
+ */
+function withFault(found: Coverage, fault: Why | undefined): Coverage {
+  return fault ? { ...found, why: fault, covered: found.covered && fault.reason !== 'NamespaceNotOptedIn' } : found;
+}
+
+/** Warns of pods that would not stay on a tainted node for as long as the policy says. */
+export function timeLimitWarning(pods: readonly Pod[], policy: Policy, cluster: Cluster): string | undefined {
+  if (!policy.taints.some(setsTimeLimit)) return undefined;
+  const lacking = pods.filter((pod) => {
+    const namespace = cluster.state.namespaces.get(pod.namespace);
+    const leading = namespace ? leadingTaints(pod, namespace, cluster.protections(pod)) : [];
+    // Another policy's longer time for the same taint wins.
+    return policy.taints.filter(setsTimeLimit).some((own) => {
+      const taint = leading.find((one) => covers(one, own)) ?? own;
+      return !hasTimeLimit(taint, pod.tolerations);
+    });
+  });
+  if (lacking.length === 0) return undefined;
+  return `${lacking.length} of its pods would not stay under a NoExecute taint for as long as the policy says; only a pod that is injected at creation gets that time`;
+}

@@ -1,0 +1,62 @@
+// A policy's pool is the nodes that it selects. This says why a pod that is to run there cannot.
+import type { Namespace, Node } from '../../api/node.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import type { Why } from '../../api/policy/status.ts';
+import type { Pod } from '../../api/workload.ts';
+import { injectionBan } from '../admission/injection.ts';
+import { asRequested } from '../admission/new-pod.ts';
+import { mismatchedField } from '../scheduling/fit.ts';
+import { selects } from '../scheduling/selectors.ts';
+import type { Cluster } from '../state/cluster.ts';
+
+/** The policies that require the pod on their nodes. It may run on the nodes of any of them. */
+export function requirers(pod: Pod, cluster: Cluster): Policy[] {
+  return cluster.protections(pod).flatMap(({ policy, placement }) => (placement === 'Required' ? policy : []));
+}
+
+export function isInPool(node: Node, policies: readonly Policy[]): boolean {
+  return policies.some(({ nodeSelector }) => selects(nodeSelector, node.labels));
+}
+
+function poolOf(policy: Policy, { state }: Cluster): Node[] {
+  return state.nodes.values().filter((node) => isInPool(node, [policy]));
+}
+
+const nodesOfAll = (policies: readonly Policy[], cluster: Cluster): Node[] =>
+  policies.flatMap((policy) => cluster.memo.derive(poolOf, policy));
+
+const named = (policies: readonly Policy[]): string => `policy ${policies.map(({ name }) => name).join(' or ')}`;
+
+/** Why a new pod like this one would not be steered onto the pools of these policies, or could not run there. */
+export function steeringFault(pod: Pod, policies: readonly Policy[], cluster: Cluster): Why | undefined {
+  const namespace = cluster.state.namespaces.get(pod.namespace);
+  const podInjection = cluster.protections(pod).every((protection) => protection.podInjection);
+  const pool = nodesOfAll(policies, cluster);
+  const own = asRequested(pod);
+  const fault = namespace && namespaceFault(namespace, policies, cluster, podInjection);
+  if (fault || pool.some((node) => !mismatchedField(own, node))) return fault;
+  const field = pool.every((node) => mismatchedField(own, node) === 'nodeSelector') ? 'nodeSelector' : 'node affinity';
+  return { reason: 'PoolRuledOut', message: `its own ${field} rules out every node of ${named(policies)}` };
+}
+
+/** The part of `steeringFault` that holds for every pod of the namespace. */
+export function namespaceFault(
+  namespace: Namespace,
+  policies: readonly Policy[],
+  cluster: Cluster,
+  podInjection = true,
+): Why | undefined {
+  const ban = injectionBan(namespace, podInjection);
+  if (ban) return { reason: ban.reason, message: `its pods are not steered, because ${ban.message}` };
+  const pool = nodesOfAll(policies, cluster);
+  if (pool.length === 0) {
+    return {
+      reason: 'NoNodesSelected',
+      message: `its pods have nowhere to run, because ${named(policies)} selects no node`,
+    };
+  }
+  const imposed = namespace.imposedSelector;
+  if (!imposed || pool.some(({ labels }) => selects({ matchLabels: imposed.labels }, labels))) return undefined;
+  const message = `the annotation ${imposed.annotation} on namespace ${namespace.name} rules out every node of ${named(policies)}`;
+  return { reason: 'PoolRuledOut', message };
+}

@@ -1,0 +1,123 @@
+// How `relocate` waits, and when it stops.
+import * as o from '../support/objects.ts';
+import { startProxy } from '../support/proxy.ts';
+import { relocationKit } from '../support/relocation.ts';
+import { clusterFor, story } from '../support/setup.ts';
+import t from 'tap';
+
+const cluster = await clusterFor(t);
+const { api } = cluster;
+const kit = await relocationKit(cluster);
+const { cli } = kit;
+const replicas = (count, more) => ({ spec: { replicas: count }, ...more });
+
+const onWorker = (workload) => cluster.nodesOf(workload).filter((name) => name === 'w-1').length;
+const starting = (workload) =>
+  cluster.until('a replacement runs', () =>
+    cluster.podsOf(workload).find((pod) => pod.status.phase === 'Running' && !kit.isReady(pod)),
+  );
+
+await story(t, cluster, 'one pod at a time, also across an interruption', async (t) => {
+  await kit.startBoth();
+  const web = o.deployment(await cluster.addNamespace(), 'web', replicas(3));
+  await kit.straying([web]);
+  // A replacement is told from an older pod by the second in which it was bound.
+  const boundAt = Math.max(
+    ...cluster.podsOf(web).map((pod) => Date.parse(o.conditionOf(pod, 'PodScheduled').lastTransitionTime)),
+  );
+  await cluster.until('that second is over', () => Date.now() >= boundAt + 1000);
+  cluster.becomesReady = () => false;
+  const first = kit.begin();
+  await first.says('is not Ready');
+  first.child.kill('SIGINT');
+  t.match(await first.result(), {
+    code: 1,
+    left: [{ reason: /^interrupted: it was evicted, but the replacement/ }, { reason: 'to follow' }, {}],
+  });
+
+  const second = kit.begin();
+  await second.says("its workload's pod");
+  t.equal(onWorker(web), 2);
+  for (const left of [1, 0]) {
+    await cluster.setReady(await starting(web), true);
+    await cluster.until('the next is evicted', () => onWorker(web) === left);
+  }
+  await cluster.setReady(await starting(web), true);
+  t.match(await second.result(), { code: 0, moved: { length: 2 }, left: { length: 0 } });
+});
+
+await story(t, cluster, 'a disruption budget holds up its own workload only', async (t) => {
+  await kit.startBoth();
+  const namespace = await cluster.addNamespace();
+  const [held, free] = [o.deployment(namespace, 'a-held'), o.deployment(namespace, 'free', replicas(2))];
+  await kit.straying([held, free]);
+  const budget = await api.create(o.budget(held, { maxUnavailable: 0 }));
+  await cluster.until('it is counted', async () => (await api.get(budget)).status.currentHealthy === 1);
+  const running = kit.begin();
+  await cluster.runsOn(free, ['lb-1', 'lb-1']);
+  await running.says('disruption budget');
+  t.match(await cli('relocate p -y --timeout 2s -o json'), {
+    code: 1,
+    json: { left: [{ reason: /^timed out: .*disruption budget/ }] },
+  });
+  t.equal(onWorker(held), 1);
+  await api.patch(budget, { spec: { maxUnavailable: 1 } });
+  t.match(await running.result(), { code: 0, moved: { length: 3 } });
+});
+
+await story(t, cluster, 'a replacement that stays Pending stops its workload', async (t) => {
+  await kit.startBoth();
+  const web = o.deployment(await cluster.addNamespace(), 'web', replicas(3, { cpu: '2' }));
+  await kit.straying([web], { cpu: '1' });
+  const running = kit.begin(['--replacement-timeout=3s']);
+  t.match(await running.result(), {
+    code: 1,
+    left: [{ reason: /^stopped after 3 s: it was evicted, but the replacement .* is Pending/ }, {}, {}],
+  });
+  t.match(await cli('relocate p -y --replacement-timeout 1s'), { code: 1, said: 'Insufficient cpu' });
+  t.equal(onWorker(web), 2);
+});
+
+await story(t, cluster, 'a replacement that lands wrongly again stops its workload', async (t) => {
+  await kit.startBoth();
+  const web = o.deployment(await cluster.addNamespace(), 'web', replicas(3, { nodeName: 'w-1' }));
+  await kit.straying([web]);
+  const before = cluster.podsOf(web);
+  t.match(await cli('relocate p -y -o json'), {
+    code: 1,
+    json: { left: [{ reason: 'landed on w-1, which is wrong again' }, {}, {}] },
+  });
+  t.equal((await Promise.all(before.map(api.get))).filter(Boolean).length, 2);
+});
+
+await story(t, cluster, 'a pod that has taken the name meanwhile is not evicted', async (t) => {
+  await kit.startBoth();
+  const db = o.statefulSet(await cluster.addNamespace(), 'db');
+  await kit.straying([db]);
+  const proxy = await startProxy(cluster);
+  t.teardown(() => proxy.close());
+  let successor;
+  proxy.before = async ({ path }) => {
+    if (!path.endsWith('/eviction')) return;
+    await api.delete(cluster.podsOf(db)[0]);
+    await cluster.runsOn(db, ['lb-1']);
+    [successor] = cluster.podsOf(db);
+  };
+  t.match(await kit.begin([], proxy.kubeconfig).result(), { code: 0 });
+  t.same(
+    proxy.requests.filter(({ isWrite }) => isWrite).map(({ status }) => status),
+    [409],
+  );
+  t.equal((await api.get(successor)).metadata.uid, successor.metadata.uid);
+});
+
+await story(t, cluster, 'a refused eviction is reported, and a passing error is tried again', async (t) => {
+  await kit.startBoth();
+  await kit.straying([o.deployment(await cluster.addNamespace(), 'web')]);
+  const proxy = await startProxy(cluster);
+  t.teardown(() => proxy.close());
+  const answers = [{ status: 403, body: { message: 'you may not evict' } }, { status: 503 }];
+  proxy.before = ({ isWrite }) => isWrite && answers.shift();
+  t.match(await kit.begin([], proxy.kubeconfig).result(), { code: 1, left: [{ reason: 'you may not evict' }] });
+  t.match(await kit.begin([], proxy.kubeconfig).result(), { code: 0, moved: { length: 1 } });
+});
