@@ -13,8 +13,6 @@ import { startBaseline } from './rivals.ts';
 import { policyNumber } from './webhook.ts';
 
 const BETA = 'admissionregistration.k8s.io/v1beta1';
-export const API_SERVER_FLAGS = ['--feature-gates=MutatingAdmissionPolicy=true', `--runtime-config=${BETA}=true`];
-
 /** The first third only warms up. */
 const CREATIONS = 4500;
 const BINDINGS = 400;

@@ -3,8 +3,8 @@ import { availableParallelism, cpus } from 'node:os';
 import { resolve } from 'node:path';
 import { Argument, Command, Option } from 'commander';
 import { Cluster } from '../test/support/cluster.ts';
-import { startControlPlane } from '../test/support/control-plane.ts';
-import * as admission from './admission.ts';
+import { MUTATING_POLICIES, startControlPlane } from '../test/support/control-plane.ts';
+import { benchAdmission } from './admission.ts';
 import { benchBatches } from './batches.ts';
 import { imageNode } from './measure.ts';
 import * as nodes from './nodes.ts';
@@ -14,7 +14,7 @@ import { benchWindows } from './windows.ts';
 
 const PARTS = {
   webhook: [benchWebhook, { controllers: false }],
-  admission: [admission.benchAdmission, { controllers: false, apiServerFlags: admission.API_SERVER_FLAGS }],
+  admission: [benchAdmission, { controllers: false, apiServerFlags: MUTATING_POLICIES }],
   nodes: [nodes.benchNodes, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
   windows: [benchWindows, { stockScheduler: true }],
   batches: [benchBatches, { stockScheduler: true }],

@@ -72,7 +72,7 @@ export function addCommands(root: Command): void {
   ])
     .option('--dry-run', 'only show what would be moved')
     .option('-y, --yes', 'do not ask')
-    .option('--force', 'also evict pods that no controller would replace')
+    .option('--force', 'also evict pods that no controller would replace, or whose Job would fail')
     .option('--delete-emptydir-data', 'also evict pods whose emptyDir data would be lost')
     .addOption(
       new Option('--timeout <duration>', 'when to give up; 0 is never').argParser(duration(0, WEEK)).default(0, '0'),

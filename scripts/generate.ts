@@ -36,10 +36,14 @@ const rendered = render();
 emit('manifests/install.yaml', rendered);
 emit('manifests/self-managed/install.yaml', render('--set=tls.mode=selfManaged'));
 
+// For `dev`, and for those who use the plain YAML on a cluster that serves this API.
+const served = '--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy';
+emit('manifests/revert-policy.yaml', render(served, '--show-only=templates/revert-policy.yaml'));
+
 // For `doctor`, which checks that the accounts still have these rights.
 const roles = parseAllDocuments(rendered)
   .map((document) => document.toJS())
-  .filter(({ kind }) => kind.endsWith('Role'))
+  .filter(({ kind, metadata }) => kind.endsWith('Role') && metadata.name !== 'taintkeeper-view')
   .flatMap(({ kind, metadata, rules }) =>
     rules.flatMap(({ apiGroups: [group], resources, resourceNames: [name] = [], verbs }) =>
       resources.map((resource) => ({

@@ -1,11 +1,14 @@
 // From a request's body to its answer. It never denies: the worst that it does is to change nothing.
 import type { Logger } from 'pino';
 import * as z from 'zod';
+import type { Namespace } from '../shared/api/node.ts';
+import { workloadKey } from '../shared/decide/admission/matching.ts';
+import type { PolicySet } from '../shared/decide/state/policy-set.ts';
 import { messageOf } from '../shared/errors.ts';
 import type { Clock } from '../shared/time.ts';
 import type { Knowledge } from './caches.ts';
 import type { WebhookMetrics } from './metrics.ts';
-import { type Undoing, mutate } from './mutate.ts';
+import { type Mutation, type Undoing, mutate } from './mutate.ts';
 import { reviewSchema } from './review.ts';
 
 interface Answerer {
@@ -53,7 +56,11 @@ export async function answer(body: unknown, { knowledge, metrics, log, clock, on
       response.patch = Buffer.from(JSON.stringify(mutation.patch)).toString('base64');
     }
     metrics.admissions.inc({ kind: mutation.kind, result: mutation.patch.length > 0 ? 'patched' : 'unchanged' });
-    log.debug({ uid: request.uid, namespace: request.namespace, patch: mutation.patch }, 'reviewed');
+    if (log.isLevelEnabled('debug'))
+      log.debug(
+        { uid: request.uid, namespace: request.namespace, ...describe(mutation, namespace, policies) },
+        'reviewed',
+      );
     if (mutation.warnings?.length) response.warnings = mutation.warnings;
     if (mutation.undoing && !request.dryRun) onUndoing(mutation.undoing);
   } catch (error) {
@@ -62,4 +69,10 @@ export async function answer(body: unknown, { knowledge, metrics, log, clock, on
   }
   metrics.duration.observe((clock.now() - started) / 1000);
   return { status: 200, body: { apiVersion, kind, response } };
+}
+
+function describe({ kind, target, patch }: Mutation, namespace: Namespace | undefined, policies: PolicySet): object {
+  if (!target) return { kind, patch };
+  const protecting = namespace ? policies.protections(target, namespace).map(({ policy }) => policy.name) : [];
+  return { kind, name: target.name, workload: workloadKey(target), policies: protecting, patch };
 }

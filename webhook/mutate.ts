@@ -1,6 +1,6 @@
 // From a review to its patch. No I/O.
 import { type Labels, splitList } from '../shared/api/meta.ts';
-import { INJECTED, NAME, ORPHAN, OWNED, RELEASE, STEERED } from '../shared/api/names.ts';
+import { HAND_OVER, INJECTED, NAME, ORPHAN, OWNED, RELEASE, STEERED } from '../shared/api/names.ts';
 import type { Namespace, Node } from '../shared/api/node.ts';
 import { type Injection, admitDaemonSet, droppedTolerations } from '../shared/decide/admission/injection.ts';
 import { keptTaints } from '../shared/decide/admission/kept-taints.ts';
@@ -16,9 +16,11 @@ export type Undoing =
   | { kind: 'DaemonSet'; daemonSet: Target }
   | { kind: 'Node'; node: Node; removed: NodeChange[]; fieldManager: string; username: string };
 
-interface Mutation {
+export interface Mutation {
   kind: 'Pod' | 'DaemonSet' | 'Node' | 'Other';
   patch: Operation[];
+  /** The pod or DaemonSet, if it was read. */
+  target?: Target;
   /** Shown to whoever sent the request. */
   warnings?: string[];
   undoing?: Undoing | undefined;
@@ -28,7 +30,7 @@ export function mutate(review: Review, namespace: Namespace | undefined, policie
   const { kind, operation, subResource } = review;
   switch (subResource ? '' : `${operation} ${kind.group ?? ''}/${kind.kind}`) {
     case 'CREATE /Pod':
-      return { kind: 'Pod', patch: mutatePod(review, namespace, policies) };
+      return mutatePod(review, namespace, policies);
     case 'CREATE apps/DaemonSet':
     case 'UPDATE apps/DaemonSet':
       return mutateDaemonSet(review, namespace, policies);
@@ -41,9 +43,13 @@ export function mutate(review: Review, namespace: Namespace | undefined, policie
   }
 }
 
-function mutatePod(review: Review, namespace: Namespace | undefined, policies: PolicySet): Operation[] {
-  if (!namespace?.optedIn) return [];
-  const subject = readPod(review.object, namespace.name);
+function mutatePod(review: Review, namespace: Namespace | undefined, policies: PolicySet): Mutation {
+  if (!namespace?.optedIn) return { kind: 'Pod', patch: [] };
+  const target = readPod(review.object, namespace.name);
+  return { kind: 'Pod', target, patch: podPatch(target, namespace, policies) };
+}
+
+function podPatch(subject: ReturnType<typeof readPod>, namespace: Namespace, policies: PolicySet): Operation[] {
   // The mirror of a static pod describes what the kubelet already runs.
   if (subject.owner.kind === 'Node') return [];
   const after = admitPod(subject, subject.steering, namespace, policies);
@@ -65,11 +71,22 @@ function mutateDaemonSet(review: Review, namespace: Namespace | undefined, polic
   // request that the webhook did not see, and is ignored.
   const asked = (key: string): string[] =>
     old && old.annotations?.[key] === undefined ? splitList(subject.annotations?.[key]) : [];
-  const after = admitDaemonSet({ subject, old, release: asked(RELEASE), orphan: asked(ORPHAN) }, namespace, policies);
-  const isRevert = old && droppedTolerations(subject, old).length > 0;
+  const handOver = asked(HAND_OVER).flatMap((entry) => (entry === 'all' ? (old?.injected ?? []) : entry));
+  const after = admitDaemonSet(
+    { subject, old, release: asked(RELEASE), orphan: asked(ORPHAN), handOver },
+    namespace,
+    policies,
+  );
+  const isRevert = old && (subject.wasReverted || droppedTolerations(subject, old).length > 0);
+  const isMistaken =
+    subject.annotations?.[HAND_OVER] !== undefined && !handOver.some((entry) => old?.injected.includes(entry));
   return {
     kind: 'DaemonSet',
-    patch: injectionPatch(subject, after),
+    target: subject,
+    patch: injectionPatch(subject, after, { [HAND_OVER]: undefined }),
+    warnings: isMistaken
+      ? [`nothing was handed over: give all, or entries of ${INJECTED}, which has ${old?.injected.join() || 'none'}`]
+      : [],
     undoing: isRevert ? { kind: 'DaemonSet', daemonSet: old } : undefined,
   };
 }

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { nodeAffinitySchema } from '../shared/api/affinity.ts';
 import { type Labels, splitList, text, textMap } from '../shared/api/meta.ts';
-import { INJECTED, ORPHAN, OWNED, RELEASE, STEERED } from '../shared/api/names.ts';
+import { HAND_OVER, INJECTED, ORPHAN, OWNED, RELEASE, REVERTED, STEERED } from '../shared/api/names.ts';
 import { type Node, nodeSchema } from '../shared/api/node.ts';
 import { tolerationSchema } from '../shared/api/taints.ts';
 import { type Subject, ownerOfPod, ownerReferences } from '../shared/api/workload.ts';
@@ -32,6 +32,8 @@ export type Review = z.output<typeof reviewSchema>['request'];
 /** The pod or DaemonSet under review, with the paths and annotations that are needed to build a JSON Patch for it. */
 export interface Target extends Subject {
   uid: string;
+  /** A pod may have only the prefix of its name so far. */
+  name: string;
   specPath: string;
   /** Undefined if the object has no annotations at all. */
   annotations: Partial<Labels> | undefined;
@@ -52,13 +54,19 @@ const annotation = z
   .max(256 * 1024)
   .optional();
 const annotations = z
-  .object({ [INJECTED]: annotation, [STEERED]: annotation, [RELEASE]: annotation, [ORPHAN]: annotation })
+  .object({
+    [INJECTED]: annotation,
+    [STEERED]: annotation,
+    [RELEASE]: annotation,
+    [ORPHAN]: annotation,
+    [HAND_OVER]: annotation,
+  })
   .nullish();
 const podSpec = z.object({ tolerations: z.array(tolerationSchema).nullish(), nodeSelector: textMap, nodeName: text });
 
 const pod = z.compile(
   z.object({
-    metadata: z.object({ name: text, labels: textMap, annotations, ownerReferences }),
+    metadata: z.object({ name: text, generateName: text, labels: textMap, annotations, ownerReferences }),
     spec: podSpec.extend({ affinity: z.object({ nodeAffinity: nodeAffinitySchema.nullish() }).nullish() }),
   }),
 );
@@ -66,6 +74,7 @@ const pod = z.compile(
 const daemonSet = z.object({
   metadata: z.object({ name: text, uid: text, annotations }),
   spec: z.object({ template: z.object({ metadata: z.object({ labels: textMap }).nullish(), spec: podSpec }) }),
+  status: z.object({ conditions: z.array(z.object({ type: z.string() })).nullish() }).nullish(),
 });
 
 export function readPod(raw: unknown, namespace: string): Target & { steering: Steerable; hasAffinity: boolean } {
@@ -73,6 +82,7 @@ export function readPod(raw: unknown, namespace: string): Target & { steering: S
   return {
     kind: 'Pod',
     uid: '',
+    name: metadata.name || (metadata.generateName ?? ''),
     namespace,
     labels: metadata.labels ?? {},
     owner: ownerOfPod(metadata),
@@ -87,11 +97,13 @@ export function readPod(raw: unknown, namespace: string): Target & { steering: S
   };
 }
 
-export function readDaemonSet(raw: unknown, namespace: string): Target {
-  const { metadata, spec } = checked(daemonSet, raw);
+export function readDaemonSet(raw: unknown, namespace: string): Target & { wasReverted: boolean } {
+  const { metadata, spec, status } = checked(daemonSet, raw);
   return {
     kind: 'DaemonSet',
     uid: metadata.uid ?? '',
+    name: metadata.name ?? '',
+    wasReverted: status?.conditions?.some(({ type }) => type === REVERTED) ?? false,
     namespace,
     labels: spec.template.metadata?.labels ?? {},
     owner: { apiGroup: 'apps', kind: 'DaemonSet', name: metadata.name ?? '' },

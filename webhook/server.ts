@@ -2,6 +2,7 @@
 import type { AddressInfo } from 'node:net';
 import { fastify } from 'fastify';
 import type { KeyPair } from '../certs/pair.ts';
+import { liveCertificates } from '../certs/rotation.ts';
 import { messageOf } from '../shared/errors.ts';
 import { pause } from '../shared/time.ts';
 import type { Answer } from './answer.ts';
@@ -32,6 +33,7 @@ export async function serve(
   handle: (body: unknown) => Promise<Answer>,
 ): Promise<Server> {
   let isDraining = false;
+  let served = cert;
   const app = fastify({
     https: { cert, key },
     bodyLimit: BODY_LIMIT,
@@ -66,11 +68,17 @@ export async function serve(
     reply.code(status);
     return body;
   });
+  // For `doctor`, which reaches a pod through the API server's proxy, and so cannot see the handshake. The file may
+  // hold the key too, so only its certificates are given.
+  app.get('/certificate', () => liveCertificates(served, 0).join(''));
   await app.listen(listen);
 
   return {
     port: (app.server.address() as AddressInfo).port, // A TCP server that is listening has such an address.
-    useCertificate: (pair) => app.server.setSecureContext({ cert: pair.cert, key: pair.key }),
+    useCertificate(pair) {
+      app.server.setSecureContext({ cert: pair.cert, key: pair.key });
+      served = pair.cert;
+    },
     async drain(delayMs) {
       isDraining = true;
       await pause(delayMs);

@@ -1,6 +1,6 @@
 // `cleanup`: undoes what taintkeeper added, for when its controller was removed before its policies.
 import { keyOf } from '../../shared/api/meta.ts';
-import { NAME, POLICY_FINALIZER } from '../../shared/api/names.ts';
+import { NAME, POLICY_FINALIZER, REVERT_POLICY } from '../../shared/api/names.ts';
 import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
 import { preview } from '../../shared/decide/reports/preview.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
@@ -10,6 +10,7 @@ import { complete } from '../../shared/decide/steps.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { MARKERS, WEBHOOK_CONFIGURATIONS, read, readAll } from '../../shared/kube/resources.ts';
 import { liveLeader } from '../cluster/leader.ts';
+import { findRevertPolicy } from '../cluster/revert-policy.ts';
 import { listPolicies, openSession, ownNamespace, takeInventory } from '../cluster/session.ts';
 import type { CleanupFlags } from '../flags.ts';
 import { type Changes, changesIn, showChanges } from '../output/changes.ts';
@@ -19,6 +20,7 @@ import { isMarked, undo } from './undo.ts';
 
 interface Work extends Changes {
   webhookConfiguration: boolean;
+  revertPolicy: boolean;
   windowsClosed: string[];
   /** Nodes and DaemonSets that have a record of ours. */
   recordsRemoved: string[];
@@ -30,7 +32,9 @@ export async function cleanup(flags: CleanupFlags): Promise<boolean> {
   const namespace = await ownNamespace(client, flags.namespace, { mayGuess: false });
   const work = await survey(client, namespace);
   const isDue =
-    work.webhookConfiguration || [work.windowsClosed, work.recordsRemoved, work.finalizersDropped].flat().length > 0;
+    work.webhookConfiguration ||
+    work.revertPolicy ||
+    [work.windowsClosed, work.recordsRemoved, work.finalizersDropped].flat().length > 0;
   if (flags.dryRun || !isDue) {
     print(flags.output, { ...work, left: [] }, (page) => {
       show(page, work);
@@ -72,6 +76,7 @@ async function survey(client: Client, namespace: string): Promise<Work> {
   const { state, policies } = cluster;
   return {
     webhookConfiguration: hasWebhook,
+    revertPolicy: Boolean((await findRevertPolicy(client))?.paths.length),
     windowsClosed: (await readAll(client, MARKERS, namespace)).flatMap(({ nodes }) => nodes),
     ...changesIn(complete(preview(cluster, policies))),
     recordsRemoved: [...state.nodes.values(), ...state.daemonSets.values()].filter(isMarked).map(keyOf),
@@ -94,6 +99,7 @@ function show(page: Page, work: Work): void {
     if (names.length > 0) page.text(`${what} ${sample(names)}`, 'Remove ');
   };
   line('MutatingWebhookConfiguration', work.webhookConfiguration ? [NAME] : []);
+  line('MutatingAdmissionPolicy', work.revertPolicy ? [REVERT_POLICY] : []);
   line('the window on', work.windowsClosed);
   line("taintkeeper's annotations on", work.recordsRemoved);
   line('the finalizer of', work.finalizersDropped);

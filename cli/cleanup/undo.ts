@@ -28,6 +28,7 @@ import {
 } from '../../shared/kube/resources.ts';
 import { Clock } from '../../shared/time.ts';
 import { withRetries } from '../cluster/retry.ts';
+import { findRevertPolicy } from '../cluster/revert-policy.ts';
 import { IN_PARALLEL } from '../cluster/session.ts';
 import { Page } from '../output/page.ts';
 import { GUARD_DELAYS } from '../servers/flags.ts';
@@ -53,6 +54,7 @@ export async function undo(client: Client, namespace: string, look: () => Promis
   }
 
   await remove(client, WEBHOOK_CONFIGURATIONS.path({ name: NAME }));
+  for (const path of (await findRevertPolicy(client))?.paths ?? []) await remove(client, path);
   let cluster = await look();
   const markers = await readAll(client, MARKERS, namespace);
   const windows = markers.flatMap((marker) => marker.nodes.map((name) => ({ name, marker })));

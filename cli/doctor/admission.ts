@@ -67,11 +67,16 @@ async function probeNamespace(
     ({ workloads }) => workloads.find((entry) => pointsTo(entry, namespace)) ?? [],
   );
   for (const entry of entries) {
-    const missed = await missedByAdmission(client, entry, namespace, policies).catch((error: unknown) => {
+    const { missed, isUndone } = await missedByAdmission(client, entry, namespace, policies).catch((error: unknown) => {
       // The entry names a bare pod that exists, so there can be no probe of that name.
-      if (hasStatus(error, 409)) return [];
+      if (hasStatus(error, 409)) return { missed: [], isUndone: false };
       throw error;
     });
+    if (missed.length > 0 && isUndone)
+      return failed(
+        `in namespace ${name}, another mutating webhook removes ${missed.join(', ')} from new pods`,
+        'have that webhook leave the toleration',
+      );
     if (missed.length > 0) return failed(`in namespace ${name}, a pod was not given ${missed.join(', ')}`, fix);
   }
   return ok(`injection works in namespace ${name}`);

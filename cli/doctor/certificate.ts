@@ -3,11 +3,12 @@ import { X509Certificate } from 'node:crypto';
 import * as z from 'zod';
 import { expiryOf } from '../../certs/pair.ts';
 import { liveCertificates } from '../../certs/rotation.ts';
-import { WEBHOOK_SERVICE } from '../../shared/api/names.ts';
+import { NAME, WEBHOOK_SERVICE } from '../../shared/api/names.ts';
 import type { WebhookConfiguration } from '../../shared/api/webhook.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { SECRETS, read, resource } from '../../shared/kube/resources.ts';
 import { type Finding, REAPPLY, failed, ok, warning } from './finding.ts';
+import { servedCertificates } from './served-certificates.ts';
 
 /** A certificate that expires within this time is reported. The Prometheus alert uses the same threshold. */
 const NEAR_MS = 7 * 86_400_000;
@@ -20,11 +21,45 @@ const MOUNTED_SECRET = resource(
   (raw) => deployment.parse(raw).spec.template.spec.volumes.find(({ secret }) => secret)?.secret?.secretName,
 );
 
-export async function checkCertificate(
+const CERT_MANAGER_CA = resource('v1', 'secrets', (raw) =>
+  liveCertificates(SECRETS.parse(raw).files['tls.crt'] ?? '', 0),
+);
+
+const isSignedBy = (ca: string, chain: readonly string[]): boolean =>
+  chain.some((one) => one === ca || new X509Certificate(one).verify(new X509Certificate(ca).publicKey));
+
+/** Every entry of the configuration has a bundle of its own. */
+const isTrusted = (chain: readonly string[], { webhooks }: WebhookConfiguration): boolean =>
+  webhooks.every(({ caBundle }) => liveCertificates(caBundle, Date.now()).some((ca) => isSignedBy(ca, chain)));
+
+export async function checkCertificates(
   client: Client,
   namespace: string,
   webhook: WebhookConfiguration,
-): Promise<Finding> {
+): Promise<Finding[]> {
+  const fix =
+    'put the old and the new CA in the bundle until every replica serves the new certificate: see TLS in docs/install.md';
+  const served = await servedCertificates(client, namespace, webhook.webhooks[0]?.url);
+  const findings = [
+    await checkStored(client, namespace, webhook),
+    ...served
+      .filter(({ chain }) => !isTrusted(chain, webhook))
+      .map(({ by }) =>
+        failed(`${by} serves a certificate that the webhook configuration's CA bundle does not trust`, fix),
+      ),
+  ];
+  // cert-manager signs the next certificate with this CA, and only then changes the bundle.
+  const isFromCertManager =
+    (await read(client, MOUNTED_SECRET, { namespace, name: WEBHOOK_SERVICE })) === `${NAME}-tls`;
+  const issuer = isFromCertManager && (await read(client, CERT_MANAGER_CA, { namespace, name: `${NAME}-ca` }));
+  if (issuer && issuer.length > 0 && !isTrusted(issuer, webhook))
+    findings.push(
+      warning(`the CA in Secret ${NAME}-ca has a new key, so admission will fail for a while at the next renewal`, fix),
+    );
+  return findings;
+}
+
+async function checkStored(client: Client, namespace: string, webhook: WebhookConfiguration): Promise<Finding> {
   const renew = `see the reconciler's log; with cert-manager, kubectl -n ${namespace} describe certificates`;
   const cas = liveCertificates(webhook.webhooks[0]?.caBundle ?? '', Date.now());
   if (cas.length === 0) return failed('the webhook configuration has no CA, or only an expired one', renew);
@@ -38,11 +73,9 @@ export async function checkCertificate(
   const host = `${WEBHOOK_SERVICE}.${namespace}.svc`;
   if (!new X509Certificate(leaf).checkHost(host))
     return failed(`the certificate is not for ${host}`, 'issue one that is');
-  const vouches = (ca: string): boolean =>
-    [leaf, ...intermediates].some(
-      (one) => one === ca || new X509Certificate(one).verify(new X509Certificate(ca).publicKey),
-    );
-  if (!cas.some(vouches)) return failed(`no CA in the webhook configuration signed the certificate in ${name}`, renew);
+  const vouches = (ca: string): boolean => isSignedBy(ca, [leaf, ...intermediates]);
+  if (!isTrusted([leaf, ...intermediates], webhook))
+    return failed(`no CA in the webhook configuration signed the certificate in ${name}`, renew);
   return expiring('the certificate', Math.min(expiryOf(leaf), Math.max(...cas.filter(vouches).map(expiryOf))), renew);
 }
 

@@ -1,16 +1,18 @@
 // `doctor`: whether the install works, and what to do where it does not.
 import { annotationsSchema } from '../../shared/api/meta.ts';
-import { DEV_RUN, GUARD_NAME, NAME } from '../../shared/api/names.ts';
+import { DEV_RUN, GUARD_NAME, NAME, REVERT_POLICY } from '../../shared/api/names.ts';
 import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
 import { PolicySet } from '../../shared/decide/state/policy-set.ts';
 import { ApiError, type Client, hasStatus } from '../../shared/kube/client.ts';
 import { ADMISSION, WEBHOOK_CONFIGURATIONS, read, resource } from '../../shared/kube/resources.ts';
 import { liveLeader } from '../cluster/leader.ts';
+import { findRevertPolicy } from '../cluster/revert-policy.ts';
 import { NOT_INSTALLED, listPolicies, openSession, ownNamespace, unlessDenied } from '../cluster/session.ts';
 import type { CommonFlags } from '../flags.ts';
 import { type Page, count, print } from '../output/page.ts';
 import { checkGuard, checkInjection } from './admission.ts';
-import { checkCertificate } from './certificate.ts';
+import { checkCertificates } from './certificate.ts';
+import { checkDaemonSets } from './daemon-sets.ts';
 import { type Finding, REAPPLY, failed, ok, seePods, unchecked, warning } from './finding.ts';
 import { checkRights } from './rights.ts';
 
@@ -57,11 +59,13 @@ async function checksOf(client: Client, namespace: string, stored: StoredPolicy[
     fence: async () => (isDev ? [] : checkFence(client)),
     leader: () => checkLeader(client, namespace),
     certificate: () =>
-      readWebhook().then(async (webhook) => (webhook ? checkCertificate(client, namespace, webhook) : [])),
+      readWebhook().then(async (webhook) => (webhook ? checkCertificates(client, namespace, webhook) : [])),
     injection: () =>
       readWebhook().then((webhook) =>
         webhook ? checkInjection({ client, namespace, webhook, policies: new PolicySet(stored) }) : noWebhook,
       ),
+    daemonsets: () => checkDaemonSets(client, stored),
+    reverts: () => checkRevertPolicy(client),
     guard: () => checkGuard(client, namespace),
   };
 }
@@ -75,6 +79,14 @@ function unreadable({ name, invalid }: StoredPolicy): Finding[] {
 async function checkFence(client: Client): Promise<Finding> {
   if (await read(client, RULES, { name: `${NAME}-fence` })) return ok('the fence is installed');
   return warning("nothing limits what the reconciler's account may patch", "set the chart's value fence.enabled");
+}
+
+async function checkRevertPolicy(client: Client): Promise<Finding[]> {
+  const found = await findRevertPolicy(client);
+  if (!found) return [];
+  if (found.isWhole) return [ok('reverts are undone inside the API server, even while the webhook is down')];
+  const message = `MutatingAdmissionPolicy ${REVERT_POLICY} or its binding is missing, so a revert is refused while the webhook is down`;
+  return [warning(message, 'run helm upgrade with revertPolicy.enabled, or apply manifests/revert-policy.yaml')];
 }
 
 async function checkLeader(client: Client, namespace: string): Promise<Finding> {

@@ -8,6 +8,7 @@ import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
 import { KNOWN_GROUPS, type WorkloadEntry, apiVersionOf } from '../../shared/api/policy/workloads.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import { injectableTaints } from '../../shared/decide/admission/injection.ts';
+import { injectionsUndone } from '../../shared/decide/admission/interference.ts';
 import { isTolerated } from '../../shared/decide/scheduling/tolerations.ts';
 import type { PolicySet } from '../../shared/decide/state/policy-set.ts';
 import type { Client } from '../../shared/kube/client.ts';
@@ -56,7 +57,7 @@ export async function missedByAdmission(
   entry: WorkloadEntry,
   namespace: Namespace,
   policies: PolicySet,
-): Promise<string[]> {
+): Promise<{ missed: string[]; isUndone: boolean }> {
   const probe = {
     metadata: { ...metadataFor(entry), namespace: namespace.name },
     spec: { ...(await probeSpec(client, namespace.name)), nodeSelector: labelsFor(entry.podNodeSelector) },
@@ -67,7 +68,10 @@ export async function missedByAdmission(
     (taint) => !isTolerated(taint, admitted.tolerations),
   );
   const isUnsteered = !admitted.steered && protections.some(({ placement, podInjection }) => placement && podInjection);
-  return [...missed.map(textOf), ...(isUnsteered ? ['node affinity'] : [])];
+  return {
+    missed: [...missed.map(textOf), ...(isUnsteered ? ['node affinity'] : [])],
+    isUndone: injectionsUndone(admitted).length > 0,
+  };
 }
 
 function metadataFor({

@@ -6,6 +6,7 @@ import { asAdmitted } from '../../shared/decide/admission/new-pod.ts';
 import { misplacementOf } from '../../shared/decide/placement/misplaced.ts';
 import { requirers, steeringFault } from '../../shared/decide/placement/pool.ts';
 import { type Explanation, type Remedy, explainOn } from '../../shared/decide/reports/explain.ts';
+import { withDefaultTolerations, withImposedSelector } from '../../shared/decide/scheduling/namespace-defaults.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import { clusterOf, reportedObservations } from '../../shared/decide/state/inventory.ts';
 import { joinScopes, podsToEnforce } from '../../shared/decide/state/pod-scope.ts';
@@ -55,12 +56,12 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
     (pod) => pod.namespace === namespace && isPodOf(reference, pod) && !pod.finished && !pod.deleting,
   );
   const waiting = pods.filter(({ nodeName }) => !nodeName);
-  const workload = nextPod(
+  const { workload: template, note } = inNamespace(
     reference.kind === 'Pod' ? { ...subject, nodeName: '' } : subject,
-    waiting,
+    pods,
     cluster,
-    fault === undefined,
   );
+  const workload = nextPod(template, waiting, cluster, fault === undefined);
 
   const observed = reportedObservations(inventory.policies);
   const occupied = new Set(pods.map(({ nodeName }) => nodeName));
@@ -90,6 +91,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
         ? ['A bound pod never moves, so this is about a new one like it.']
         : []),
       ...(fault ? [`In this namespace, ${fault.message}.`] : []),
+      ...(note ? [note] : []),
       ...placementNotes(workload, pods, cluster),
       ...(scheduler ? [`The scheduler says: ${scheduler}`] : []),
     ],
@@ -97,6 +99,13 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
     fixes: policies || fixes.length === 0 ? fixes : [{ advice: 'Install taintkeeper first.' }, ...fixes],
   };
   print(flags.output, report, show);
+}
+
+function inNamespace(subject: Workload, pods: Pod[], { state }: Cluster): { workload: Workload; note?: string } {
+  const namespace = state.namespaces.get(subject.namespace);
+  return namespace
+    ? withDefaultTolerations(withImposedSelector(subject, pods, namespace), pods, namespace)
+    : { workload: subject };
 }
 
 /** The probe only adds detail, and a person or an admission rule may not allow it. */

@@ -107,7 +107,7 @@ function wildcardWarnings({ taints, workloads }: Policy): string[] {
   const passesCordons = taints.some((taint) => isWildcard(taint) && ['', 'NoSchedule'].includes(taint.effect));
   return workloads.flatMap((entry, i) =>
     passesCordons && !isPerNode(entry)
-      ? `workloads[${i}] (${reportKey(entry)}) lets pods that are not per-node tolerate any taint, so they would pass cordons and land on nodes that are being drained; give the entry kind: DaemonSet or perNode: true, or name the taints`
+      ? `workloads[${i}] (${reportKey(entry)}) lets pods that are not per-node tolerate any taint, so they would pass cordons and land on nodes that are being drained or are lost; give the entry kind: DaemonSet or perNode: true, or name the taints`
       : [],
   );
 }

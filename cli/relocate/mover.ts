@@ -8,8 +8,10 @@ import { messageOf } from '../../shared/errors.ts';
 import { type Client, hasStatus } from '../../shared/kube/client.ts';
 import { create } from '../../shared/kube/requests.ts';
 import { PODS } from '../../shared/kube/resources.ts';
+import { withRetries } from '../cluster/retry.ts';
 import type { RelocateFlags } from '../flags.ts';
 import { type MisplacedPod, toMisplacedPod } from '../output/misplaced.ts';
+import { objectionOfOwner } from './owner.ts';
 import type { View } from './view.ts';
 
 export interface Ledger {
@@ -46,7 +48,10 @@ export class Mover {
 
   constructor(context: MoverContext, pods: readonly Misplaced[]) {
     this.#context = context;
-    this.#queue = [...pods];
+    // A pod that is not Ready would hold up the others, and costs nothing to move.
+    this.#queue = pods.toSorted(
+      (a, b) => Number(a.pod.readySince !== undefined) - Number(b.pod.readySince !== undefined),
+    );
   }
 
   /** Undefined once nothing is left to do. */
@@ -88,14 +93,23 @@ export class Mover {
     const why = pod && misplacementOf(pod, policy, cluster);
     if (!pod || !why) return this.#finish();
     const reason = reasonToStay({ pod, why }, policy, cluster, this.#context.flags);
-    if (reason) {
-      this.#context.ledger.left.push({ ...toMisplacedPod(listed), reason });
-      return this.#finish();
-    }
-    const others = siblings.filter((other) => !this.#evicted.has(other.uid) && !misplacementOf(other, policy, cluster));
-    const unfinished = unfinishedMove(pod, others);
+    if (reason) return this.#leave(listed, reason);
+    const others = siblings.filter(({ uid }) => !this.#evicted.has(uid));
+    const unfinished = unfinishedMove(pod, others, (other) => misplacementOf(other, policy, cluster) !== undefined);
     if (unfinished) return this.#waitForReady(listed, unfinished);
-    if (!attempt || performance.now() - attempt.at >= RETRY_MS) await this.#evict(listed, siblings);
+    if (!attempt || performance.now() - attempt.at >= RETRY_MS) await this.#askOwner(listed, siblings);
+  }
+
+  async #askOwner(listed: Misplaced, siblings: readonly Pod[]): Promise<void> {
+    const { client, flags } = this.#context;
+    const { wait, leave } = await withRetries(() => objectionOfOwner(client, listed.pod, siblings));
+    if (leave && !flags.force) return this.#leave(listed, leave);
+    return wait ? this.#waitForReady(listed, wait) : this.#evict(listed, siblings);
+  }
+
+  #leave(listed: Misplaced, reason: string): void {
+    this.#context.ledger.left.push({ ...toMisplacedPod(listed), reason });
+    this.#finish();
   }
 
   async #evict(listed: Misplaced, siblings: readonly Pod[]): Promise<void> {

@@ -1,7 +1,6 @@
 // `relocate`: moves the pods that are on the wrong side of a policy, through the Eviction API, with the caller's rights.
 import pMap from 'p-map';
 import { groupBy } from '../../shared/api/group-by.ts';
-import { keyOf } from '../../shared/api/meta.ts';
 import { workloadKey } from '../../shared/decide/admission/matching.ts';
 import type { Misplaced } from '../../shared/decide/placement/misplaced.ts';
 import { reasonToStay } from '../../shared/decide/placement/moves.ts';
@@ -81,9 +80,9 @@ async function move(pods: Misplaced[], report: Report, client: Client, flags: Re
   if (ending.signal.aborted) return movers.forEach((mover) => mover.stop(String(ending.signal.reason)));
 
   const listed = new Set(pods.map(({ pod }) => pod.uid));
-  const told = new Set(report.left.map(({ name }) => name));
+  const told = new Set(report.left.map(({ workload }) => workload));
   for (const one of (await withRetries(() => survey(client, report.policy))).misplaced) {
-    if (!listed.has(one.pod.uid) && !told.has(keyOf(one.pod)))
+    if (!listed.has(one.pod.uid) && !told.has(workloadKey(one.pod)))
       report.left.push({ ...toMisplacedPod(one), reason: 'it was not on the list when this run began' });
   }
 }
@@ -120,6 +119,6 @@ function showOutcome(page: Page, { planned, moved, left }: Report): void {
   if (planned.length + left.length === 0) page.text('There is nothing to move.');
   else
     page.text(
-      `Moved ${count(moved.length, 'pod')}.${left.length > 0 ? ' Run this again to go on with the rest.' : ''}`,
+      `Moved ${count(moved.length, 'pod')}.${left.length > 0 ? ' Resolve the reasons above, and run this again.' : ''}`,
     );
 }

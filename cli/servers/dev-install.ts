@@ -6,12 +6,15 @@ import { DEFAULT_NAMESPACE, DEV_RUN, GUARD_NAME, NAME } from '../../shared/api/n
 import { type Client, hasStatus } from '../../shared/kube/client.ts';
 import { apply, get, list, remove } from '../../shared/kube/requests.ts';
 import { ADMISSION, WEBHOOK_CONFIGURATIONS, pathOf } from '../../shared/kube/resources.ts';
+import { mutatingPolicyVersion } from '../cluster/revert-policy.ts';
 import { packageFile } from '../package-files.ts';
 
 const PLURALS: Record<string, string> = {
   CustomResourceDefinition: 'customresourcedefinitions',
   ValidatingAdmissionPolicy: 'validatingadmissionpolicies',
   ValidatingAdmissionPolicyBinding: 'validatingadmissionpolicybindings',
+  MutatingAdmissionPolicy: 'mutatingadmissionpolicies',
+  MutatingAdmissionPolicyBinding: 'mutatingadmissionpolicybindings',
   MutatingWebhookConfiguration: 'mutatingwebhookconfigurations',
 };
 
@@ -32,9 +35,13 @@ const manifest = object.extend({
 });
 type Manifest = z.output<typeof manifest>;
 
+function manifestsIn(file: string): Manifest[] {
+  const documents = parseAllDocuments(readFileSync(packageFile(`manifests/${file}`), 'utf8'));
+  return documents.map((document) => manifest.parse(document.toJS()));
+}
+
 function rendered(...kinds: string[]): Manifest[] {
-  const documents = parseAllDocuments(readFileSync(packageFile('manifests/install.yaml'), 'utf8'));
-  return documents.map((document) => manifest.parse(document.toJS())).filter(({ kind }) => kinds.includes(kind));
+  return manifestsIn('install.yaml').filter(({ kind }) => kinds.includes(kind));
 }
 
 async function applyAs(client: Client, run: string, { metadata, ...rest }: Manifest): Promise<void> {
@@ -58,7 +65,7 @@ export async function refuseRealInstall(client: Client): Promise<void> {
   if (items[0]) refuse(`Deployment ${items[0].namespace ?? ''}/${items[0].name}`);
 }
 
-/** The namespace, the CRD, the guard, and the warning about a policy with no limit. */
+/** The namespace, the CRD, the guard, the warning about a policy with no limit, and the revert policy where it is served. */
 export async function installApi(client: Client, run: string): Promise<void> {
   const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: DEFAULT_NAMESPACE } };
   await apply(client, pathOf('v1', 'namespaces', namespace.metadata), namespace, `${NAME}-dev`);
@@ -66,6 +73,9 @@ export async function installApi(client: Client, run: string): Promise<void> {
     [GUARD_NAME, `${NAME}-limits`].includes(metadata.name),
   );
   for (const item of [...rendered('CustomResourceDefinition'), ...guard]) await applyAs(client, run, item);
+  const apiVersion = await mutatingPolicyVersion(client);
+  if (apiVersion)
+    for (const item of manifestsIn('revert-policy.yaml')) await applyAs(client, run, { ...item, apiVersion });
 }
 
 export async function installWebhook(

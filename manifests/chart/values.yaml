@@ -8,14 +8,17 @@ image:
   pullSecrets: []
 
 tls:
-  # certManager; selfManaged, where the reconciler issues the certificate; or secret, for your own.
+  # certManager; selfManaged, where the reconciler issues the certificate; openshift, for its service CA; or secret,
+  # for your own.
   mode: certManager
-  # Not for secret. Renewal starts with a third of this left, so under 504h the alert for a last week fires each time.
+  # For certManager and selfManaged. Renewal starts with a third of this left, so under 504h the alert for a last week fires each time.
   lifetime: 2160h
   # For secret: a Secret with tls.crt and tls.key, valid for taintkeeper-webhook.NAMESPACE.svc.
   secretName: ''
   # For secret: its CA in PEM. Leave it empty if an injector fills it in, through webhook.annotations.
   caBundle: ''
+  # For certManager, only while you replace the CA's key: the old and the new CA in PEM. See docs/install.md.
+  trustedCAs: ''
 
 webhook:
   # With one, a restart would hold up operators' reverts and let pods through uninjected.
@@ -36,6 +39,8 @@ webhook:
     limits: { memory: 256Mi }
   # More flags; see "taintkeeper webhook --help".
   args: []
+  # After those of the top-level extraEnv.
+  extraEnv: []
 
 reconciler:
   # One leads. The other has warm caches, and closes a window that the leader left open.
@@ -46,6 +51,8 @@ reconciler:
     limits: { memory: 400Mi }
   # More flags; see "taintkeeper reconciler --help".
   args: []
+  # After those of the top-level extraEnv.
+  extraEnv: []
 
 logLevel: info
 
@@ -61,6 +68,19 @@ tolerations:
 nodeSelector:
   kubernetes.io/os: linux
 podAnnotations: {}
+# The labels that the chart selects by cannot be changed.
+podLabels: {}
+# The chart spreads each server over nodes and zones, unless this has a podAntiAffinity of its own.
+affinity: {}
+# One with no labelSelector applies to each server's own pods.
+topologySpreadConstraints: []
+# Environment variables of both servers, as in a container's env.
+extraEnv: []
+
+# A MutatingAdmissionPolicy that undoes operators' reverts inside the API server, so that they lose even while the webhook
+# is down. It is installed only where the cluster serves that kind.
+revertPolicy:
+  enabled: true
 
 # An admission policy that limits what the reconciler's account may change.
 fence:
@@ -74,7 +94,9 @@ metrics:
   # These two need the Prometheus Operator.
   serviceMonitor: false
   alerts: false
-  # On both of them, for a Prometheus that selects by label.
+  # A ConfigMap with the Grafana dashboard, labelled for Grafana's sidecar.
+  dashboard: false
+  # On the ServiceMonitor and the alerts, for a Prometheus that selects by label.
   labels: {}
 
 networkPolicy:

@@ -1068,6 +1068,19 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
 ---
 # Source: taintkeeper/templates/rbac.yaml
+# Policies are cluster-scoped, so this takes effect for those who have `view` through a ClusterRoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: taintkeeper-view
+  labels:
+    app.kubernetes.io/name: taintkeeper
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [taintkeeper.dev], resources: [taintpolicies], verbs: [get, list, watch]}
+---
+# Source: taintkeeper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
@@ -1183,8 +1196,8 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: taintkeeper
         app.kubernetes.io/component: webhook
+        app.kubernetes.io/name: taintkeeper
     spec:
       serviceAccountName: taintkeeper-webhook
       priorityClassName: "taintkeeper"
@@ -1292,8 +1305,8 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: taintkeeper
         app.kubernetes.io/component: reconciler
+        app.kubernetes.io/name: taintkeeper
     spec:
       serviceAccountName: taintkeeper-reconciler
       priorityClassName: "taintkeeper"
@@ -1436,9 +1449,8 @@ webhooks:
             request.operation == 'UPDATE' && !has(object.metadata.deletionTimestamp) &&
             oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('') != '' &&
             (
-              object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() &&
-              !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue()
-              ||
+              object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() ||
+              object.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() ||
               oldObject.metadata.annotations['taintkeeper.dev/injected'].split(',').exists(entry,
                 oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)) &&
                 !(
@@ -1449,7 +1461,8 @@ webhooks:
             )
           )
     failurePolicy: Ignore
-    sideEffects: None
+    # An Event, when the policy taintkeeper-reverts keeps having to undo an operator's work.
+    sideEffects: NoneOnDryRun
 
   # Letting a revert through would roll the DaemonSet and take its pod off the tainted nodes, so it waits for us.
   - name: reverts.taintkeeper.dev
@@ -1471,9 +1484,8 @@ webhooks:
           request.operation == 'UPDATE' && !has(object.metadata.deletionTimestamp) &&
           oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('') != '' &&
           (
-            object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() &&
-            !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue()
-            ||
+            object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() ||
+            object.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() ||
             oldObject.metadata.annotations['taintkeeper.dev/injected'].split(',').exists(entry,
               oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)) &&
               !(
@@ -1585,7 +1597,8 @@ spec:
         {
         'Pod': ['spec.tolerations', 'metadata.annotations.taintkeeper.dev/injected'],
         'DaemonSet': ['spec.template.spec.tolerations', 'metadata.annotations.taintkeeper.dev/injected',
-        'metadata.annotations.taintkeeper.dev/release', 'metadata.annotations.taintkeeper.dev/orphan'],
+        'metadata.annotations.taintkeeper.dev/release', 'metadata.annotations.taintkeeper.dev/orphan',
+        'metadata.annotations.taintkeeper.dev/hand-over'],
         'Node': ['spec.taints', 'metadata.annotations.taintkeeper.dev/owned', 'metadata.annotations.taintkeeper.dev/window'],
         'TaintPolicy': ['metadata.finalizers']
         }[?variables.kind].orValue([])
@@ -1629,7 +1642,8 @@ spec:
     - expression: >-
         variables.records[0].all(entry, entry in variables.records[1] ||
         !variables.tolerations[1].exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)) && variables.added.exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))
-      message: the reconciler may record only tolerations that it adds
+      message: >-
+        the reconciler may record only tolerations that it adds; if another mutating webhook removed the toleration, have it leave it
       reason: Forbidden
 
     - expression: >-

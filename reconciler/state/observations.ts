@@ -1,6 +1,7 @@
 // What the loops have observed, and no object in the cluster shows. The loops never call each other: one records here,
 // and status or another loop reads it. Each term as the leader starts with none.
 import { isDeepStrictEqual } from 'node:util';
+import { keyOf } from '../../shared/api/meta.ts';
 import type { Node } from '../../shared/api/node.ts';
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { LastIntrusion, LastWindow, ObstacleReason, Why } from '../../shared/api/policy/status.ts';
@@ -132,6 +133,11 @@ export class ObservationStore implements Observations {
 
   isFighting(daemonSet: DaemonSet): boolean {
     return this.fights.overTemplate(daemonSet);
+  }
+
+  releaseFailure(daemonSet: DaemonSet): string | undefined {
+    const cause = this.releaseFailures.get(keyOf(daemonSet));
+    return cause && `it keeps a toleration that no policy wants: ${cause}`;
   }
 
   replacedWorkloads({ name }: Policy): ReturnType<Observations['replacedWorkloads']> {

@@ -5,6 +5,7 @@ import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
 import { type Taint, textOf } from '../../shared/api/taints.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
 import { type ReleaseTolerations, nextAction } from '../../shared/decide/actions.ts';
+import { TOLERATION_REMOVED, injectionsUndone } from '../../shared/decide/admission/interference.ts';
 import { workloadKey } from '../../shared/decide/admission/matching.ts';
 import { hiddenFromWebhook } from '../../shared/decide/admission/obstacles.ts';
 import { unwantedTolerations } from '../../shared/decide/admission/release.ts';
@@ -16,8 +17,8 @@ import { DRY_RUN, mergePatch } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS, WEBHOOK_CONFIGURATIONS, read } from '../../shared/kube/resources.ts';
 import { type Context, NotYet, follow, gatherMs, makeQueue, policyEvent } from '../context.ts';
 import type { Change } from '../state/changes.ts';
-import { releaseTolerations } from './release.ts';
-import { Grace, RECHECK_MS, refusal, reportAdded, reportRolled } from './repairs.ts';
+import { Interference, isSeenByWebhook, releaseTolerations } from './release.ts';
+import { Grace, RECHECK_MS, describeFailure, refusal, reportAdded, reportRolled } from './repairs.ts';
 
 export class DaemonSetLoop {
   readonly #context: Context;
@@ -80,10 +81,13 @@ export class DaemonSetLoop {
     try {
       // A dry run goes first, since another webhook may change something at every patch, and each change rolls the
       // DaemonSet.
-      if (isRepaired(DAEMON_SETS.parse(await mergePatch(client, path, {}, DRY_RUN)))) {
+      const trial = DAEMON_SETS.parse(await mergePatch(client, path, {}, DRY_RUN));
+      if (isRepaired(trial)) {
         const after = DAEMON_SETS.parse(await mergePatch(client, path, {}));
         caches.daemonSets.store.observe(after);
         if (isRepaired(after)) return void reportAdded(this.#context, daemonSet, missed.map(textOf));
+      } else if (injectionsUndone(trial).length > 0 && (await isSeenByWebhook(client, daemonSet))) {
+        return TOLERATION_REMOVED;
       }
     } catch (error) {
       if (isRefusal(error)) return refusal(error);
@@ -127,10 +131,11 @@ export class DaemonSetLoop {
       caches.daemonSets.store.observe(after);
       this.#queue.add(key);
     } catch (error) {
-      if (hasStatus(error, 404, 409) || (!isRefusal(error) && this.#grace.release.excuses(key))) throw error;
+      const isLasting = isRefusal(error) || error instanceof Interference;
+      if (hasStatus(error, 404, 409) || (!isLasting && this.#grace.release.excuses(key))) throw error;
       if (!observed.releaseFailures.get(key))
         log.warn({ name: key, ...entries, error: messageOf(error) }, 'cannot release tolerations');
-      observed.releaseFailures.set(key, messageOf(error));
+      observed.releaseFailures.set(key, describeFailure(error));
       this.#queue.addAfter(key, RECHECK_MS);
     }
   }

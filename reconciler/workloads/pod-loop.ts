@@ -6,18 +6,13 @@ import { textOf } from '../../shared/api/taints.ts';
 import type { Pod } from '../../shared/api/workload.ts';
 import { type AddTolerations, tolerationRepair } from '../../shared/decide/actions.ts';
 import { withTolerationsFor } from '../../shared/decide/admission/injection.ts';
+import { TOLERATION_REMOVED } from '../../shared/decide/admission/interference.ts';
 import { isTolerated } from '../../shared/decide/scheduling/tolerations.ts';
 import { hasStatus, isRefusal } from '../../shared/kube/client.ts';
 import { DRY_RUN, type Options, mergePatch } from '../../shared/kube/requests.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { type Context, follow, makeQueue } from '../context.ts';
 import { Grace, RECHECK_MS, refusal, reportAdded } from './repairs.ts';
-
-const REMOVED: Why<ObstacleReason> = {
-  reason: 'TolerationRemoved',
-  message:
-    'another mutating admission rule removes the toleration again (have it leave the toleration, or opt the namespace out)',
-};
 
 export function startPodLoop(context: Context): void {
   const { caches, client, clock, observed } = context;
@@ -51,13 +46,13 @@ export function startPodLoop(context: Context): void {
     const isRepaired = (after: Pod): boolean => taints.every((taint) => isTolerated(taint, after.tolerations));
     try {
       // A dry run goes first, so that we never store the record of a toleration which another rule has removed.
-      if (!isRepaired(await send(DRY_RUN))) return REMOVED;
+      if (!isRepaired(await send(DRY_RUN))) return TOLERATION_REMOVED;
       // This is noted before the write too, as the watch may show the node loop the toleration before our answer comes.
       noteRepair(pod);
       const after = await send();
       noteRepair(pod);
       caches.pods.observe(after);
-      return isRepaired(after) ? void reportAdded(context, pod, taints.map(textOf)) : REMOVED;
+      return isRepaired(after) ? void reportAdded(context, pod, taints.map(textOf)) : TOLERATION_REMOVED;
     } catch (error) {
       if (hasStatus(error, 404)) return undefined;
       if (isRefusal(error) || (hasStatus(error, 500) && !grace.excuses(keyOf(pod)))) return refusal(error);

@@ -4,10 +4,14 @@ import { INJECTED, ORPHAN, RELEASE } from '../../shared/api/names.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
 import type { ReleaseTolerations } from '../../shared/decide/actions.ts';
 import { withoutEntries } from '../../shared/decide/admission/injection.ts';
+import { describeUndoneRelease, releasesUndone } from '../../shared/decide/admission/interference.ts';
 import type { Client } from '../../shared/kube/client.ts';
-import { DRY_RUN, jsonPatch, mergePatch, request } from '../../shared/kube/requests.ts';
+import { DRY_RUN, mergePatch, request } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS } from '../../shared/kube/resources.ts';
 import { NotYet } from '../context.ts';
+
+/** Another webhook has undone our change, so trying again at once is no use. */
+export class Interference extends Error {}
 
 const NO_ASK = { [RELEASE]: null, [ORPHAN]: null };
 
@@ -17,6 +21,17 @@ const bookkeeping = z.object({
     managedFields: z.array(z.unknown()).optional(),
   }),
 });
+
+/** Sends a dry run with an annotation that the webhook always removes. */
+export async function isSeenByWebhook(client: Client, daemonSet: DaemonSet): Promise<boolean> {
+  const trial = await mergePatch(
+    client,
+    DAEMON_SETS.path(daemonSet),
+    { metadata: { annotations: { [ORPHAN]: '' } } },
+    DRY_RUN,
+  );
+  return !(ORPHAN in bookkeeping.parse(trial).metadata.annotations);
+}
 
 /**
  * Sends annotations that ask the webhook to remove the tolerations, because a field that admission changes keeps its
@@ -34,16 +49,21 @@ export async function releaseTolerations(client: Client, action: ReleaseTolerati
   }
   const trial = await mergePatch(client, path, ask, DRY_RUN);
   if (RELEASE in bookkeeping.parse(trial).metadata.annotations) return releaseDirectly(client, action);
-  const left = DAEMON_SETS.parse(trial).injected;
+  const after = DAEMON_SETS.parse(trial);
+  const left = after.injected;
   if ([...entries.release, ...entries.orphan].every((entry) => left.includes(entry))) {
     throw new NotYet('the webhook still wants the tolerations');
   }
+  // Dropping the record now would leave the toleration for good, with nothing to say so.
+  const undone = releasesUndone(daemonSet, after, entries.release);
+  if (undone.length > 0) throw new Interference(describeUndoneRelease(undone));
   return DAEMON_SETS.parse(await mergePatch(client, path, ask));
 }
 
 /**
  * Removes the tolerations from a DaemonSet that the webhook does not see. That write makes us the owner of the list, so
- * a second write restores `managedFields`.
+ * a second write restores `managedFields`. The revert policy may see the DaemonSet all the same, and stands aside only for a
+ * request that asks for a release, so the first write does and the second takes that back.
  */
 export async function releaseDirectly(
   client: Client,
@@ -52,12 +72,10 @@ export async function releaseDirectly(
   const path = DAEMON_SETS.path(daemonSet);
   const { managedFields } = bookkeeping.parse(await request(client, { path })).metadata;
   const { tolerations, injected } = withoutEntries(daemonSet, entries);
-  const annotations = { [INJECTED]: injected.join() || null, ...NO_ASK };
-  const released = await mergePatch(client, path, {
+  const annotations = { [INJECTED]: injected.join() || null, [RELEASE]: '', [ORPHAN]: null };
+  await mergePatch(client, path, {
     metadata: { resourceVersion: daemonSet.resourceVersion, annotations },
     spec: { template: { spec: { tolerations: tolerations.length > 0 ? tolerations : null } } },
   });
-  if (managedFields)
-    await jsonPatch(client, path, [{ op: 'add', path: '/metadata/managedFields', value: managedFields }]);
-  return DAEMON_SETS.parse(released);
+  return DAEMON_SETS.parse(await mergePatch(client, path, { metadata: { managedFields, annotations: NO_ASK } }));
 }

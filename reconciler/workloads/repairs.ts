@@ -1,7 +1,9 @@
 // What repairing a pod and repairing a DaemonSet have in common.
 import { keyOf } from '../../shared/api/meta.ts';
+import { NAME } from '../../shared/api/names.ts';
 import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
 import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
+import { TOLERATION_REMOVED } from '../../shared/decide/admission/interference.ts';
 import { workloadKey } from '../../shared/decide/admission/matching.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { type Context, policyEvent } from '../context.ts';
@@ -9,9 +11,21 @@ import { type Context, policyEvent } from '../context.ts';
 /** Nothing tells us when another admission rule relents, so we ask again this often. */
 export const RECHECK_MS = 10_000;
 
+const FENCE = `${NAME}-fence`;
+
+/** The reconciler sends nothing that the fence forbids, so a refusal by the fence means that someone changed the request. */
+export function describeFailure(error: unknown): string {
+  const message = messageOf(error);
+  if (!message.includes(FENCE)) return message;
+  return `another mutating webhook changes taintkeeper's patch, so the fence refuses it: ${message.replace(/^.*?denied request: /, '')}`;
+}
+
 export function refusal(error: unknown): Why<ObstacleReason> {
+  const message = messageOf(error);
+  if (message.includes('may record only tolerations that it adds')) return TOLERATION_REMOVED;
+  if (message.includes(FENCE)) return { reason: 'TolerationRefused', message: describeFailure(error) };
   const advice = 'allow it in that rule, or opt the namespace out';
-  return { reason: 'TolerationRefused', message: `the toleration was refused (${advice}): ${messageOf(error)}` };
+  return { reason: 'TolerationRefused', message: `the toleration was refused (${advice}): ${message}` };
 }
 
 /** Since when each piece of work has been failing. A failure counts only once it has lasted for --webhook-grace. */

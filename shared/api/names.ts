@@ -9,6 +9,7 @@ export const POLICY_KIND = 'TaintPolicy';
 export const NAME = 'taintkeeper';
 export const DEFAULT_NAMESPACE = 'taintkeeper';
 export const GUARD_NAME = 'taintkeeper-guard';
+export const REVERT_POLICY = 'taintkeeper-reverts';
 export const WEBHOOK_SERVICE = 'taintkeeper-webhook';
 
 /** On a namespace. */
@@ -23,6 +24,11 @@ export const STEERED = `${GROUP}/steered`;
 export const RELEASE = `${GROUP}/release`;
 /** Asks admission to leave the listed tolerations in place and forget them. Never stored. */
 export const ORPHAN = `${GROUP}/orphan`;
+
+/** By a person: like ORPHAN, even while a policy still wants the tolerations. Never stored. */
+export const HAND_OVER = `${GROUP}/hand-over`;
+/** The condition by which the revert policy tells the webhook that it has put a toleration back. Never stored. */
+export const REVERTED = `${GROUP}/reverted`;
 
 /** On a node: the taints and labels that we added, by policy. */
 export const OWNED = `${GROUP}/owned`;

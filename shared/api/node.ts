@@ -88,9 +88,13 @@ export interface Namespace extends Meta {
   whitelist: Toleration[];
   /** The annotation by which an admission plugin adds to the `nodeSelector` of each pod here, if there is one. */
   imposedSelector: { annotation: string; labels: Labels } | undefined;
+  /** What PodTolerationRestriction gives each new pod here. */
+  defaultTolerations: Toleration[];
 }
 
 export const WHITELIST = 'scheduler.alpha.kubernetes.io/tolerationsWhitelist';
+
+export const DEFAULT_TOLERATIONS = 'scheduler.alpha.kubernetes.io/defaultTolerations';
 
 /** OpenShift's own plugin reads the first, and PodNodeSelector the second. Both hold `key=value,key=value`. */
 const NODE_SELECTORS = ['openshift.io/node-selector', 'scheduler.alpha.kubernetes.io/node-selector'];
@@ -109,5 +113,6 @@ export const namespaceSchema = z
     labels: metadata.labels ?? {},
     optedIn: own(metadata.labels ?? {}, INJECT_LABEL) === INJECT_ENABLED,
     whitelist: readJson(metadata.annotations?.[WHITELIST] ?? '[]', z.array(tolerationSchema)) ?? [],
+    defaultTolerations: readJson(metadata.annotations?.[DEFAULT_TOLERATIONS] ?? '[]', z.array(tolerationSchema)) ?? [],
     imposedSelector: imposedSelector(metadata.annotations ?? {}),
   }));

@@ -8,7 +8,7 @@ const decoded = (base64: string): string => Buffer.from(base64, 'base64').toStri
 const entry = z
   .object({
     name: z.string(),
-    clientConfig: z.object({ caBundle: text }),
+    clientConfig: z.object({ caBundle: text, url: text }),
     namespaceSelector: z
       .object({
         matchLabels: z.record(z.string(), z.string()).optional(),
@@ -19,6 +19,8 @@ const entry = z
   .transform(({ name, clientConfig, namespaceSelector }) => ({
     name,
     namespaceSelector,
+    /** Set if the webhook is not behind a Service. */
+    url: clientConfig.url ?? undefined,
     /** In PEM. */
     caBundle: decoded(clientConfig.caBundle ?? ''),
   }));

@@ -36,6 +36,8 @@ interface Placement {
   requests: Amounts;
   /** Whether it has a scheduling gate, so that the scheduler does not try it. */
   isGated: boolean;
+  /** For a template: the node selector that its namespace adds to its pods. `isEnforced` is undefined if nothing tells. */
+  imposed?: { annotation: string; labels: Labels; isEnforced: boolean | undefined };
 }
 
 export interface Pod extends Meta, Subject, Placement {
@@ -46,6 +48,7 @@ export interface Pod extends Meta, Subject, Placement {
   steered: string | undefined;
   hasEmptyDir: boolean;
   finished: boolean;
+  failed: boolean;
   /** Since when it has been Ready, if it is. */
   readySince: string | undefined;
   /** The scheduler's message, while it finds no node. */
@@ -162,6 +165,7 @@ export const podSchema = z
       target: owner.kind === 'DaemonSet' ? pinned : undefined,
       steered: metadata.annotations?.[STEERED] ?? undefined,
       hasEmptyDir: spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false,
+      failed: status?.phase === 'Failed',
       finished: ['Succeeded', 'Failed'].includes(status?.phase ?? ''),
     };
   });

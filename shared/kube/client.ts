@@ -66,7 +66,8 @@ export function connect(config: KubeConfig): Client & { server: string; close():
   let credentials: { options: Promise<https.RequestOptions>; expires: number } | undefined;
 
   async function readCredentials(): Promise<https.RequestOptions> {
-    const options: https.RequestOptions = {};
+    // As for kubectl, a certificate in the CA file is trusted even if it is not a root.
+    const options: https.RequestOptions = { allowPartialTrustChain: true };
     await config.applyToHTTPSOptions(options);
     return cluster?.proxyUrl ? options : { ...options, agent };
   }

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { readText } from '../../shared/kube/client.ts';
 import { pause } from '../../shared/time.ts';
 import * as o from '../support/objects.ts';
-import { succeeds } from './story.ts';
+import { NAME, succeeds } from './story.ts';
 
 const PACE_MS = 50;
 /** A kubelet can take two minutes to update a mounted Secret. */
@@ -11,6 +11,14 @@ const RENEWAL_MS = 300_000;
 
 export async function renewAndRestart(cluster, { pod, dns, operator }, upgrade, say) {
   const { api, mirror, plane } = cluster;
+  const daemonPods = () =>
+    mirror
+      .all('Pod')
+      .filter(
+        ({ metadata }) => metadata.ownerReferences?.[0]?.kind === 'DaemonSet' && metadata.namespace.startsWith(NAME),
+      )
+      .map(({ metadata }) => metadata.uid);
+  const running = daemonPods();
   const { generation } = (await api.get(dns)).metadata;
   const counts = { created: 0, missed: 0, failed: 0 };
   let isDone = false;
@@ -39,9 +47,10 @@ export async function renewAndRestart(cluster, { pod, dns, operator }, upgrade, 
   }
 
   async function disturb() {
-    const old = webhooks();
-    assert(!(await hasRenewed(old[0])));
+    assert(!(await hasRenewed(webhooks()[0])));
     await upgrade();
+    // An upgrade to another image replaces the pods. Otherwise the same pods must pick up the new certificate.
+    const old = await cluster.until('two replicas are left', () => webhooks().length === 2 && webhooks());
     for (const one of old) await cluster.until('the new certificate is served', () => hasRenewed(one), RENEWAL_MS);
     const kubectl = (...args) => succeeds(cluster.kubectl([...args, '--namespace=taintkeeper']));
     await kubectl('rollout', 'restart', 'deployment');
@@ -53,5 +62,6 @@ export async function renewAndRestart(cluster, { pod, dns, operator }, upgrade, 
   assert.equal(counts.missed, 0, `${counts.missed} of ${counts.created} pods were created with no toleration`);
   assert.equal(counts.failed, 0, `${counts.failed} of ${counts.created} reverts failed`);
   assert.equal((await api.get(dns)).metadata.generation, generation, 'the DaemonSet was not rolled');
+  assert.deepEqual(daemonPods(), running, 'no daemon pod was replaced');
   say(`an upgrade, a renewal and a rolling restart missed none of ${counts.created} pods and as many reverts`);
 }

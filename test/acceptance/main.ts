@@ -1,22 +1,26 @@
 // `npm run acceptance`: installs the chart into a cluster with real kubelets, uses it, upgrades it and removes it.
 import assert from 'node:assert/strict';
 import { Command } from 'commander';
+import { servedCertificates } from '../../cli/doctor/served-certificates.ts';
 import { refuseRealInstall } from '../../cli/servers/dev-install.ts';
 import { connect } from '../../shared/kube/client.ts';
 import { loadConfig } from '../../shared/kube/config.ts';
 import { ref } from '../support/api.ts';
-import { helm } from '../support/chart.ts';
+import { CHART, helmWith } from '../support/chart.ts';
+import { taintkeeper } from '../support/cli.ts';
 import { Cluster } from '../support/cluster.ts';
 import { run } from '../support/processes.ts';
 import { findTool } from '../support/tools.ts';
 import { renewAndRestart } from './disturbances.ts';
 import { NAME, mainStory, succeeds } from './story.ts';
 
-const { kubeconfig, node, image } = new Command('npm run acceptance --')
+const { kubeconfig, node, image, fromChart, fromImage } = new Command('npm run acceptance --')
   .description('Run this on a cluster that you can spare: it taints the node with NoSchedule for a few minutes.')
   .requiredOption('--kubeconfig <file>', 'its current context is used')
   .requiredOption('--node <name>', 'a Ready node with no taints')
   .requiredOption('--image <repository:tag>', 'built from the Dockerfile, and loaded into the cluster or pushed')
+  .option('--from-chart <folder>', 'start with this chart of an earlier release, and upgrade from it')
+  .option('--from-image <repository:tag>', "that release's image")
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
   .parse()
   .opts();
@@ -28,7 +32,7 @@ const say = (line) => console.log(`ok  ${line}`);
 
 async function accept(cluster) {
   const { api, mirror } = cluster;
-  const [, repository, tag] = /^([^@]+):([^:/@]+(?:@.+)?)$/.exec(image) ?? assert.fail('--image needs a tag');
+  assert(!fromChart === !fromImage, 'give both --from-chart and --from-image, or neither');
   await refuseRealInstall(cluster.plane.client);
   for (const object of [CRD, ref('Namespace', 'taintkeeper')]) {
     assert(!(await api.get(object)), `${object.kind} ${object.metadata.name} exists; this needs a cluster without it`);
@@ -38,17 +42,28 @@ async function accept(cluster) {
   await mirror.follow('Node', 'Pod', 'DaemonSet', 'LimitRange');
 
   const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
-  const release = (verb, tls) =>
-    succeeds(helm(verb, { image: { repository, tag }, tls: { mode: 'selfManaged', ...tls } }, ...HERE));
+  function release(verb, tls, chart = CHART, name = image) {
+    const [, repository, tag] = /^([^@]+):([^:/@]+(?:@.+)?)$/.exec(name) ?? assert.fail(`${name} needs a tag`);
+    return succeeds(
+      helmWith(chart, verb, { image: { repository, tag }, tls: { mode: 'selfManaged', ...tls } }, ...HERE),
+    );
+  }
   try {
     await api.create({ kind: 'Namespace', metadata: { name: 'taintkeeper', labels } });
-    await release('install', { lifetime: '1h' });
+    await release('install', { lifetime: '1h' }, fromChart, fromImage);
     await mirror.follow('TaintPolicy');
     say('the chart is installed under Pod Security "restricted", with a certificate of its own');
 
     const story = await mainStory(cluster, before, image, say);
     // Under the default lifetime, the certificate of one hour is due for renewal.
     await renewAndRestart(cluster, story, () => release('upgrade'), say);
+
+    await cluster.covered(story.policy);
+    const checkup = await taintkeeper('doctor', { kubeconfig });
+    assert.equal(checkup.code, 0, checkup.said);
+    const served = await servedCertificates(cluster.plane.client, 'taintkeeper', undefined);
+    assert.equal(served.length, 2, 'each replica shows its certificate');
+    say('the policy is covered, and doctor passes');
 
     await cluster.delete(story.policy);
     assert.deepEqual((await api.get(story.dns)).spec.template, story.template, 'the template is as it was');

@@ -15,6 +15,7 @@ const cluster = await clusterFor(t);
 const { api, mirror, plane } = cluster;
 const HERE = `--kubeconfig=${plane.kubeconfig}`;
 const SELF_MANAGED = { tls: { mode: 'selfManaged' } };
+const OPENSHIFT = { tls: { mode: 'openshift' } };
 const EVERY_OPTION = {
   image: { repository: 'example.com/taintkeeper', tag: '1.0', pullPolicy: 'Always', pullSecrets: ['registry'] },
   tls: { mode: 'secret', secretName: 'mine', caBundle: plane.ca },
@@ -27,8 +28,15 @@ const EVERY_OPTION = {
   },
   priorityClassName: 'system-cluster-critical',
   podAnnotations: { a: '1' },
+  podLabels: { team: 'platform', 'app.kubernetes.io/name': 'other' },
+  affinity: {
+    nodeAffinity: { [o.REQUIRED]: { nodeSelectorTerms: [{ matchExpressions: [{ key: 'a', operator: 'Exists' }] }] } },
+  },
+  topologySpreadConstraints: [{ maxSkew: 1, topologyKey: 'zone', whenUnsatisfiable: 'ScheduleAnyway' }],
+  extraEnv: [{ name: 'A', value: '1' }],
+  reconciler: { extraEnv: [{ name: 'B', value: '2' }] },
   fence: { allow: ["metadata.annotations.it's"] },
-  metrics: { serviceMonitor: true, alerts: true, labels: { release: 'monitoring' } },
+  metrics: { serviceMonitor: true, alerts: true, dashboard: true, labels: { release: 'monitoring' } },
   networkPolicy: { enabled: true, webhookFrom: [{ ipBlock: { cidr: '10.0.0.0/28' } }] },
 };
 const isBuiltIn = ({ apiVersion }) => !/cert-manager|coreos/.test(apiVersion);
@@ -40,7 +48,7 @@ mirror.on('Pod', (pod) => pod?.metadata.deletionTimestamp && api.delete(pod, { g
 await cluster.addNamespace({ name: 'taintkeeper', optedIn: false });
 
 await t.test('the chart lints, renders the same twice, and passes strict validation', async (t) => {
-  for (const values of [{}, SELF_MANAGED, EVERY_OPTION]) {
+  for (const values of [{}, SELF_MANAGED, EVERY_OPTION, OPENSHIFT, { tls: { trustedCAs: plane.ca } }]) {
     const lint = ['lint', '--strict', '--kube-version=1.30.0', '--values=-', CHART];
     t.match(await run(findTool('helm'), lint, { input: JSON.stringify(values) }), { code: 0 });
     const objects = await render(values);
@@ -49,6 +57,58 @@ await t.test('the chart lints, renders the same twice, and passes strict validat
     const apply = ['apply', '--server-side', '--dry-run=server', '--validate=strict', '--filename=-'];
     t.same(await cluster.kubectl(apply, { input }).then(({ code, stderr }) => [code, stderr]), [0, '']);
   }
+});
+
+const named = (objects, kind, name) => objects.find((one) => one.kind === kind && one.metadata.name === name);
+
+await t.test('the usual values reach the pods', async (t) => {
+  const objects = await render(EVERY_OPTION);
+  const { metadata, spec } = named(objects, 'Deployment', 'taintkeeper-reconciler').spec.template;
+  const own = { 'app.kubernetes.io/name': 'taintkeeper', 'app.kubernetes.io/component': 'reconciler' };
+  t.same(metadata.labels, { ...own, team: 'platform' });
+  t.same(Object.keys(spec.affinity), ['nodeAffinity', 'podAntiAffinity']);
+  t.same(spec.topologySpreadConstraints, [
+    { ...EVERY_OPTION.topologySpreadConstraints[0], labelSelector: { matchLabels: own } },
+  ]);
+  t.same(
+    spec.containers[0].env.map(({ name }) => name),
+    ['A', 'B'],
+  );
+  t.equal(JSON.parse(named(objects, 'ConfigMap', 'taintkeeper-dashboard').data['taintkeeper.json']).uid, 'taintkeeper');
+  const replaced = named(await render({ affinity: { podAntiAffinity: {} } }), 'Deployment', 'taintkeeper-webhook');
+  t.same(replaced.spec.template.spec.affinity, { podAntiAffinity: {} });
+});
+
+await t.test("OpenShift's service CA is asked for the Secret that the webhook mounts", async (t) => {
+  const objects = await render(OPENSHIFT);
+  const { secretName } = named(objects, 'Deployment', 'taintkeeper-webhook').spec.template.spec.volumes[0].secret;
+  t.same(named(objects, 'Service', 'taintkeeper-webhook').metadata.annotations, {
+    'service.beta.openshift.io/serving-cert-secret-name': secretName,
+  });
+  t.same(named(objects, 'MutatingWebhookConfiguration', 'taintkeeper').metadata.annotations, {
+    'service.beta.openshift.io/inject-cabundle': 'true',
+  });
+  t.ok(objects.every(isBuiltIn));
+});
+
+await t.test("cert-manager keeps the CA's key, and is given both CAs while that key is replaced", async (t) => {
+  t.match(
+    (await render())
+      .filter(({ kind }) => kind === 'Certificate')
+      .map(({ spec }) => [spec.isCA ?? false, spec.privateKey.rotationPolicy]),
+    [
+      [true, 'Never'],
+      [false, 'Always'],
+    ],
+  );
+  const objects = await render({ tls: { trustedCAs: plane.ca } });
+  t.same(named(objects, 'MutatingWebhookConfiguration', 'taintkeeper').metadata.annotations, {
+    'cert-manager.io/inject-ca-from-secret': 'taintkeeper/taintkeeper-trusted-cas',
+  });
+  t.match(named(objects, 'Secret', 'taintkeeper-trusted-cas'), {
+    metadata: { annotations: { 'cert-manager.io/allow-direct-injection': 'true' } },
+    data: { 'ca.crt': btoa(plane.ca) },
+  });
 });
 
 await t.test('bad values are refused by name', async (t) => {
@@ -82,6 +142,11 @@ await t.test('its pods start on tainted nodes under Pod Security "restricted", a
     return cluster.until(`each server is on ${nodes}`, () => placed().sort().join() === wanted.join());
   };
   await areOn('a', 'b');
+
+  const asViewer = (verb) => cluster.kubectl(['auth', 'can-i', verb, 'taintpolicies.taintkeeper.dev', '--as=viewer']);
+  await cluster.kubectl(['create', 'clusterrolebinding', 'viewer', '--clusterrole=view', '--user=viewer']);
+  await cluster.until('whoever has view may read policies', async () => (await asViewer('list')).code === 0);
+  t.match(await asViewer('patch'), { code: 1 });
 
   await cluster.addPool(['c'], { labels, taints });
   // As with a kubelet, an evicted pod lingers while its successor is placed.

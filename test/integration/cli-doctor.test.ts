@@ -102,7 +102,27 @@ await story(t, cluster, 'doctor reads the certificate that the webhook mounts', 
     await api.apply({ ...ref('Secret', 'taintkeeper-tls', 'taintkeeper'), stringData: { 'tls.crt': cert } });
     t.ok(await finds('certificate', result, message), String(message));
   }
+
+  const stringData = { 'tls.crt': (await issueCa(days(20))).cert };
+  await api.apply({ ...ref('Secret', 'taintkeeper-ca', 'taintkeeper'), stringData });
+  t.ok(await finds('certificate', 'warning', /has a new key, so admission will fail for a while at the next renewal/));
   await api.delete(deployment);
+});
+
+await story(t, cluster, 'doctor notices that the webhook still serves a certificate of the old CA', async (t) => {
+  await kit.startWebhook();
+  const fresh = await issueCa({ from: Date.now() - 9e8, to: Date.now() + 9e8 });
+  const trust = (...cas) =>
+    api.update(
+      CONFIGURATION,
+      ({ webhooks }) => (webhooks.at(-1).clientConfig.caBundle = btoa(cas.map(({ cert }) => cert).join(''))),
+    );
+  await trust(fresh);
+  t.match(await finds('certificate', 'failed', /serves a certificate that .* does not trust/), { code: 1 });
+  await trust(fresh, kit.certificate.ca);
+  t.notMatch((await taintkeeper('doctor')).said, 'does not trust');
+  await api.delete(CONFIGURATION);
+  await kit.pointAt(kit.port);
 });
 
 await story(t, cluster, 'cleanup finishes the job of a controller that was removed first', async (t) => {

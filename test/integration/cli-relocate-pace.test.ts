@@ -1,4 +1,6 @@
 // How `relocate` waits, and when it stops.
+import { DRY_RUN } from '../../shared/kube/requests.ts';
+import { ref } from '../support/api.ts';
 import * as o from '../support/objects.ts';
 import { startProxy } from '../support/proxy.ts';
 import { relocationKit } from '../support/relocation.ts';
@@ -21,11 +23,6 @@ await story(t, cluster, 'one pod at a time, also across an interruption', async 
   await kit.startBoth();
   const web = o.deployment(await cluster.addNamespace(), 'web', replicas(3));
   await kit.straying([web]);
-  // A replacement is told from an older pod by the second in which it was bound.
-  const boundAt = Math.max(
-    ...cluster.podsOf(web).map((pod) => Date.parse(o.conditionOf(pod, 'PodScheduled').lastTransitionTime)),
-  );
-  await cluster.until('that second is over', () => Date.now() >= boundAt + 1000);
   cluster.becomesReady = () => false;
   const first = kit.begin();
   await first.says('is not Ready');
@@ -120,4 +117,48 @@ await story(t, cluster, 'a refused eviction is reported, and a passing error is 
   proxy.before = ({ isWrite }) => isWrite && answers.shift();
   t.match(await kit.begin([], proxy.kubeconfig).result(), { code: 1, left: [{ reason: 'you may not evict' }] });
   t.match(await kit.begin([], proxy.kubeconfig).result(), { code: 0, moved: { length: 1 } });
+});
+
+await story(t, cluster, 'running it again and again does not empty a workload that can create no pod', async (t) => {
+  await kit.startBoth();
+  const web = o.deployment(await cluster.addNamespace(), 'web', replicas(3));
+  const { namespace } = web.metadata;
+  await kit.straying([web]);
+  const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+  await api.patch(ref('Namespace', namespace), { metadata: { labels } });
+  await cluster.refuses('a new pod', () => api.create(o.pod(namespace, 'a'), DRY_RUN));
+  for (const said of ['no replacement has been created', 'its ReplicaSet has only 2 of 3 pods'])
+    t.match(await cli('relocate p -y --replacement-timeout 1s'), { code: 1, said });
+  t.equal(onWorker(web), 2);
+});
+
+await story(t, cluster, 'a pod that is not Ready goes first, and no Ready pod goes meanwhile', async (t) => {
+  await kit.startBoth();
+  const db = o.statefulSet(await cluster.addNamespace(), 'db', replicas(3));
+  await kit.straying([db]);
+  const last = cluster.podsOf(db).find(({ metadata }) => metadata.name === 'db-2');
+  cluster.becomesReady = () => false;
+  await cluster.setReady(last, false);
+  for (let run = 0; run < 2; run++)
+    t.match(await cli('relocate p -y --replacement-timeout 1s'), { code: 1, said: /db-2 is|no replacement/ });
+  t.same([cluster.podsOf(db).filter(kit.isReady).length, onWorker(db)], [2, 2]);
+});
+
+await story(t, cluster, 'a Job is not made to fail, and a failed replacement is no arrival', async (t) => {
+  await kit.startBoth();
+  const namespace = await cluster.addNamespace();
+  const [fragile, web] = [o.job(namespace, 'fragile'), o.deployment(namespace, 'web')];
+  fragile.spec.backoffLimit = 0;
+  await kit.straying([fragile, web]);
+  cluster.becomesReady = () => false;
+  const running = kit.begin();
+  const doomed = await starting(web);
+  cluster.becomesReady = () => true;
+  await api.patchStatus(doomed, { phase: 'Failed' });
+  const { moved, left } = await running.result();
+  t.match(left, [{ workload: `Job ${namespace}/fragile`, reason: 'no retry left' }]);
+  t.same(
+    moved.map(({ replacement }) => replacement.endsWith(doomed.metadata.name)),
+    [false],
+  );
 });

@@ -25,9 +25,17 @@ await story(t, cluster, 'it lists, asks, moves the unprotected off, and leaves w
     o.deployment(namespace, 'tolerant', { tolerations: [o.tolerationFor(o.LB)] }),
     o.deployment(namespace, 'guest'),
   ];
+  const perNode = o.deployment(namespace, 'per-node');
   const mirror = o.pod(namespace, 'static', { nodeName: 'lb-1' });
   mirror.metadata.annotations = { 'kubernetes.io/config.mirror': 'x' };
-  await kit.squatting([web, db, cache, bare, agent, tolerant, guest, mirror], { workloads: [o.entryFor(guest)] });
+  await kit.squatting([web, db, cache, bare, agent, tolerant, guest, mirror, perNode], {
+    workloads: [o.entryFor(guest)],
+  });
+
+  await cluster.addPolicy('agents', {
+    taints: [{ key: 'other', effect: 'PreferNoSchedule' }],
+    workloads: [o.entryFor(perNode, { perNode: true })],
+  });
 
   const status = await cli('status p -o json');
   t.same(workloadsIn(status.json.policies[0].misplaced), ['bare', 'cache', 'db', 'web']);

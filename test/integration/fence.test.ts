@@ -1,7 +1,4 @@
 // What the shipped accounts can do. Every test that uses `install` shows that it is enough.
-import { once } from 'node:events';
-import https from 'node:https';
-import { json } from 'node:stream/consumers';
 import t from 'tap';
 import { connect } from '../../shared/kube/client.ts';
 import { loadConfig } from '../../shared/kube/config.ts';
@@ -9,6 +6,7 @@ import { DRY_RUN, create, jsonPatch } from '../../shared/kube/requests.ts';
 import { apiFor, ref } from '../support/api.ts';
 import { grantAccounts, render, shipped } from '../support/chart.ts';
 import * as o from '../support/objects.ts';
+import { otherWebhook } from '../support/other-webhook.ts';
 import { install } from '../support/servers.ts';
 import { clusterFor, story } from '../support/setup.ts';
 
@@ -125,34 +123,12 @@ await story(t, cluster, "the reconciler's account can make its own changes, and 
   await t.resolves(api.patch(pod, { metadata: { labels: { app: 'db' } } }), 'nobody else is fenced');
 });
 
-/** Someone else's webhook, which annotates a DaemonSet at every update. */
-async function startStamper() {
-  const server = https.createServer(kit.certificate.pair, async (request, response) => {
-    const { apiVersion, kind, request: review } = await json(request);
-    const operations = [{ op: 'add', path: '/metadata/annotations/example.com~1stamp', value: review.uid }];
-    const patch = Buffer.from(JSON.stringify(operations)).toString('base64');
-    response.setHeader('content-type', 'application/json');
-    response.end(
-      JSON.stringify({ apiVersion, kind, response: { uid: review.uid, allowed: true, patchType: 'JSONPatch', patch } }),
-    );
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const caBundle = Buffer.from(kit.certificate.ca.cert).toString('base64');
-  const webhook = {
-    name: 'stamp.example.com',
-    clientConfig: { url: `https://127.0.0.1:${server.address().port}`, caBundle },
-    rules: [{ apiGroups: ['apps'], apiVersions: ['v1'], resources: ['daemonsets'], operations: ['UPDATE'] }],
-    admissionReviewVersions: ['v1'],
-    sideEffects: 'None',
-  };
-  const configuration = await api.create({ ...ref('MutatingWebhookConfiguration', 'stamp'), webhooks: [webhook] });
-  cluster.deferred.push(() => api.delete(configuration).then(() => server.close().closeAllConnections()));
-}
-
 await story(t, cluster, "another webhook's change is named in status, and fence.allow lets it pass", async (t) => {
   await cluster.addPool(['lb-1'], { taints: [o.LB] });
   const agent = await api.create(o.daemonSet(await cluster.addNamespace(), 'agent'));
-  await startStamper();
+  await otherWebhook(cluster, kit.certificate, agent, ({ uid }) => [
+    { op: 'add', path: '/metadata/annotations/example.com~1stamp', value: uid },
+  ]);
   await cluster.refuses('an empty patch', () => attempt(agent, {}));
   await kit.startWebhook();
   await kit.startReconciler();

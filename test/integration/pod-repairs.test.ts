@@ -1,10 +1,7 @@
 // Repairs of live pods that something else gets in the way of.
-import { once } from 'node:events';
-import https from 'node:https';
-import { json } from 'node:stream/consumers';
 import t from 'tap';
-import { DRY_RUN } from '../../shared/kube/requests.ts';
 import * as o from '../support/objects.ts';
+import { otherWebhook } from '../support/other-webhook.ts';
 import { install } from '../support/servers.ts';
 import { clusterFor, story } from '../support/setup.ts';
 import { lastWindow } from '../support/windows.ts';
@@ -13,45 +10,11 @@ const cluster = await clusterFor(t);
 const { api } = cluster;
 const kit = await install(cluster);
 
-/** Someone else's webhook on pod updates, until the story ends. `answer` gives its patch, or throws for a 500. */
-async function otherWebhook(probe, answer) {
-  let calls = 0;
-  const server = https.createServer(kit.certificate.pair, async (incoming, outgoing) => {
-    const { apiVersion, kind, request } = await json(incoming);
-    calls += 1;
-    try {
-      const patch = request.userInfo.username === 'admin' ? [] : answer(request);
-      const response = { uid: request.uid, allowed: true, patchType: 'JSONPatch', patch: btoa(JSON.stringify(patch)) };
-      outgoing
-        .writeHead(200, { 'content-type': 'application/json' })
-        .end(JSON.stringify({ apiVersion, kind, response }));
-    } catch {
-      outgoing.writeHead(500).end();
-    }
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const webhook = {
-    name: 'other.example.com',
-    admissionReviewVersions: ['v1'],
-    sideEffects: 'None',
-    clientConfig: { url: `https://127.0.0.1:${server.address().port}`, caBundle: btoa(kit.certificate.ca.cert) },
-    rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['pods'], operations: ['UPDATE'] }],
-  };
-  const configuration = await api.create({
-    kind: 'MutatingWebhookConfiguration',
-    metadata: { name: 'other' },
-    webhooks: [webhook],
-  });
-  cluster.deferred.push(async () => {
-    await api.delete(configuration);
-    await cluster.until(
-      'it is no longer called',
-      async () => calls === (await api.patch(probe, {}, DRY_RUN).then(() => calls)),
-    );
-    server.close().closeAllConnections();
-  });
-  await cluster.until('it is called', async () => (await api.patch(probe, {}, DRY_RUN)) && calls > 0);
-}
+/** Another webhook, which leaves the test's own requests alone. */
+const meddle = (probe, answer) =>
+  otherWebhook(cluster, kit.certificate, probe, (request) =>
+    request.userInfo.username === 'admin' ? [] : answer(request),
+  );
 
 async function waitingPod() {
   const namespace = await cluster.addNamespace();
@@ -65,7 +28,7 @@ await story(t, cluster, 'a repair that another rule undoes is reported, and a wi
   const { reconciler } = await kit.startBoth();
   const { pod, spec } = await waitingPod();
   // With the record gone too, the fence has nothing to refuse.
-  await otherWebhook(pod, ({ oldObject }) => [
+  await meddle(pod, ({ oldObject }) => [
     { op: 'replace', path: '/spec/tolerations', value: oldObject.spec.tolerations },
     { op: 'remove', path: '/metadata/annotations' },
   ]);
@@ -81,7 +44,7 @@ await story(t, cluster, 'a passing 500 opens no window', async (t) => {
   const { reconciler } = await kit.startBoth({ flags: ['--webhook-grace=1h'] });
   const { pod, spec } = await waitingPod();
   let failures = 0;
-  await otherWebhook(pod, () => {
+  await meddle(pod, () => {
     if (++failures <= 6) throw new Error('starting');
     return [];
   });
@@ -94,7 +57,7 @@ await story(t, cluster, 'a passing 500 opens no window', async (t) => {
 await story(t, cluster, 'one that outlasts the grace does', async (t) => {
   await kit.startBoth({ flags: ['--webhook-grace=1s'] });
   const { pod, spec } = await waitingPod();
-  await otherWebhook(pod, () => {
+  await meddle(pod, () => {
     throw new Error('broken');
   });
   await lastWindow(cluster, await cluster.addPolicy('p', spec), 'PodBound');

@@ -75,6 +75,31 @@ await story(t, cluster, 'a policy that drops its wildcard keeps its places, and 
   t.ok(versions.every((version) => o.tolerationsOf(version).some(({ key = 'gpu' }) => key === 'gpu')));
 });
 
+await story(t, cluster, 'a former wildcard claims no taint, and an entry that leaves it is released', async (t) => {
+  await kit.startBoth();
+  const [namespace, vendor] = [await cluster.addNamespace(), await cluster.addNamespace({ optedIn: false })];
+  const candidate = { key: 'DeletionCandidateOfClusterAutoscaler', value: '1', effect: 'PreferNoSchedule' };
+  await Promise.all([
+    cluster.addPool(['lb-1'], { taints: [o.LB, candidate] }),
+    cluster.addPool(['lb-2'], { taints: [GPU] }),
+  ]);
+  await cluster.addPolicy('lb', { workloads: [{ namespace, optional: true }, { namespace: vendor }] });
+  const policy = await cluster.addPolicy('any', everywhere([ANY], [{ namespace }]));
+  const agent = o.daemonSet(namespace, 'agent');
+  await cluster.admits(agent, (admitted) => JSON.stringify(o.tolerationsOf(admitted)) === JSON.stringify([ANY]));
+  await api.create(agent);
+  await cluster.editPolicy(policy, { workloads: [] });
+  await cluster.until(
+    'the wildcard is released',
+    () => cluster.mirror.get(agent).metadata.annotations[o.INJECTED] === o.taintText(o.LB),
+  );
+
+  const { status } = await cluster.editPolicy(policy, { taints: [GPU] });
+  t.same(status.appliedTaints, ['gpu:NoSchedule', `${o.taintText(o.LB)} (by wildcard)`]);
+  await cluster.runsOn(await api.create(o.daemonSet(vendor, 'agent')), ['lb-1']);
+  await cluster.windowsAreOver();
+});
+
 await story(t, cluster, "Kubernetes' own taint is tolerated, and never touched", async (t) => {
   await kit.startBoth();
   const namespace = await cluster.addNamespace();
@@ -108,6 +133,12 @@ await story(t, cluster, "a time limit wins over Kubernetes' default, for new pod
   );
   t.same((await api.get(older)).spec.tolerations, older.spec.tolerations);
   t.equal((await api.get(agent)).metadata.generation, 1);
+
+  await cluster.editPolicy(policy, { taints: [LOST] });
+  await api.patch(agent, {});
+  t.equal((await api.get(agent)).metadata.generation, 1, 'nor does staying for ever change a DaemonSet');
+  await api.patch({ kind: 'Namespace', metadata: { name: namespace } }, { metadata: { labels: null } });
+  await cluster.condition(policy, 'WorkloadsCovered', { status: 'False', reason: 'NamespaceNotOptedIn' });
 });
 
 await story(t, cluster, 'a pod is evicted when its time is up, and a daemon pod is not', async (t) => {

@@ -15,8 +15,10 @@ const objectsIn = (yaml) => parseAllDocuments(yaml, { version: '1.1' }).flatMap(
 export const shipped = (file = 'install.yaml') => objectsIn(readFileSync(join(ROOT, 'manifests', file), 'utf8'));
 
 /** `helm VERB taintkeeper CHART` with these values. */
-export function helm(verb, values = {}, ...flags) {
-  const args = [verb, 'taintkeeper', CHART, '--namespace=taintkeeper', '--values=-', ...flags];
+export const helm = (...args) => helmWith(CHART, ...args);
+
+export function helmWith(chart, verb, values = {}, ...flags) {
+  const args = [verb, 'taintkeeper', chart, '--namespace=taintkeeper', '--values=-', ...flags];
   return run(findTool('helm'), args, { input: JSON.stringify(values) });
 }
 

@@ -20,12 +20,19 @@ const CONTROLLERS = [
   'disruption',
   'garbagecollector',
   'namespace',
+  'clusterrole-aggregation',
   'serviceaccount',
   'taint-eviction-controller',
   'persistentvolume-binder',
   'ephemeral-volume',
   'pvc-protection',
   'pv-protection',
+];
+
+/** For an API server of 1.34 that is to serve MutatingAdmissionPolicy. */
+export const MUTATING_POLICIES = [
+  '--feature-gates=MutatingAdmissionPolicy=true',
+  '--runtime-config=admissionregistration.k8s.io/v1beta1=true',
 ];
 
 /** With no kubelet, it must never give up on a node. */

@@ -119,7 +119,7 @@ await t.test('every YAML example is valid, and every chart value that is named e
   const values = parse(read('manifests/chart/values.yaml'));
   const named = all(
     MANUAL,
-    /(?<=`|--set )(?:image|tls|webhook|reconciler|fence|metrics|networkPolicy)\.(?!ts\b|crt|key|test)[\w.]+/g,
+    /(?<=`|--set )(?:image|tls|webhook|reconciler|fence|revertPolicy|metrics|networkPolicy)\.(?!ts\b|crt|key|test)[\w.]+/g,
   );
   t.same(
     named.filter((path) => path.split('.').reduce((parent, key) => parent?.[key], values) === undefined),

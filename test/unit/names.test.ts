@@ -3,8 +3,10 @@ import t from 'tap';
 import * as names from '../../shared/api/names.ts';
 import { GENERATED } from '../../shared/decide/windows/passes.ts';
 
-const manifests = readFileSync(new URL('../../manifests/install.yaml', import.meta.url), 'utf8');
-const used = new Set(manifests.match(/(?<![.\w])taintkeeper\.dev\/[a-z0-9]+/g));
+const manifests = ['install', 'revert-policy']
+  .map((name) => readFileSync(new URL(`../../manifests/${name}.yaml`, import.meta.url), 'utf8'))
+  .join();
+const used = new Set(manifests.match(/(?<![.\w])taintkeeper\.dev\/[a-z0-9-]+/g));
 
 t.same(
   [...used].filter((name) => !Object.values(names).includes(name)),

@@ -55,7 +55,8 @@ spec:
         {
         'Pod': ['spec.tolerations', 'metadata.annotations.taintkeeper.dev/injected'],
         'DaemonSet': ['spec.template.spec.tolerations', 'metadata.annotations.taintkeeper.dev/injected',
-        'metadata.annotations.taintkeeper.dev/release', 'metadata.annotations.taintkeeper.dev/orphan'],
+        'metadata.annotations.taintkeeper.dev/release', 'metadata.annotations.taintkeeper.dev/orphan',
+        'metadata.annotations.taintkeeper.dev/hand-over'],
         'Node': ['spec.taints', 'metadata.annotations.taintkeeper.dev/owned', 'metadata.annotations.taintkeeper.dev/window'],
         'TaintPolicy': ['metadata.finalizers']
         }[?variables.kind].orValue([])
@@ -105,7 +106,8 @@ spec:
     - expression: >-
         variables.records[0].all(entry, entry in variables.records[1] ||
         !variables.tolerations[1].exists(t, {{ include "taintkeeper.isEntry" . }}) && variables.added.exists(t, {{ include "taintkeeper.isEntry" . }}))
-      message: the reconciler may record only tolerations that it adds
+      message: >-
+        the reconciler may record only tolerations that it adds; if another mutating webhook removed the toleration, have it leave it
       reason: Forbidden
 
     - expression: >-

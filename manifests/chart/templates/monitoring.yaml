@@ -35,3 +35,13 @@ kind: PrometheusRule
 metadata: {{- include "taintkeeper.monitoringMetadata" . | nindent 2 }}
 spec: {{- .Files.Get "alerts.yaml" | fromYaml | toYaml | nindent 2 }}
 {{- end }}
+
+{{- if .Values.metrics.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "taintkeeper.metadata" (list . "taintkeeper-dashboard") | nindent 2 }}
+    grafana_dashboard: "1"
+data:
+  taintkeeper.json: {{ .Files.Get "dashboard.json" | quote }}
+{{- end }}

@@ -77,3 +77,13 @@ rules:
   {{- if eq .Values.tls.mode "selfManaged" }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "taintkeeper.tlsSecret" . }}], verbs: [list, watch, patch]}
   {{- end }}
+---
+# Policies are cluster-scoped, so this takes effect for those who have `view` through a ClusterRoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: taintkeeper-view
+  labels: {{- include "taintkeeper.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [taintkeeper.dev], resources: [taintpolicies], verbs: [get, list, watch]}

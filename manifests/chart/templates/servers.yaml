@@ -25,7 +25,7 @@ spec:
     {{- end }}
   template:
     metadata:
-      labels: {{- include "taintkeeper.selector" $server | nindent 8 }}
+      labels: {{- merge (include "taintkeeper.selector" $server | fromYaml) ($.Values.podLabels | default dict) | toYaml | nindent 8 }}
       {{- with $.Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -47,9 +47,19 @@ spec:
       enableServiceLinks: false
       nodeSelector: {{- toYaml $.Values.nodeSelector | nindent 8 }}
       tolerations: {{- toYaml $.Values.tolerations | nindent 8 }}
+      {{- with $.Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range . }}
+        - {{- merge (deepCopy .) (hasKey . "labelSelector" | ternary dict (dict "labelSelector" (dict "matchLabels" (include "taintkeeper.selector" $server | fromYaml)))) | toYaml | nindent 10 }}
+        {{- end }}
+      {{- end }}
       # Not a spread constraint, which ignores a pod that is stopping. This keeps an evicted pod's successor, which
       # tolerates the cordon, off the node that is being drained.
       affinity:
+        {{- with $.Values.affinity }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        {{- if not (hasKey ($.Values.affinity | default dict) "podAntiAffinity") }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             {{- range $key, $weight := dict "kubernetes.io/hostname" 100 "topology.kubernetes.io/zone" 10 }}
@@ -59,6 +69,7 @@ spec:
                 labelSelector:
                   matchLabels: {{- include "taintkeeper.selector" $server | nindent 20 }}
             {{- end }}
+        {{- end }}
       # No runAsUser: the image has one, and OpenShift assigns its own.
       securityContext:
         runAsNonRoot: true
@@ -83,6 +94,9 @@ spec:
             {{- range $values.args }}
             - {{ quote . }}
             {{- end }}
+          {{- with concat ($.Values.extraEnv | default list) ($values.extraEnv | default list) }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - {name: metrics, containerPort: {{ $.Values.metrics.port }}}
             {{- if $isWebhook }}
@@ -129,7 +143,11 @@ spec:
 apiVersion: v1
 kind: Service
 metadata: {{- include "taintkeeper.metadata" (list . "taintkeeper-webhook") | nindent 2 }}
-  {{- with .Values.webhook.serviceAnnotations }}
+  {{- $annotations := deepCopy .Values.webhook.serviceAnnotations }}
+  {{- if eq .Values.tls.mode "openshift" }}
+  {{- $_ := set $annotations "service.beta.openshift.io/serving-cert-secret-name" (include "taintkeeper.tlsSecret" .) }}
+  {{- end }}
+  {{- with $annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:

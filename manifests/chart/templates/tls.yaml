@@ -18,7 +18,8 @@ spec:
   commonName: taintkeeper-ca
   secretName: taintkeeper-ca
   duration: 87600h
-  # With the same key, the renewed CA still vouches for the certificate that is being served.
+  # With the same key, the renewed CA still vouches for the certificate that is being served. cert-manager's own default
+  # became Always in 1.18.
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Never}
   issuerRef: {kind: Issuer, name: taintkeeper-self-signed}
 ---
@@ -38,12 +39,23 @@ spec:
   duration: {{ .Values.tls.lifetime }}
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
   issuerRef: {kind: Issuer, name: taintkeeper-ca}
+{{- with .Values.tls.trustedCAs }}
+---
+# While the CA's key is replaced, cert-manager injects this bundle, so that both keys are trusted.
+apiVersion: v1
+kind: Secret
+metadata: {{- include "taintkeeper.metadata" (list $ "taintkeeper-trusted-cas") | nindent 2 }}
+  annotations:
+    cert-manager.io/allow-direct-injection: "true"
+data:
+  ca.crt: {{ b64enc . }}
+{{- end }}
 {{- else if eq .Values.tls.mode "selfManaged" }}
 # Empty, so that the chart always renders the same. The reconciler fills it, and needs no right to create Secrets.
 apiVersion: v1
 kind: Secret
 metadata: {{- include "taintkeeper.metadata" (list . (include "taintkeeper.tlsSecret" .)) | nindent 2 }}
 type: Opaque
-{{- else if not (or .Values.tls.caBundle .Values.webhook.annotations) }}
+{{- else if and (eq .Values.tls.mode "secret") (not (or .Values.tls.caBundle .Values.webhook.annotations)) }}
 {{- fail "tls.mode=secret needs the CA: give --set-file tls.caBundle=ca.crt, or an injector's annotation in webhook.annotations" }}
 {{- end }}

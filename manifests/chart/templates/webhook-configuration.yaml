@@ -11,27 +11,13 @@ clientConfig:
 timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
 {{- end }}
 
-{{- define "taintkeeper.optedIn" -}}
-namespaceSelector:
-  matchLabels:
-    taintkeeper.dev/inject: enabled
-{{- end }}
-
-{{- /* Whether a DaemonSet update would drop a toleration of ours or its record, or asks for a release. */}}
+{{- /* Whether a DaemonSet update must not pass unseen: it drops what we injected, or asks for a release or a hand-over. */}}
 {{- define "taintkeeper.drops" -}}
-request.operation == 'UPDATE' && !has(object.metadata.deletionTimestamp) &&
-oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('') != '' &&
+{{ include "taintkeeper.updatesInjected" . }} &&
 (
-  object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() &&
-  !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue()
-  ||
-  oldObject.metadata.annotations['taintkeeper.dev/injected'].split(',').exists(entry,
-    oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, {{ include "taintkeeper.isEntry" . }}) &&
-    !(
-      entry in object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',') &&
-      object.spec.template.spec.?tolerations.orValue([]).exists(t, {{ include "taintkeeper.isEntry" . }})
-    )
-  )
+  {{ include "taintkeeper.asksFor" "release" }} ||
+  {{ include "taintkeeper.asksFor" "hand-over" }} ||
+  {{- include "taintkeeper.dropsInjected" . | nindent 2 }}
 )
 {{- end }}
 
@@ -62,7 +48,13 @@ metadata:
   labels: {{- include "taintkeeper.labels" . | nindent 4 }}
   {{- $annotations := deepCopy .Values.webhook.annotations }}
   {{- if eq .Values.tls.mode "certManager" }}
+  {{- if .Values.tls.trustedCAs }}
+  {{- $_ := set $annotations "cert-manager.io/inject-ca-from-secret" (print .Release.Namespace "/taintkeeper-trusted-cas") }}
+  {{- else }}
   {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (print .Release.Namespace "/taintkeeper-webhook") }}
+  {{- end }}
+  {{- else if eq .Values.tls.mode "openshift" }}
+  {{- $_ := set $annotations "service.beta.openshift.io/inject-cabundle" "true" }}
   {{- end }}
   {{- with $annotations }}
   annotations: {{- toYaml . | nindent 4 }}
@@ -104,7 +96,8 @@ webhooks:
             {{- include "taintkeeper.drops" . | nindent 12 }}
           )
     failurePolicy: Ignore
-    sideEffects: None
+    # An Event, when the policy taintkeeper-reverts keeps having to undo an operator's work.
+    sideEffects: NoneOnDryRun
 
   # Letting a revert through would roll the DaemonSet and take its pod off the tainted nodes, so it waits for us.
   - name: reverts.taintkeeper.dev

@@ -3,7 +3,7 @@ import { type Labels, type Meta, metadata, text, toMeta } from '../meta.ts';
 import { isReserved } from '../names.ts';
 import { isWildcard, parseTaintText, textOf } from '../taints.ts';
 import { type Spec, specSchema } from './spec.ts';
-import { type Status, statusSchema } from './status.ts';
+import { BY_WILDCARD, type Status, statusSchema } from './status.ts';
 import type { PolicyTaint } from './taints.ts';
 import type { WorkloadEntry } from './workloads.ts';
 
@@ -77,12 +77,13 @@ export function parsePolicy(raw: unknown): StoredPolicy {
 
 function formerTaints(listed: PolicyTaint[], { appliedTaints = [] }: Status): PolicyTaint[] {
   return appliedTaints.flatMap((text) => {
-    const taint = parseTaintText(text);
+    const taint = parseTaintText(text.replace(BY_WILDCARD, ''));
     if (!taint || isReserved(taint.key)) return [];
     const { key, value, effect } = taint;
     const isListed = (one: PolicyTaint): boolean =>
-      isWildcard(one) ? ['', effect].includes(one.effect) : textOf(one) === text;
+      isWildcard(one) ? ['', effect].includes(one.effect) : textOf(one) === textOf(taint);
     if (listed.some(isListed)) return [];
+    if (text.endsWith(BY_WILDCARD)) return { key, ...(value && { value }), effect, byWildcard: true };
     return value === '*' ? { key, operator: 'Exists', effect } : { key, ...(value && { value }), effect };
   });
 }

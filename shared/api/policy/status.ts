@@ -65,6 +65,7 @@ export const POLICY_REASONS = [
   'OperatorFight',
   'KeptOffByTaint',
   'TemplateLacksToleration',
+  'ReleaseFailed',
   'Misplaced',
   'PoolRuledOut',
   'WatchFailing',
@@ -86,6 +87,8 @@ export const MAX_SAMPLES = 5;
 export const MAX_PROBLEMS = 10;
 export const MAX_WORKLOADS = 32;
 export const MAX_APPLIED_TAINTS = 64;
+/** Follows an entry of `appliedTaints` that the policy passes, or passed, by a wildcard alone. */
+export const BY_WILDCARD = ' (by wildcard)';
 
 const count = z.int().min(0).max(2 ** 31 - 1); // prettier-ignore
 const samples = z.array(z.string()).max(MAX_SAMPLES);

@@ -56,4 +56,9 @@ export const policyTaints = withRules(z.array(policyTaint).max(16), 'Taints kept
 });
 
 /** A policy's taint as decisions see it. An empty key or effect stands for any, as it does in a toleration. */
-export type PolicyTaint = Omit<z.output<typeof policyTaint>, 'key' | 'effect'> & { key: string; effect: string };
+export type PolicyTaint = Omit<z.output<typeof policyTaint>, 'key' | 'effect'> & {
+  key: string;
+  effect: string;
+  /** For a former taint: the policy never named it, and passed it by a wildcard. */
+  byWildcard?: true;
+};

@@ -3,7 +3,7 @@ import { INJECT_ENABLED, INJECT_LABEL } from '../../api/names.ts';
 import { type Namespace, WHITELIST } from '../../api/node.ts';
 import type { ObstacleReason, Why } from '../../api/policy/status.ts';
 import type { PolicyTaint } from '../../api/policy/taints.ts';
-import { type Taint, type Toleration, textOf } from '../../api/taints.ts';
+import { type Taint, type Toleration, isWildcard, textOf } from '../../api/taints.ts';
 import { type Subject, isDaemon } from '../../api/workload.ts';
 import { DAEMON_TOLERATIONS } from '../scheduling/fit.ts';
 import { isTolerated, isWhitelisted, narrowestToleration } from '../scheduling/tolerations.ts';
@@ -25,7 +25,7 @@ export function injectionBan(namespace: Namespace, podInjection: boolean): Why<O
  * tolerate a lost node already, so a policy for fast failover must not roll their DaemonSet.
  */
 export function isOnlyATimeLimit(taint: PolicyTaint, subject: Subject): boolean {
-  return taint.tolerationSeconds !== undefined && isDaemon(subject) && isTolerated(taint, DAEMON_TOLERATIONS);
+  return taint.effect === 'NoExecute' && isDaemon(subject) && isTolerated(taint, DAEMON_TOLERATIONS);
 }
 
 /** The rule that forbids giving the subject a toleration for the taint under this policy, if there is one. */
@@ -55,7 +55,8 @@ export function injectableTaints(subject: Subject, namespace: Namespace, protect
     for (const taint of protection.policy.taintsToPass)
       if (!isOnlyATimeLimit(taint, subject) && !prohibition(taint, subject, namespace, protection)) taints.push(taint);
   }
-  return taints;
+  // A wildcard goes first, which makes the others needless, so that no later change of theirs rolls a DaemonSet.
+  return taints.some(isWildcard) ? taints.sort((a, b) => Number(isWildcard(b)) - Number(isWildcard(a))) : taints;
 }
 
 export function withTolerationsFor(taints: readonly Taint[], before: Injection): Injection {
@@ -107,6 +108,8 @@ interface AdmissionRequest {
    */
   release?: readonly string[];
   orphan?: readonly string[];
+  /** A person says that the operator sets these itself now. If it does not, its next revert has them injected again. */
+  handOver?: readonly string[];
 }
 
 /**
@@ -118,7 +121,7 @@ export function admitDaemonSet(
   namespace: Namespace | undefined,
   policies: PolicySet,
 ): Injection {
-  const { subject, old = { tolerations: [], injected: [] }, release = [], orphan = [] } = request;
+  const { subject, old = { tolerations: [], injected: [] }, release = [], orphan = [], handOver = [] } = request;
   const wanted = namespace ? injectableTaints(subject, namespace, policies.protections(subject, namespace)) : [];
   const recorded = ({ injected, tolerations }: Injection): string[] =>
     injected.filter((entry) => findOurs({ injected, tolerations }, entry));
@@ -127,6 +130,9 @@ export function admitDaemonSet(
     injected: [...new Set([...recorded(old), ...recorded(subject)])],
   };
   const isUnwanted = (entry: string): boolean => !wanted.some((taint) => textOf(taint) === entry);
-  const kept = withoutEntries(carried, { release: release.filter(isUnwanted), orphan: orphan.filter(isUnwanted) });
+  const kept = withoutEntries(carried, {
+    release: release.filter(isUnwanted),
+    orphan: [...orphan.filter(isUnwanted), ...handOver],
+  });
   return withTolerationsFor(wanted, kept);
 }

@@ -55,14 +55,13 @@ function isStillNeeded(entry: string, daemonSet: DaemonSet, cluster: Cluster): b
   const isLeaving = cluster.policies.valid.some(
     (policy) => policy.deleting && policy.taints.some((taint) => textOf(taint) === entry),
   );
-  const protecting = isLeaving ? [] : cluster.protections(daemonSet).map(({ policy }) => policy);
+  // A wildcard would be held by any taint at all. What it let the workload pass is in `taintsToPass` by name.
+  const protecting = isLeaving || !toleration.key ? [] : cluster.protections(daemonSet).map(({ policy }) => policy);
   for (const node of cluster.state.nodes.values()) {
     const plan = planOf(node, cluster);
     if (plan.outgoing.some((taint) => tolerates(toleration, taint))) return true;
     // The policy's taint has changed, but the old one is someone else's and has stayed.
-    const current = plan.selected
-      .filter((policy) => protecting.includes(policy))
-      .flatMap(({ taintsToPass }) => taintsToPass);
+    const current = plan.selected.filter((policy) => protecting.includes(policy)).flatMap(({ taints }) => taints);
     const isSuperseded = closedTaints(node).some(
       (taint) => tolerates(toleration, taint) && !current.some((policyTaint) => covers(policyTaint, taint)),
     );

@@ -5,6 +5,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { Until } from '../../api/policy/spec.ts';
 import { reportKey } from '../../api/policy/status.ts';
 import type { Pod } from '../../api/workload.ts';
+import { doubtAbout } from '../scheduling/namespace-defaults.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { absentAgents, agentsOf, lacksAgents, podsOfAgent } from './agents.ts';
 import { type PlannedNode, barriersTo, describeBarrier, isRegistering, marksRemoval } from './belonging.ts';
@@ -58,7 +59,8 @@ function testAgents(policy: Policy, node: Node, planned: PlannedNode, cluster: C
     const lasting = barriers.find(({ isLasting, taint }) => isLasting || marksRemoval(taint));
     if (isSettled && (found === 'ruledOut' || (lasting && agent.isOptional))) return [];
     const barrier = lasting ?? barriers[0];
-    const message = `${agent.key} has no Ready pod here${barrier ? `, and ${describeBarrier(barrier)}` : ''}`;
+    const doubt = doubtAbout(agent.template, planned);
+    const message = `${agent.key} has no Ready pod here${barrier ? `, and ${describeBarrier(barrier)}` : ''}${doubt ? `; ${doubt}` : ''}`;
     // The controller of an agent that only pods show may be skipping the node because of a taint, and we cannot tell.
     const isSkipped = agent.template.kind === 'Pod' && pods.length === 0;
     return { message, isKeptOff: isSettled && (lasting !== undefined || isSkipped) };

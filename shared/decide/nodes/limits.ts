@@ -5,7 +5,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import { readOwned } from '../../api/records.ts';
 import { textOf } from '../../api/taints.ts';
 import { selects } from '../scheduling/selectors.ts';
-import { letsPass } from '../scheduling/tolerations.ts';
+import { namesTaint } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { closedTaints } from '../windows/lift.ts';
 import { driftOf } from './drift.ts';
@@ -109,7 +109,7 @@ function countedAs(node: Node, policy: Policy): string[] {
   const records = node.owned?.includes(policy.name) ? readOwned(node.owned) : [];
   const recorded = (records === 'damaged' ? undefined : records.find(({ name }) => name === policy.name)?.taints) ?? [];
   const isSelected = selects(policy.nodeSelector, node.labels);
-  const present = isSelected ? closedTaints(node).filter((taint) => letsPass(policy, taint)) : [];
+  const present = isSelected ? closedTaints(node).filter((taint) => namesTaint(policy, taint)) : [];
   const taints = [...recorded, ...present.map(textOf)];
   return [...(isSelected ? [SELECTED] : []), ...(taints.length > 0 ? [ANY_TAINT] : []), ...taints];
 }

@@ -3,6 +3,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/status.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import type { Pod } from '../../api/workload.ts';
+import { prohibition } from '../admission/injection.ts';
 import { pointsTo } from '../admission/matching.ts';
 import { hasTimeLimit, leadingTaints, setsTimeLimit } from '../admission/time-limits.ts';
 import type { Coverage } from '../reports/causes.ts';
@@ -54,18 +55,24 @@ function withFault(found: Coverage, fault: Why | undefined): Coverage {
   return fault ? { ...found, why: fault, covered: found.covered && fault.reason !== 'NamespaceNotOptedIn' } : found;
 }
 
-/** Warns of pods that would not stay on a tainted node for as long as the policy says. */
-export function timeLimitWarning(pods: readonly Pod[], policy: Policy, cluster: Cluster): string | undefined {
-  if (!policy.taints.some(setsTimeLimit)) return undefined;
+/** A pod that is merely older than the policy is a warning. If no new pod would get its time either, that is a fault. */
+export function withTimeLimitFaults(found: Coverage, pods: readonly Pod[], policy: Policy, cluster: Cluster): Coverage {
+  const timed = policy.taints.filter(setsTimeLimit);
+  const namespace = timed.length > 0 ? cluster.state.namespaces.get(pods[0]?.namespace ?? '') : undefined;
+  if (!namespace) return found;
   const lacking = pods.filter((pod) => {
-    const namespace = cluster.state.namespaces.get(pod.namespace);
-    const leading = namespace ? leadingTaints(pod, namespace, cluster.protections(pod)) : [];
+    const leading = leadingTaints(pod, namespace, cluster.protections(pod));
     // Another policy's longer time for the same taint wins.
-    return policy.taints.filter(setsTimeLimit).some((own) => {
-      const taint = leading.find((one) => covers(one, own)) ?? own;
-      return !hasTimeLimit(taint, pod.tolerations);
-    });
+    return timed.some((own) => !hasTimeLimit(leading.find((one) => covers(one, own)) ?? own, pod.tolerations));
   });
-  if (lacking.length === 0) return undefined;
-  return `${lacking.length} of its pods would not stay under a NoExecute taint for as long as the policy says; only a pod that is injected at creation gets that time`;
+  const [pod] = lacking;
+  if (!pod) return found;
+  const fact = `${lacking.length} of its pods would not stay under a NoExecute taint for as long as the policy says`;
+  const protection = cluster.protections(pod).find((one) => one.policy === policy);
+  const ban =
+    protection &&
+    timed.map((taint) => prohibition(taint, pod, namespace, protection, taint.tolerationSeconds)).find(Boolean);
+  if (!ban) return { ...found, warning: `${fact}; only a new pod gets that time, so restart the workload` };
+  const why = { reason: ban.reason, message: `${fact}, because ${ban.message}` };
+  return found.covered ? { ...found, why, covered: ban.reason === 'PodInjectionDisabled' } : found;
 }

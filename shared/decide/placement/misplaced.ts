@@ -23,11 +23,6 @@ export interface Misplaced {
   why: Misplacement;
 }
 
-/** Daemon and mirror pods belong to their node, and would only come back. */
-export function isMovable(pod: Pod): boolean {
-  return isLive(pod) && pod.owner.kind !== 'DaemonSet';
-}
-
 /**
  * The taints by which the policy keeps the node for its workloads, including those that it has yet to put there. A
  * wildcard and Kubernetes' own taints keep a node for nobody.
@@ -50,7 +45,14 @@ export function misplacementOn(node: Node, pod: Pod, policy: Policy, cluster: Cl
 
 export function misplacementOf(pod: Pod, policy: Policy, cluster: Cluster): Misplacement | undefined {
   const node = cluster.state.nodes.get(pod.nodeName);
-  return node && isMovable(pod) ? misplacementOn(node, pod, policy, cluster) : undefined;
+  const why = node && isLive(pod) ? misplacementOn(node, pod, policy, cluster) : undefined;
+  return why && !belongsToItsNode(pod, cluster) ? why : undefined;
+}
+
+/** Such a pod would only come back. */
+function belongsToItsNode(pod: Pod, cluster: Cluster): boolean {
+  const isPerNode = (policy: Policy): boolean => cluster.entriesFor(policy, pod).some(({ perNode }) => perNode);
+  return pod.owner.kind === 'DaemonSet' || cluster.policies.active.some(isPerNode);
 }
 
 export function misplacedAmong(pods: readonly Pod[], policy: Policy, cluster: Cluster): Misplaced[] {

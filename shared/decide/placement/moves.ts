@@ -67,9 +67,14 @@ export function arrivalAmong(newcomers: readonly Pod[], policy: Policy, cluster:
     };
   }
   const [pod] = newcomers
-    .filter(({ deleting }) => !deleting)
+    .filter(({ deleting, failed }) => !deleting && !failed)
     .sort((a, b) => Number(isUp(a, cluster)) - Number(isUp(b, cluster)));
-  if (!pod) return { state: 'Awaited', pod, message: 'no replacement has been created' };
+  if (!pod)
+    return {
+      state: 'Awaited',
+      pod,
+      message: newcomers.length > 0 ? 'its replacement has failed' : 'no replacement has been created',
+    };
   return isUp(pod, cluster)
     ? { state: 'Arrived', pod }
     : { state: 'Awaited', pod, message: `the replacement ${describeWait(pod)}` };
@@ -77,7 +82,7 @@ export function arrivalAmong(newcomers: readonly Pod[], policy: Policy, cluster:
 
 /** A Job's pod may finish between two looks. A node that is too new to be known cannot be judged yet. */
 function isUp(pod: Pod, { state }: Cluster): boolean {
-  const hasRun = pod.readySince !== undefined || (pod.finished && pod.owner.kind === 'Job');
+  const hasRun = pod.readySince !== undefined || pod.finished;
   return hasRun && state.nodes.get(pod.nodeName) !== undefined;
 }
 
@@ -85,12 +90,19 @@ function isUp(pod: Pod, { state }: Cluster): boolean {
  * Why the workload cannot spare this pod yet. An earlier run may have been interrupted in the middle of a move, and
  * only the workload's other pods can show that.
  */
-export function unfinishedMove(pod: Pod, siblings: readonly Pod[]): string | undefined {
+export function unfinishedMove(
+  pod: Pod,
+  siblings: readonly Pod[],
+  isMisplaced: (pod: Pod) => boolean,
+): string | undefined {
+  // Evicting a pod that is not Ready costs nothing, so it only waits for what looks like a replacement.
+  const isReplacement = (other: Pod): boolean =>
+    !isMisplaced(other) && (!other.nodeName || other.placedAt > pod.placedAt);
   const isStarting = (other: Pod): boolean =>
-    isLive(other) && other.readySince === undefined && (!other.nodeName || other.placedAt > pod.placedAt);
+    isLive(other) && other.readySince === undefined && (pod.readySince !== undefined || isReplacement(other));
   // A ReplicaSet replaces a pod at once. Other controllers may wait until it is gone.
   const isLeaving = (other: Pod): boolean => other.deleting && other.owner.kind !== 'ReplicaSet';
-  const unsettled = siblings.find((other) => isStarting(other) || isLeaving(other));
+  const unsettled = siblings.find((other) => other !== pod && (isStarting(other) || isLeaving(other)));
   return unsettled && `its workload's pod ${describeWait(unsettled)}`;
 }
 

@@ -5,12 +5,13 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/status.ts';
 import { textOf } from '../../api/taints.ts';
-import { type Pod, isLive } from '../../api/workload.ts';
+import { type Pod, type Workload, isLive } from '../../api/workload.ts';
 import { withoutEntries } from '../admission/injection.ts';
 import { type Agent, agentOfPod, agentsOf, podsOfAgent } from '../nodes/agents.ts';
 import { type Barrier, barriersTo, describeBarrier } from '../nodes/belonging.ts';
 import { planOf } from '../nodes/plan.ts';
 import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
+import { doubtAbout } from '../scheduling/namespace-defaults.ts';
 import { letsPass } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { UNSCHEDULED } from '../state/state.ts';
@@ -82,8 +83,18 @@ export function* agentCoverage(agent: Agent, policy: Policy, cluster: Cluster, b
     covered: gaps.length === 0,
     missingNodes: missing.map((node) => node.name),
     ...setbacks(template, missing, cluster, basis),
-    why: gaps.length > 0 ? (keptOff(gaps) ?? whyAbsent(agent, policy, missing, cluster, basis)) : remark,
+    why:
+      gaps.length > 0
+        ? withDoubt(keptOff(gaps) ?? whyAbsent(agent, policy, missing, cluster, basis), template, missing)
+        : remark,
   };
+}
+
+function withDoubt(why: Why | undefined, template: Workload, missing: Node[]): Why | undefined {
+  const node = missing.find((one) => doubtAbout(template, one));
+  const doubt = node && doubtAbout(template, node);
+  if (!node || !doubt || why?.message.includes(doubt)) return why;
+  return { reason: why?.reason ?? 'PodsMissing', message: `on ${node.name}, ${doubt}${why ? `; ${why.message}` : ''}` };
 }
 
 function keptOff(gaps: Gap[]): Why | undefined {

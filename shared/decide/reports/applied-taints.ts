@@ -2,9 +2,9 @@
 // edit of the policy and tells the webhook which old taints new pods must still be able to pass.
 import { compareText } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import { MAX_APPLIED_TAINTS } from '../../api/policy/status.ts';
+import { BY_WILDCARD, MAX_APPLIED_TAINTS } from '../../api/policy/status.ts';
 import { readOwned } from '../../api/records.ts';
-import { isWildcard, textOf } from '../../api/taints.ts';
+import { type Taint, isWildcard, textOf } from '../../api/taints.ts';
 import { isTemporary } from '../nodes/belonging.ts';
 import { planOf } from '../nodes/plan.ts';
 import { covers } from '../scheduling/tolerations.ts';
@@ -23,11 +23,13 @@ export function* appliedTaints(policy: Policy, cluster: Cluster): Steps<string[]
     const ours = records === 'damaged' ? [] : records.find(({ name }) => name === policy.name)?.taints;
     for (const taint of closedTaints(node)) {
       const covering = [...policy.taints, ...former].filter((one) => covers(one, taint));
-      const known = covering.find((one) => !isWildcard(one)) ?? covering[0]; // The taint is recorded in place of a wildcard, so that a policy which drops its wildcard stops passing cordons.
-      if (known && isWildcard(known)) {
-        if (!isTemporary(taint)) applied.add(textOf(taint));
-      } else if (known ?? ours?.includes(textOf(taint))) applied.add(textOf(known ?? taint));
+      const named = covering.find((one) => !isWildcard(one) && !one.byWildcard);
+      if (named ?? ours?.includes(textOf(taint))) applied.add(textOf(named ?? taint));
+      // The taint is recorded in place of a wildcard, so that a policy which drops its wildcard stops passing cordons.
+      else if (covering.length > 0 && keepsPodsOff(taint)) applied.add(textOf(taint) + BY_WILDCARD);
     }
   });
   return [...applied].sort(compareText).slice(0, MAX_APPLIED_TAINTS);
 }
+
+const keepsPodsOff = (taint: Taint): boolean => taint.effect !== 'PreferNoSchedule' && !isTemporary(taint);

@@ -5,11 +5,12 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { MAX_WORKLOADS, type Why, reportKey } from '../../api/policy/status.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import { textOf } from '../../api/taints.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { identify, workloadKey } from '../admission/matching.ts';
 import { absentAgents, agentOfPod, agentsOf, isPerNode, lacksAgents } from '../nodes/agents.ts';
 import { planOf } from '../nodes/plan.ts';
-import { timeLimitWarning, withEntryPlacement, withPlacement } from '../placement/coverage.ts';
+import { withEntryPlacement, withPlacement, withTimeLimitFaults } from '../placement/coverage.ts';
 import { mismatchedField } from '../scheduling/fit.ts';
 import type { Cluster } from '../state/cluster.ts';
 import type { Known } from '../state/state.ts';
@@ -44,7 +45,9 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
     yield;
   }
   const rank = ({ covered, why }: Coverage): number => (why?.message === POD_FIGHT ? 0 : covered ? (why ? 2 : 3) : 1);
-  return withReplaced(all, policy, basis).sort((a, b) => rank(a) - rank(b) || compareText(a.key, b.key));
+  return withTroubles(all, troublesOf(policy, cluster, basis)).sort(
+    (a, b) => rank(a) - rank(b) || compareText(a.key, b.key),
+  );
 }
 
 const NO_PODS = { wayIn: 'None', desired: 0, placed: 0, missingNodes: [] } satisfies Partial<Coverage>;
@@ -60,21 +63,39 @@ const NO_AGENT: Coverage = {
   },
 };
 
-/** A workload whose pods keep being replaced does not really run, even if it has a pod at this moment. */
-function withReplaced(all: Coverage[], policy: Policy, { observed }: Basis): Coverage[] {
-  const replaced = observed.replacedWorkloads(policy).map(({ namespace, kind, name }): Coverage => {
-    const key = reportKey({ namespace, kind, name });
-    const found = all.find((one) => one.key === key) ?? {
-      ...NO_PODS,
-      wayIn: 'Injection' as const,
-      key,
-      namespace,
-      kind,
-      name,
-    };
-    return { ...found, covered: false, why: { reason: 'OperatorFight', message: POD_FIGHT } };
+type Trouble = Pick<Coverage, 'namespace' | 'kind' | 'name' | 'why'>;
+
+/**
+ * What the reconciler has run into, whatever pods a workload has at this moment. A workload whose pods keep being
+ * replaced does not really run, and a DaemonSet that cannot be released still passes a taint that it should not.
+ */
+function troublesOf(policy: Policy, cluster: Cluster, { observed }: Basis): Trouble[] {
+  const replaced = observed.replacedWorkloads(policy).map(({ namespace, kind, name }): Trouble => ({
+    namespace,
+    kind,
+    name,
+    why: { reason: 'OperatorFight', message: POD_FIGHT },
+  }));
+  const entries = policy.taintsToPass.map(textOf);
+  const unreleased = cluster.state.daemonSets.values().flatMap((daemonSet): Trouble | [] => {
+    const message = daemonSet.injected.length > 0 ? observed.releaseFailure(daemonSet) : undefined;
+    if (
+      !message ||
+      !(cluster.protects(policy, daemonSet) || daemonSet.injected.some((entry) => entries.includes(entry)))
+    )
+      return [];
+    return { ...identify(daemonSet), why: { reason: 'ReleaseFailed', message } };
   });
-  return [...replaced, ...all.filter(({ key }) => !replaced.some((one) => one.key === key))];
+  return [...unreleased, ...replaced];
+}
+
+function withTroubles(all: Coverage[], troubles: Trouble[]): Coverage[] {
+  const byKey = new Map(troubles.map((trouble) => [reportKey(trouble), trouble]));
+  const troubled = [...byKey].map(([key, trouble]): Coverage => {
+    const found = all.find((one) => one.key === key);
+    return { ...NO_PODS, wayIn: 'Injection', key, ...found, ...trouble, covered: false };
+  });
+  return [...troubled, ...all.filter(({ key }) => !byKey.has(key))];
 }
 
 /** These controllers replace a pod that has ended, so such a pod does not show that the workload runs. */
@@ -116,7 +137,6 @@ function ofPods(pods: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, ba
   const candidates = nodes.filter((node) => !mismatchedField(sample, node));
   const found: Coverage = {
     ...identify(sample),
-    warning: timeLimitWarning(pods, policy, cluster),
     wayIn,
     desired: pods.length,
     placed: pods.length - unbound.length,
@@ -127,5 +147,5 @@ function ofPods(pods: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, ba
       ? obstacle
       : whyMissing({ workload: sample, obstacle, waiting: sample }, candidates, cluster, basis),
   };
-  return [withPlacement(found, byName, policy, cluster)];
+  return [withPlacement(withTimeLimitFaults(found, byName, policy, cluster), byName, policy, cluster)];
 }

@@ -11,6 +11,7 @@ import { asRequested } from '../admission/new-pod.ts';
 import { obstacleTo } from '../admission/obstacles.ts';
 import { planOf } from '../nodes/plan.ts';
 import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
+import { doubtAbout } from '../scheduling/namespace-defaults.ts';
 import { selects } from '../scheduling/selectors.ts';
 import { letsPass, namesTaint, tolerates } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
@@ -50,6 +51,14 @@ export function explainOn(workload: Workload, node: Node, cluster: Cluster, obse
       : describeMismatch(field === 'nodeName' ? workload : own, field, node);
     return { verdict: 'RuledOut', reasons: [reason], remedies: [] };
   }
+  const doubt = doubtAbout(workload, node);
+  if (doubt && workload.imposed?.isEnforced === undefined)
+    return { verdict: 'RuledOut', reasons: [doubt], remedies: [] };
+  const explanation = explainTaints(workload, node, cluster, observed);
+  return doubt ? { ...explanation, reasons: [...explanation.reasons, doubt] } : explanation;
+}
+
+function explainTaints(workload: Workload, node: Node, cluster: Cluster, observed: Observations): Explanation {
   // A pod that names its node skips the scheduler.
   const effects = workload.kind === 'Pod' && workload.nodeName ? ['NoExecute'] : ['NoExecute', 'NoSchedule'];
   const present = [...closedTaints(node).filter(({ key }) => key !== CORDON.key), ...(node.cordoned ? [CORDON] : [])];
@@ -81,6 +90,10 @@ function describeMismatch(
   { labels }: Node,
 ): string {
   if (field === 'nodeName') return `its nodeName is ${workload.nodeName}`;
+  if (field === "namespace's node selector") {
+    const wanted = Object.entries(workload.imposed?.labels ?? {}).map((pair) => pair.join('='));
+    return `the annotation ${workload.imposed?.annotation} on its namespace wants the label ${wanted.join(' and ')}`;
+  }
   if (field === 'nodeSelector') {
     const unmet = Object.entries(workload.nodeSelector).filter(
       ([key, value]) => !selects({ matchLabels: { [key]: value } }, labels),

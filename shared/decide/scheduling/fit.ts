@@ -23,10 +23,12 @@ const HOST_NETWORK_TOLERATIONS = [...DAEMON_TOLERATIONS, always('network-unavail
 export function mismatchedField(
   workload: Workload,
   { name, labels }: Pick<Node, 'name' | 'labels'>,
-): 'nodeName' | 'nodeSelector' | 'nodeAffinity' | undefined {
+): 'nodeName' | 'nodeSelector' | 'nodeAffinity' | "namespace's node selector" | undefined {
   if (workload.kind === 'DaemonSet' && workload.nodeName && workload.nodeName !== name) return 'nodeName';
   if (!selects({ matchLabels: workload.nodeSelector }, labels)) return 'nodeSelector';
   if (workload.nodeAffinity?.every((term) => !matchesTerm(term, name, labels))) return 'nodeAffinity';
+  if (workload.imposed?.isEnforced && !selects({ matchLabels: workload.imposed.labels }, labels))
+    return "namespace's node selector";
   return undefined;
 }
 

@@ -57,11 +57,13 @@ export function letsPass({ taintsToPass }: { taintsToPass: readonly Taint[] }, t
 }
 
 /**
- * Like `letsPass`, but a wildcard does not count. It says nothing about which taints belong on a node, so it must have
+ * Like `letsPass`, but a wildcard does not count, and neither does what a former wildcard left. It says nothing about which taints belong on a node, so it must have
  * no say in whether another policy's taint is lifted or removed.
  */
 export function namesTaint({ taintsToPass }: { taintsToPass: readonly Taint[] }, taint: Taint): boolean {
-  return taintsToPass.some((policyTaint) => !isWildcard(policyTaint) && covers(policyTaint, taint));
+  return taintsToPass.some(
+    (policyTaint) => !isWildcard(policyTaint) && !policyTaint.byWildcard && covers(policyTaint, taint),
+  );
 }
 
 /** Whether PodTolerationRestriction lets a pod tolerate the taint for that long. */

@@ -1,8 +1,10 @@
 // A state and the policies together: what every decision is given.
+import { isDeepStrictEqual } from 'node:util';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import { type DaemonSet, type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { matches, pointsTo } from '../admission/matching.ts';
+import { withImposedSelector } from '../scheduling/namespace-defaults.ts';
 import { Memo } from './memo.ts';
 import { type PodScope, podsForStatus, podsToEnforce } from './pod-scope.ts';
 import type { PolicySet, Protection } from './policy-set.ts';
@@ -40,6 +42,7 @@ export class Cluster {
     return namespace ? policy.workloads.filter((entry) => pointsTo(entry, namespace) && matches(entry, workload)) : [];
   }
 
+  /** The protected DaemonSets, each with the node selector that its namespace imposes. */
   daemonSetsOf(policy: Policy): DaemonSet[] {
     return this.memo.derive(daemonSetsOf, policy, sameItems);
   }
@@ -81,7 +84,18 @@ export class Cluster {
 }
 
 function daemonSetsOf(policy: Policy, cluster: Cluster): DaemonSet[] {
-  return cluster.state.daemonSets.values().filter((one) => !one.deleting && cluster.protects(policy, one));
+  return cluster.state.daemonSets
+    .values()
+    .filter((one) => !one.deleting && cluster.protects(policy, one))
+    .map((one) => cluster.memo.derive(inItsNamespace, one, isDeepStrictEqual));
+}
+
+function inItsNamespace(daemonSet: DaemonSet, { state }: Cluster): DaemonSet {
+  const namespace = state.namespaces.get(daemonSet.namespace);
+  if (!namespace?.imposedSelector) return daemonSet;
+  const pods = state.podsIn(namespace.name);
+  const own = pods === 'unknown' ? [] : pods.filter((pod) => isDaemon(pod) && pod.owner.name === daemonSet.name);
+  return withImposedSelector(daemonSet, own, namespace);
 }
 
 function scopeOf(policy: Policy, { state, policies }: Cluster): PodScope {

@@ -73,6 +73,10 @@ export function reportedObservations(policies: readonly StoredPolicy[]): Observa
       const report = reports.get(workloadKey(daemonSet));
       return report?.reason === 'OperatorFight' && report.message !== POD_FIGHT;
     },
+    releaseFailure(daemonSet) {
+      const report = reports.get(workloadKey(daemonSet));
+      return report?.reason === 'ReleaseFailed' ? report.message : undefined;
+    },
     replacedWorkloads: () => [...reports.values()].filter(({ message }) => message === POD_FIGHT),
     nodeFight: ({ name }) => problems.find(({ node, reason }) => node === name && reason === 'NodeFight')?.message,
   };

@@ -14,6 +14,8 @@ export interface Observations {
   lastWindow(policy: Policy): LastWindow | undefined;
   /** Whether the DaemonSet's operator keeps trying to remove what was injected. */
   isFighting(daemonSet: DaemonSet): boolean;
+  /** Why a toleration that no policy wants any more cannot be taken off the DaemonSet, if that keeps failing. */
+  releaseFailure(daemonSet: DaemonSet): string | undefined;
   /** The policy's workloads whose injected pods someone keeps replacing. */
   replacedWorkloads(policy: Policy): Pick<WorkloadStatus, 'namespace' | 'kind' | 'name'>[];
   /** Who keeps removing the policy's taint or label from the node, if someone does. */
@@ -31,6 +33,7 @@ export const NOTHING_OBSERVED: Observations = {
   lastWindow: () => undefined,
   isFighting: () => false,
   isIdle: () => false,
+  releaseFailure: () => undefined,
   replacedWorkloads: () => [],
   nodeFight: () => undefined,
   lastIntrusion: () => undefined,

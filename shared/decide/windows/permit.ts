@@ -11,6 +11,7 @@ import { marksRemoval } from '../nodes/belonging.ts';
 import { movesOf, withheldBy } from '../nodes/limits.ts';
 import { type NodePlan, planOf } from '../nodes/plan.ts';
 import { blockingTaints, mismatchedField, scarceResource } from '../scheduling/fit.ts';
+import { doubtAbout } from '../scheduling/namespace-defaults.ts';
 import { namesTaint } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 
@@ -29,6 +30,9 @@ export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permi
   const plan = cluster.memo.derive(planWithoutLimitedChanges, node);
   const field = mismatchedField(workload, node);
   if (field) return { reason: 'NodeDoesNotFit', message: `its ${field} rules the node out` };
+  // With no pod to tell by, a window would most likely make one that stays Pending for good.
+  const doubt = workload.imposed?.isEnforced === undefined && doubtAbout(workload, node);
+  if (doubt) return { reason: 'NodeDoesNotFit', message: doubt };
   const scarce = scarceResource(workload.requests, node);
   if (scarce) return { reason: 'NodeDoesNotFit', message: `it requests more ${scarce} than the node has` };
   if (workload.isGated) return { reason: 'NodeDoesNotFit', message: 'its pods have a scheduling gate' };

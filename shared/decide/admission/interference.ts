@@ -1,0 +1,33 @@
+// Another mutating webhook can undo what ours did in the same request. The answer to a dry run shows that.
+import { HAND_OVER } from '../../api/names.ts';
+import type { ObstacleReason, Why } from '../../api/policy/status.ts';
+import { textOf } from '../../api/taints.ts';
+import { type Injection, findOurs } from './injection.ts';
+
+/** The entries that admission recorded, and whose toleration is gone. Our webhook always adds the two together. */
+export function injectionsUndone({ injected, tolerations }: Injection): string[] {
+  return injected.filter((entry) => !tolerations.some((one) => textOf(one) === entry));
+}
+
+/** The entries that admission took out of the record, and whose toleration is still there. */
+export function releasesUndone(before: Injection, after: Injection, release: readonly string[]): string[] {
+  const copies = ({ tolerations }: Injection, entry: string): number =>
+    tolerations.filter((one) => textOf(one) === entry).length;
+  return release.filter(
+    (entry) =>
+      findOurs(before, entry) && !after.injected.includes(entry) && copies(after, entry) >= copies(before, entry),
+  );
+}
+
+export const TOLERATION_REMOVED: Why<ObstacleReason> = {
+  reason: 'TolerationRemoved',
+  message:
+    'another mutating webhook or admission policy removes the toleration again (have it leave the toleration, or opt the namespace out)',
+};
+
+export function describeUndoneRelease(entries: readonly string[]): string {
+  return (
+    `another mutating webhook or admission policy puts the toleration for ${entries.join(', ')} back; have it stop, ` +
+    `or leave the toleration to it by annotating the DaemonSet with ${HAND_OVER}=all`
+  );
+}

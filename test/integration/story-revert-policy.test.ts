@@ -1,0 +1,19 @@
+// The main job against `taintkeeper dev`, on an API server that serves MutatingAdmissionPolicy.
+import t from 'tap';
+import { MUTATING_POLICIES } from '../support/control-plane.ts';
+import { mainStory } from '../support/main-story.ts';
+import { startDev } from '../support/servers.ts';
+import { clusterFor } from '../support/setup.ts';
+
+const cluster = await clusterFor(t, { apiServerFlags: MUTATING_POLICIES });
+await startDev(cluster);
+const installed = await cluster.kubectl([
+  'get',
+  'mutatingadmissionpolicy,mutatingadmissionpolicybinding',
+  '-o',
+  'name',
+]);
+await t.test('dev installs the revert policy', async (t) =>
+  t.equal(installed.stdout.match(/taintkeeper-reverts/g).length, 2),
+);
+await mainStory(t, cluster);
