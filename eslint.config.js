@@ -20,7 +20,7 @@ const onlyPure = (paths) => ({
   regex: `^(?!zod$|node:util$|(\\./|(\\.\\./)+)(${paths})$)`,
   message: 'Decisions and schemas do no I/O.',
 });
-const DECISIONS = '(scheduling|admission|nodes|windows|placement|reports|state)/[\\w-]+|api/[\\w/-]+';
+const DECISIONS = '(scheduling|admission|nodes|windows|placement|audit|reports|state)/[\\w-]+|api/[\\w/-]+';
 const FILE = '(?!time\\.|errors\\.)[\\w-]+';
 
 export default defineConfig(

@@ -5,6 +5,7 @@ import { Argument, Command, Option } from 'commander';
 import { Cluster } from '../test/support/cluster.ts';
 import { MUTATING_POLICIES, startControlPlane } from '../test/support/control-plane.ts';
 import { benchAdmission } from './admission.ts';
+import { benchAudit } from './audit.ts';
 import { benchBatches } from './batches.ts';
 import { imageNode } from './measure.ts';
 import * as nodes from './nodes.ts';
@@ -18,6 +19,7 @@ const PARTS = {
   nodes: [nodes.benchNodes, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
   windows: [benchWindows, { stockScheduler: true }],
   batches: [benchBatches, { stockScheduler: true }],
+  audit: [benchAudit, { controllers: false }],
   stalls: [benchStalls, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
 };
 

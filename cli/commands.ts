@@ -1,6 +1,7 @@
 // Declares the commands for people. A command's function resolves with true if its answer is yes.
 import { type Command, Option } from 'commander';
 import type {
+  AuditFlags,
   CheckFlags,
   CleanupFlags,
   CommonFlags,
@@ -9,7 +10,8 @@ import type {
   RelocateFlags,
   StatusFlags,
 } from './flags.ts';
-import { duration, namespaceName, nodeName } from './values.ts';
+import { mindingMemory } from './input/memory.ts';
+import { duration, namespaceName, nodeName, repeated } from './values.ts';
 
 const OWN_NAMESPACE = "taintkeeper's own, if its guard does not tell";
 const WEEK = 7 * 86_400;
@@ -20,7 +22,13 @@ function answer(isYes: boolean): void {
 
 export function addCommands(root: Command): void {
   /** As with kubectl, a command that has no use for -n still takes it. */
-  function add(usage: string, description: string, examples: string[], namespace?: string): Command {
+  function add(
+    usage: string,
+    description: string,
+    examples: string[],
+    namespace?: string,
+    formats = ['json', 'yaml'],
+  ): Command {
     const shown = examples.map((example) => `  ${example.replace('$', root.name())}`);
     return root
       .command(usage)
@@ -28,11 +36,25 @@ export function addCommands(root: Command): void {
       .optionsGroup('As for kubectl:')
       .option('--kubeconfig <file>', 'otherwise $KUBECONFIG, or ~/.kube/config')
       .option('--context <name>', "the kubeconfig's context")
+      .option('--as <user>', 'a user to impersonate')
+      .option('--as-group <group>', 'a group to impersonate; repeat it for more', repeated)
       .addOption(new Option('-n, --namespace <name>', namespace).argParser(namespaceName).hideHelp(!namespace))
-      .addOption(new Option('-o, --output <format>', 'for programs').choices(['json', 'yaml']))
+      .addOption(new Option('-o, --output <format>', 'for programs').choices(formats))
       .optionsGroup('Options:')
       .addHelpText('after', ['\nExamples:', ...shown].join('\n'));
   }
+
+  add('audit', 'show what taints are doing to this cluster; it only reads', [
+    '$ audit',
+    '$ audit --suggest > policies.yaml',
+    '$ audit --state state.json --strict',
+  ])
+    .option('--state <file...>', "use kubectl's output in place of a cluster")
+    .option('--suggest', 'print DryRun policies that would close the gaps')
+    .option('--strict', 'exit with 1 if there is a finding')
+    .action((flags: AuditFlags) =>
+      mindingMemory(flags.state, async () => answer(await (await import('./audit/audit.ts')).audit(flags))),
+    );
 
   add(
     'explain <kind/name> [name]',
@@ -45,16 +67,27 @@ export function addCommands(root: Command): void {
       await (await import('./explain/explain.ts')).explain(name === undefined ? first : `${first}/${name}`, flags);
     });
 
-  add('plan', 'show what applying policies would do', [
-    '$ plan -f policies/',
-    'kubectl get nodes,ns,ds,pods,pdb -A -o json > state.json',
-    'kubectl get taintpolicies -o json >> state.json  # once it is installed',
-    '$ plan -f policies/ --state state.json --strict',
-  ])
-    .requiredOption('-f, --filename <file...>', 'files or folders with policies, or - for standard input')
+  add(
+    'plan',
+    'show what applying policies would do',
+    [
+      '$ plan -f policies/',
+      'kubectl get nodes,ns,ds,pods,pdb -A -o json > state.json',
+      'kubectl get taintpolicies -o json >> state.json  # once it is installed',
+      '$ plan -f policies/ --state state.json --strict',
+      '$ plan -f policies/ --prune --fail-on-warnings -o markdown',
+    ],
+    'for workloads in the files that name none',
+    ['json', 'yaml', 'markdown'],
+  )
+    .requiredOption('-f, --filename <file...>', 'files or folders with policies and workloads, or - for standard input')
     .option('--state <file...>', "use kubectl's output in place of a cluster")
     .option('--strict', 'exit with 1 if a pod would be evicted, or a node could not be as a policy wants it')
-    .action(async (flags: PlanFlags) => answer(await (await import('./plan/plan.ts')).plan(flags)));
+    .option('--fail-on-warnings', 'exit with 1 if the plan has a warning')
+    .option('--prune', 'take the files for the whole set, so that any other policy is deleted')
+    .action((flags: PlanFlags) =>
+      mindingMemory(flags.state, async () => answer(await (await import('./plan/plan.ts')).plan(flags))),
+    );
 
   add('status [policy]', 'show which workloads are on which nodes', [
     '$ status',

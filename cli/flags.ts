@@ -5,12 +5,22 @@ import type { Format } from './output/page.ts';
 export interface CommonFlags {
   kubeconfig?: string;
   context?: string;
+  as?: string;
+  asGroup?: string[];
   namespace?: string;
   output?: Format;
 }
 
 export type ExplainFlags = CommonFlags & { node?: string };
-export type PlanFlags = CommonFlags & { filename: string[]; state?: string[]; strict?: true };
+export type PlanFlags = Omit<CommonFlags, 'output'> & {
+  output?: Format | 'markdown';
+  filename: string[];
+  state?: string[];
+  strict?: true;
+  failOnWarnings?: true;
+  prune?: true;
+};
+export type AuditFlags = CommonFlags & { state?: string[]; strict?: true; suggest?: true };
 export type StatusFlags = CommonFlags & { wait?: true; timeout: number };
 export type Test = 'registered' | 'cordoned' | 'drained' | 'covered';
 export type CheckFlags = CommonFlags & Partial<Record<Test, true>> & { wait?: number };

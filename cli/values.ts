@@ -43,3 +43,8 @@ export function objectName(text: string): string {
 export function nodeName(text: string): string {
   return objectName(text.replace(/^no(des?)?\//, ''));
 }
+
+/** For a flag that may be given several times. */
+export function repeated(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
+}

@@ -1,6 +1,7 @@
 import pRetry from 'p-retry';
 import { messageOf } from '../../shared/errors.ts';
 import { retryAfter } from '../../shared/kube/client.ts';
+import { CredentialError } from '../../shared/kube/plugin.ts';
 import { pause } from '../../shared/time.ts';
 
 const MAX_FAILURES = 5;
@@ -14,6 +15,8 @@ export function withRetries<T>(attempt: () => Promise<T>, signal?: AbortSignal):
     signal,
     minTimeout: FIRST_PAUSE_MS,
     async onFailedAttempt({ error, retriesLeft }) {
+      // Another try would prompt the person again.
+      if (error instanceof CredentialError) throw error;
       if (retriesLeft === 0) {
         throw new Error(`gave up after ${MAX_FAILURES} errors in a row: ${messageOf(error)}`, { cause: error });
       }

@@ -7,8 +7,9 @@ import type { Inventory } from '../../shared/decide/state/inventory.ts';
 import type { PodScope, Surroundings } from '../../shared/decide/state/pod-scope.ts';
 import { PolicySet } from '../../shared/decide/state/policy-set.ts';
 import { messageOf } from '../../shared/errors.ts';
-import { ApiError, type Client, connect, hasStatus } from '../../shared/kube/client.ts';
+import { ApiError, type Client, connect, hasStatus, patiently } from '../../shared/kube/client.ts';
 import { type ConfigOptions, loadConfig } from '../../shared/kube/config.ts';
+import { CredentialError } from '../../shared/kube/plugin.ts';
 import { ifFound } from '../../shared/kube/requests.ts';
 import * as kinds from '../../shared/kube/resources.ts';
 
@@ -26,17 +27,22 @@ export const IN_PARALLEL = { concurrency: 16 };
 const MAX_LISTS = 20;
 
 export function openSession(flags: ConfigOptions): Session {
-  const config = loadConfig(flags, process.env);
-  const connection = connect(config);
+  const access = loadConfig(flags, process.env);
+  const connection = connect(access);
   const { server } = connection;
   const client: Client = {
     open: (request) =>
-      connection.open(request).catch((error: unknown) => {
-        if (hasStatus(error, 401)) throw new ApiError(401, `${server} does not accept your credentials; log in again`);
-        throw error instanceof ApiError ? error : new Error(`cannot reach ${server}: ${messageOf(error)}`);
-      }),
+      patiently(connection)
+        .open(request)
+        .catch((error: unknown) => {
+          if (hasStatus(error, 401))
+            throw new ApiError(401, `${server} does not accept your credentials; log in again`);
+          throw error instanceof ApiError || error instanceof CredentialError
+            ? error
+            : new Error(`cannot reach ${server}: ${messageOf(error)}`);
+        }),
   };
-  return { client, server, namespace: config.getContextObject(config.currentContext)?.namespace ?? 'default' };
+  return { client, server, namespace: access.namespace };
 }
 
 /** Undefined if the CRD is not installed. */
@@ -55,6 +61,7 @@ export async function takeInventory(
   client: Client,
   policies: StoredPolicy[],
   scopeOf: (surroundings: Surroundings) => PodScope,
+  onPod?: () => void,
 ): Promise<Inventory> {
   const [nodes, namespaces, daemonSets, webhook] = await Promise.all([
     kinds.readAll(client, kinds.NODES),
@@ -63,12 +70,18 @@ export async function takeInventory(
     kinds.read(client, kinds.WEBHOOK_CONFIGURATIONS, { name: NAME }).catch(unlessDenied),
   ]);
   const podScope = scopeOf({ policies: new PolicySet(policies).valid, namespaces, daemonSets });
-  return { nodes, namespaces, daemonSets, pods: await listPods(client, podScope), podScope, policies, webhook };
+  return { nodes, namespaces, daemonSets, pods: await listPods(client, podScope, onPod), podScope, policies, webhook };
 }
 
-export async function listPods(client: Client, scope: PodScope): Promise<Pod[]> {
+export async function listPods(client: Client, scope: PodScope, onPod?: () => void): Promise<Pod[]> {
+  const parse = (raw: unknown): Pod => {
+    onPod?.();
+    return kinds.PODS.parse(raw);
+  };
   const lists = scope === 'everywhere' || scope.size > MAX_LISTS ? [undefined] : [...scope];
-  return (await Promise.all(lists.map((namespace) => kinds.readAll(client, kinds.PODS, namespace)))).flat();
+  return (
+    await Promise.all(lists.map((namespace) => kinds.readAll(client, { ...kinds.PODS, parse }, namespace)))
+  ).flat();
 }
 
 const GUARD_BINDINGS = kinds.resource(kinds.ADMISSION, 'validatingadmissionpolicybindings', (raw) =>

@@ -8,7 +8,7 @@ import type { WebhookConfiguration } from '../../shared/api/webhook.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { SECRETS, read, resource } from '../../shared/kube/resources.ts';
 import { type Finding, REAPPLY, failed, ok, warning } from './finding.ts';
-import { servedCertificates } from './served-certificates.ts';
+import { type Served, servedCertificates } from './served-certificates.ts';
 
 /** A certificate that expires within this time is reported. The Prometheus alert uses the same threshold. */
 const NEAR_MS = 7 * 86_400_000;
@@ -42,11 +42,7 @@ export async function checkCertificates(
   const served = await servedCertificates(client, namespace, webhook.webhooks[0]?.url);
   const findings = [
     await checkStored(client, namespace, webhook),
-    ...served
-      .filter(({ chain }) => !isTrusted(chain, webhook))
-      .map(({ by }) =>
-        failed(`${by} serves a certificate that the webhook configuration's CA bundle does not trust`, fix),
-      ),
+    ...served.flatMap((one) => checkServed(one, webhook, fix) ?? []),
   ];
   // cert-manager signs the next certificate with this CA, and only then changes the bundle.
   const isFromCertManager =
@@ -57,6 +53,23 @@ export async function checkCertificates(
       warning(`the CA in Secret ${NAME}-ca has a new key, so admission will fail for a while at the next renewal`, fix),
     );
   return findings;
+}
+
+function checkServed({ by, chain }: Served, webhook: WebhookConfiguration, fix: string): Finding | undefined {
+  const [leaf] = chain;
+  // A replica of the first release does not tell, and neither does one that is starting.
+  if (!leaf)
+    return warning(
+      `cannot ask ${by} which certificate it serves`,
+      'run this as a cluster admin, once the pod is Ready',
+    );
+  if (expiryOf(leaf) < Date.now())
+    return failed(
+      `${by} serves a certificate that has expired`,
+      'renew it, or restart the webhook if its Secret is current',
+    );
+  if (isTrusted(chain, webhook)) return undefined;
+  return failed(`${by} serves a certificate that the webhook configuration's CA bundle does not trust`, fix);
 }
 
 async function checkStored(client: Client, namespace: string, webhook: WebhookConfiguration): Promise<Finding> {

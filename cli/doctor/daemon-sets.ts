@@ -1,5 +1,7 @@
 // Whether the DaemonSets' tolerations can be added and released, or another webhook gets in the way. Only dry runs.
 import pMap from 'p-map';
+import { isSeenByWebhook } from '../../reconciler/workloads/release.ts';
+import { FENCE, describeFailure } from '../../reconciler/workloads/repairs.ts';
 import { ORPHAN, RELEASE } from '../../shared/api/names.ts';
 import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
 import { textOf } from '../../shared/api/taints.ts';
@@ -9,6 +11,7 @@ import { describeUndoneRelease, injectionsUndone, releasesUndone } from '../../s
 import { workloadKey } from '../../shared/decide/admission/matching.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import { clusterOf } from '../../shared/decide/state/inventory.ts';
+import { messageOf } from '../../shared/errors.ts';
 import { type Client, hasStatus, isRefusal } from '../../shared/kube/client.ts';
 import { DRY_RUN, mergePatch } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS } from '../../shared/kube/resources.ts';
@@ -19,24 +22,34 @@ const FIX =
   "have that webhook leave these tolerations alone, or skip taintkeeper's account; " +
   'kubectl get mutatingwebhookconfigurations lists the candidates';
 
-export async function checkDaemonSets(client: Client, policies: StoredPolicy[]): Promise<Finding[]> {
+/** `asReconciler` impersonates the reconciler's account, to which alone the fence applies. */
+export async function checkDaemonSets(
+  client: Client,
+  asReconciler: Client,
+  policies: StoredPolicy[],
+): Promise<Finding[]> {
   const cluster = clusterOf(await takeInventory(client, policies, () => new Set()));
   const ours = cluster.state.daemonSets
     .values()
     .filter((one) => one.injected.length > 0 || cluster.protections(one).length > 0)
     .filter((one) => !one.deleting && cluster.state.namespaces.get(one.namespace)?.optedIn);
-  return (await pMap(ours, (daemonSet) => probe(client, daemonSet, cluster), IN_PARALLEL)).flat();
+  return (await pMap(ours, (daemonSet) => probe({ client, asReconciler }, daemonSet, cluster), IN_PARALLEL)).flat();
 }
 
-async function probe(client: Client, daemonSet: DaemonSet, cluster: Cluster): Promise<Finding[]> {
+async function probe(
+  { client, asReconciler }: Record<'client' | 'asReconciler', Client>,
+  daemonSet: DaemonSet,
+  cluster: Cluster,
+): Promise<Finding[]> {
   const name = workloadKey(daemonSet);
   const due = tolerationRelease(daemonSet, cluster);
   const annotations = due && { [RELEASE]: due.release.join(), [ORPHAN]: due.orphan.join() };
+  const send = async (by: Client): Promise<DaemonSet> =>
+    DAEMON_SETS.parse(await mergePatch(by, DAEMON_SETS.path(daemonSet), { metadata: { annotations } }, DRY_RUN));
+  const isDue = due !== undefined || tolerationRepair(daemonSet, cluster) !== undefined;
   let after: DaemonSet;
   try {
-    after = DAEMON_SETS.parse(
-      await mergePatch(client, DAEMON_SETS.path(daemonSet), { metadata: { annotations } }, DRY_RUN),
-    );
+    after = await send(client);
   } catch (error) {
     if (hasStatus(error, 404)) return [];
     if (!isRefusal(error) && !hasStatus(error, 500)) throw error;
@@ -46,7 +59,8 @@ async function probe(client: Client, daemonSet: DaemonSet, cluster: Cluster): Pr
   }
 
   const removed = injectionsUndone(after);
-  if (removed.length > 0) return [failed(`another mutating webhook removes ${removed.join(', ')} from ${name}`, FIX)];
+  if (removed.length > 0 && (await isSeenByWebhook(client, daemonSet)))
+    return [failed(`another mutating webhook removes ${removed.join(', ')} from ${name}`, FIX)];
   const undone = releasesUndone(daemonSet, after, due?.release ?? []);
   if (undone.length > 0) return [failed(`${name} cannot be released: ${describeUndoneRelease(undone)}`, FIX)];
   const [had, has] = [daemonSet.tolerations.map(textOf), after.tolerations.map(textOf)];
@@ -54,9 +68,10 @@ async function probe(client: Client, daemonSet: DaemonSet, cluster: Cluster): Pr
     ...has.filter((text) => !had.includes(text) && !after.injected.includes(text)),
     ...had.filter((text) => !has.includes(text) && !daemonSet.injected.includes(text)),
   ];
+  // Any other failure says only that the caller may not impersonate, or that there is no such account.
+  const refusal = isDue ? await send(asReconciler).then(() => '', messageOf) : '';
+  if (refusal.includes(FENCE)) return [failed(`${name} cannot be updated: ${describeFailure(refusal)}`, FIX)];
   if (changed.length === 0) return [];
-  // The fence refuses a patch of the reconciler's that has such a change, which matters once there is something to patch.
-  const isStuck = due !== undefined || tolerationRepair(daemonSet, cluster) !== undefined;
   const message = `another mutating webhook changes the toleration ${changed.join(', ')} whenever ${name} is patched, so taintkeeper cannot add or release its own`;
-  return [(isStuck ? failed : warning)(message, FIX)];
+  return [(isDue ? failed : warning)(message, FIX)];
 }

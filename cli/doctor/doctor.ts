@@ -31,7 +31,7 @@ export async function doctor(flags: CommonFlags): Promise<boolean> {
   const { client } = openSession(flags);
   const policies = await listPolicies(client);
   const checks: Checks = policies
-    ? await checksOf(client, await ownNamespace(client, flags.namespace, { mayGuess: true }), policies)
+    ? await checksOf(client, await ownNamespace(client, flags.namespace, { mayGuess: true }), policies, flags)
     : { crd: () => [failed(`${NOT_INSTALLED}: it has no TaintPolicy CRD`, 'install the chart')] };
   const results = await Promise.all(
     Object.entries(checks).map(async ([check, run]) => {
@@ -44,7 +44,17 @@ export async function doctor(flags: CommonFlags): Promise<boolean> {
   return findings.every(({ result }) => result === 'ok' || result === 'warning');
 }
 
-async function checksOf(client: Client, namespace: string, stored: StoredPolicy[]): Promise<Checks> {
+async function checksOf(
+  client: Client,
+  namespace: string,
+  stored: StoredPolicy[],
+  flags: CommonFlags,
+): Promise<Checks> {
+  const reconciler = openSession({
+    ...flags,
+    as: `system:serviceaccount:${namespace}:${NAME}-reconciler`,
+    asGroup: [],
+  });
   const readWebhook = () => read(client, WEBHOOK_CONFIGURATIONS, { name: NAME });
   // `dev` runs with its user's credentials, so it installs no service accounts and no admission policy to restrict
   // them.
@@ -64,7 +74,7 @@ async function checksOf(client: Client, namespace: string, stored: StoredPolicy[
       readWebhook().then((webhook) =>
         webhook ? checkInjection({ client, namespace, webhook, policies: new PolicySet(stored) }) : noWebhook,
       ),
-    daemonsets: () => checkDaemonSets(client, stored),
+    daemonsets: () => checkDaemonSets(client, reconciler.client, stored),
     reverts: () => checkRevertPolicy(client),
     guard: () => checkGuard(client, namespace),
   };

@@ -12,20 +12,21 @@ import { PODS } from '../../shared/kube/resources.ts';
 
 export interface Served {
   by: string;
-  /** In PEM, the replica's own certificate first. */
+  /** In PEM, the replica's own certificate first. Empty if the replica could not be asked. */
   chain: string[];
 }
 
 const TIMEOUT_MS = 3000;
 
 const replica = z.object({
-  metadata: z.object({ name: z.string() }),
+  metadata: z.object({ name: z.string(), deletionTimestamp: text }),
+  status: z.object({ podIP: text }),
   spec: z.object({
     containers: z.array(z.object({ ports: z.array(z.object({ name: text, containerPort: z.number() })).default([]) })),
   }),
 });
 
-/** A replica that cannot be asked is left out. The probes of injection show whether the API server can reach any. */
+/** A URL may be one that only the API server can reach, so it is left out if we cannot. */
 export async function servedCertificates(
   client: Client,
   namespace: string,
@@ -34,13 +35,13 @@ export async function servedCertificates(
   if (url) return atUrl(new URL(url)).catch(() => []);
   const query = { labelSelector: `app.kubernetes.io/name=${NAME},app.kubernetes.io/component=webhook` };
   const { items } = await list(client, PODS.path({ namespace }), (raw) => replica.parse(raw), { query });
-  const served = await pMap(items, async ({ metadata: { name }, spec }) => {
+  const running = items.filter(({ metadata, status }) => status.podIP && !metadata.deletionTimestamp);
+  return pMap(running, async ({ metadata: { name }, spec }) => {
     const port = spec.containers.flatMap(({ ports }) => ports).find((one) => one.name === 'https')?.containerPort;
     const path = `${PODS.path({ namespace })}/https:${name}:${port}/proxy/certificate`;
-    const pem = await client.open({ path, timeoutMs: TIMEOUT_MS }).then(readText, () => undefined);
-    return pem ? { by: `pod ${name}`, chain: liveCertificates(pem, 0) } : [];
+    const pem = await client.open({ path, timeoutMs: TIMEOUT_MS }).then(readText, () => '');
+    return { by: `pod ${name}`, chain: liveCertificates(pem, 0) };
   });
-  return served.flat();
 }
 
 async function atUrl({ host, hostname, port }: URL): Promise<Served[]> {

@@ -1,16 +1,13 @@
 // Remedies, as commands to paste.
-import { groupBy } from '../../shared/api/group-by.ts';
-import { compareText } from '../../shared/api/meta.ts';
-import { API_VERSION, INJECT_ENABLED, INJECT_LABEL, POLICY_KIND } from '../../shared/api/names.ts';
+import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
 import { type Node, WHITELIST } from '../../shared/api/node.ts';
-import { EVERY_NODE, labelValue, objectName } from '../../shared/api/policy/labels.ts';
-import { KNOWN_GROUPS } from '../../shared/api/policy/workloads.ts';
-import { type Taint, taintId, textOf } from '../../shared/api/taints.ts';
+import { labelValue, objectName } from '../../shared/api/policy/labels.ts';
+import { type Taint, textOf } from '../../shared/api/taints.ts';
 import type { Workload } from '../../shared/api/workload.ts';
-import { topOwner } from '../../shared/decide/admission/matching.ts';
 import type { Remedy } from '../../shared/decide/reports/explain.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import { shellWord, toYaml } from '../output/page.ts';
+import { type Entry, entryFor, externalPolicy } from './drafts.ts';
 
 export interface Fix {
   advice: string;
@@ -21,8 +18,6 @@ interface Situation {
   workload: Workload;
   cluster: Cluster;
 }
-
-const MAX_TAINTS = 16;
 
 export function fixesFor(remedies: readonly Remedy[], situation: Situation): Fix[] {
   const { workload, cluster } = situation;
@@ -50,9 +45,10 @@ function fixFor(remedy: Remedy, situation: Situation): Fix | undefined {
   switch (remedy.to) {
     case 'protect': {
       const policy = situation.cluster.policies.valid.find(({ name }) => name === remedy.policy);
-      const entry = entryFor(situation);
+      const entry = entryFor(situation.workload);
       const [path, value] = policy?.workloads.length ? ['/spec/workloads/-', entry] : ['/spec/workloads', [entry]];
-      return { advice: 'Add it to the policy:', command: patch(remedy.policy, 'json', [{ op: 'add', path, value }]) };
+      const advice = `Add it to the policy${policy ? grantsOf(policy.taints, entry) : ''}:`;
+      return { advice, command: patch(remedy.policy, 'json', [{ op: 'add', path, value }]) };
     }
     case 'enforce':
       return { advice: 'End the dry run:', command: patch(remedy.policy, 'merge', { spec: { mode: 'Enforce' } }) };
@@ -92,53 +88,20 @@ function clearing({ obstacle, taint }: Extract<Remedy, { to: 'clear' }>, workloa
   }
 }
 
-/** The narrowest entry of `workloads` that will also match the workload's later pods. */
-function entryFor({ workload }: Situation): object {
-  const { namespace, labels } = workload;
-  const { apiGroup, kind, name } = topOwner(workload);
-  const owner = { namespace, kind, ...(KNOWN_GROUPS.get(kind) !== apiGroup && { apiGroup }) };
-  if (objectName.safeParse(name).success) return { ...owner, name };
-  return Object.keys(labels).length > 0 ? { ...owner, podSelector: { matchLabels: labels } } : owner;
-}
-
-/** The suggested policy is External, so that it taints nothing, however wide its selector is. */
-function newPolicy(blocks: readonly { taint: Taint; node: Node }[], situation: Situation): Fix {
-  const { workload, cluster } = situation;
-  const taints = [...groupBy(blocks, ({ taint }) => [taintId(taint)]).values()].flatMap((group) => {
-    const [first, ...others] = group.map(({ taint: { key, value, effect } }) => ({
-      key,
-      value: value || undefined,
-      effect,
-    }));
-    const hasOneValue = others.every(({ value }) => value === first?.value);
-    return first ? { ...first, ...(!hasOneValue && { value: undefined, operator: 'Exists' }) } : [];
-  });
-  const own = `${workload.namespace}-${labelValue.safeParse(topOwner(workload).name).data ?? 'workload'}`;
-  let name = objectName.safeParse(own).data ?? workload.namespace;
-  while (cluster.policies.get(name)) name += '-more';
-  const spec = {
-    nodeSelector: selectorFor([...new Set(blocks.map(({ node }) => node))], cluster),
-    taintManagement: 'External',
-    taints: taints.slice(0, MAX_TAINTS),
-    workloads: [entryFor(situation)],
-  };
-  const manifest = toYaml({ apiVersion: API_VERSION, kind: POLICY_KIND, metadata: { name }, spec });
+function newPolicy(blocks: readonly { taint: Taint; node: Node }[], { workload, cluster }: Situation): Fix {
+  const entry = entryFor(workload);
+  const name = `${workload.namespace}-${labelValue.safeParse(entry.name).data ?? 'workload'}`;
+  const manifest = externalPolicy(objectName.safeParse(name).data ?? workload.namespace, blocks, [entry], cluster);
+  const { taints } = manifest.spec;
   return {
-    advice: `Give it a policy${taints.length > 1 ? ', less any taint that should keep it off' : ''}:`,
-    command: `kubectl apply -f - <<'EOF'\n${manifest}EOF`,
+    advice: `Give it a policy${taints.length > 1 ? ', less any taint that should keep it off' : ''}${grantsOf(taints, entry)}:`,
+    command: `kubectl apply -f - <<'EOF'\n${toYaml(manifest)}EOF`,
   };
 }
 
-/** Of the labels that all of these nodes have, the one that the fewest others have. */
-function selectorFor(nodes: readonly Node[], { state }: Cluster): object {
-  const pairs = ({ labels }: Node): string[] => Object.entries(labels).map((pair) => pair.join('='));
-  const everywhere = groupBy(state.nodes.values(), pairs);
-  const spread = (pair: string): number => everywhere.get(pair)?.length ?? 0;
-  const [best] = [...groupBy(nodes, pairs)]
-    .flatMap(([pair, bearers]) =>
-      bearers.length === nodes.length && !pair.startsWith('kubernetes.io/hostname=') ? pair : [],
-    )
-    .sort((a, b) => spread(a) - spread(b) || compareText(a, b));
-  const [key, value] = best?.split('=') ?? [];
-  return key ? { matchLabels: { [key]: value } } : EVERY_NODE;
+/** A toleration is no permit for one node or one pod, and a person must know that before they paste the command. */
+function grantsOf(taints: readonly Taint[], { kind, name, podSelector }: Entry): string {
+  const which = podSelector ? ' that has those labels' : '';
+  const who = name ? 'its pods' : `every pod of a ${kind} in the namespace${which}`;
+  return `. That lets ${who} pass ${taints.map(textOf).join(' and ')} on any node`;
 }

@@ -1,5 +1,4 @@
 // From KIND/NAME to the workload.
-import * as z from 'zod';
 import { objectName } from '../../shared/api/policy/labels.ts';
 import { KNOWN_GROUPS, apiVersionOf } from '../../shared/api/policy/workloads.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
@@ -7,7 +6,8 @@ import { matches } from '../../shared/decide/admission/matching.ts';
 import { UsageError } from '../../shared/errors.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { get } from '../../shared/kube/requests.ts';
-import { DAEMON_SETS, PODS, pathOf } from '../../shared/kube/resources.ts';
+import { DAEMON_SETS, pathOf } from '../../shared/kube/resources.ts';
+import { podFrom } from '../input/templates.ts';
 
 const SHORT_NAMES = {
   Pod: 'po',
@@ -41,11 +41,6 @@ export function parseReference(text: string): Reference {
   throw new UsageError(`cannot explain a ${word}; give one of its pods, or one of ${known}`);
 }
 
-const withTemplate = z.object({
-  spec: z.object({ template: z.object({ metadata: z.looseObject({}).optional(), spec: z.unknown() }) }),
-});
-const cronJob = z.object({ spec: z.object({ jobTemplate: withTemplate }) }).transform(({ spec }) => spec.jobTemplate);
-
 /** The DaemonSet or the pod. For any other kind, a pod as its template would make it. */
 export async function readWorkload(
   client: Client,
@@ -55,11 +50,7 @@ export async function readWorkload(
   const raw = await get(client, pathOf(apiVersionOf(apiGroup), `${kind.toLowerCase()}s`, { namespace, name }));
   if (!raw) throw new Error(`there is no ${kind} ${name} in namespace ${namespace}`);
   if (kind === 'DaemonSet') return DAEMON_SETS.parse(raw);
-  if (kind === 'Pod') return PODS.parse(raw);
-  const parsed = (kind === 'CronJob' ? cronJob : withTemplate).safeParse(raw).data;
-  if (!parsed) throw new Error(`${kind} ${name} has no template of its own; give one of its pods`);
-  const { metadata, spec } = parsed.spec.template;
-  return { ...PODS.parse({ metadata: { ...metadata, namespace, name }, spec }), owner: { apiGroup, kind, name } };
+  return podFrom(raw, { apiGroup, kind, name }, namespace);
 }
 
 export function isPodOf({ kind, apiGroup, name }: Reference, pod: Pod): boolean {

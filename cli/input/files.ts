@@ -10,6 +10,8 @@ import { UsageError, messageOf } from '../../shared/errors.ts';
 export interface TextFile {
   name: string;
   text: string;
+  /** False for a file that was found in a folder. */
+  isNamed: boolean;
 }
 
 /** 5,000 real nodes are about 100 MiB as kubectl's JSON, and twice that in UTF-16. */
@@ -17,13 +19,12 @@ const MAX_MIB = 256;
 const STDIN = '-';
 const MANIFEST = /^[^.].*\.(ya?ml|json)$/i;
 
-/** A folder may hold anything, so a file in one is read only if it `mentions` what is sought. */
-export async function* readFiles(paths: readonly string[], mentions: RegExp): AsyncGenerator<TextFile> {
+export async function* readFiles(paths: readonly string[]): AsyncGenerator<TextFile> {
   for (const path of new Set(paths)) {
     for (const file of await filesAt(path).catch(cannotRead(path))) {
       const name = file === STDIN ? 'standard input' : file;
       const text = await readBytes(file).then(decode).catch(cannotRead(name));
-      if (file === path || mentions.test(text)) yield { name, text };
+      yield { name, text, isNamed: file === path };
     }
   }
 }

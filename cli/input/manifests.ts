@@ -1,7 +1,7 @@
 // The Kubernetes objects in files, each with the means to say where a field of it is.
 import { type Document, LineCounter, isAlias, isMap, isNode, isScalar, isSeq, parseDocument } from 'yaml';
 import { UsageError } from '../../shared/errors.ts';
-import { readFiles } from './files.ts';
+import { type TextFile, readFiles } from './files.ts';
 import { type Part, parseFile } from './syntax.ts';
 
 export type Path = readonly PropertyKey[];
@@ -21,12 +21,14 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+/** A folder may hold anything, so a file in one is read only if it `mentions` what is sought. */
 export async function* readManifests(paths: readonly string[], mentions: RegExp): AsyncGenerator<Manifest> {
-  for await (const file of readFiles(paths, mentions)) {
-    for (const { part, value } of parseFile(file)) yield* objectsIn(value, locator(part), { apiVersion: '', kind: '' });
-  }
+  for await (const file of readFiles(paths)) if (file.isNamed || mentions.test(file.text)) yield* manifestsIn(file);
 }
 
+export function* manifestsIn(file: TextFile): Generator<Manifest> {
+  for (const { part, value } of parseFile(file)) yield* objectsIn(value, locator(part), { apiVersion: '', kind: '' });
+}
 /** The items of a NodeList and its like do not repeat their kind. */
 function* objectsIn(
   value: unknown,

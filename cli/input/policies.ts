@@ -5,9 +5,10 @@ import { labelKey, labelValue, objectName } from '../../shared/api/policy/labels
 import { type Policy, parsePolicy } from '../../shared/api/policy/policy.ts';
 import { specSchema } from '../../shared/api/policy/spec.ts';
 import { UsageError } from '../../shared/errors.ts';
-import type { Warn } from '../output/page.ts';
+import { type Warn, note } from '../output/page.ts';
 import { about, nearest, parseIn } from './faults.ts';
-import { type Manifest, readManifests } from './manifests.ts';
+import { readFiles } from './files.ts';
+import { type Manifest, manifestsIn } from './manifests.ts';
 import { withoutNulls } from './nulls.ts';
 
 /** These metadata fields can appear in the output of `kubectl get -o yaml`. We accept them and do not read them. */
@@ -30,10 +31,20 @@ const policyManifest = z.strictObject({
   status: z.unknown().optional(),
 });
 
-export async function readPolicies(paths: readonly string[], warn: Warn): Promise<Policy[]> {
+const MENTIONS_POLICY = /taint\W?(keeper\.|polic)/i;
+
+/** `onOther` is given every other object in the files. `mayBeNone` allows files with no policy. */
+export async function readPolicies(
+  paths: readonly string[],
+  warn: Warn,
+  { onOther, mayBeNone = false }: { onOther?: (manifest: Manifest) => void; mayBeNone?: boolean } = {},
+): Promise<Policy[]> {
   const found = new Map<string, { policy: Policy; manifest: Manifest }>();
-  for await (const manifest of readManifests(paths, /taint\W?(keeper\.|polic)/i)) {
-    if (!isMeantAsPolicy(manifest)) continue;
+  for await (const manifest of allManifests(paths)) {
+    if (!isMeantAsPolicy(manifest)) {
+      onOther?.(manifest);
+      continue;
+    }
     const { metadata, spec } = parseIn(withoutNulls(manifest, warn), policyManifest);
     const policy = parsePolicy({ metadata: { name: metadata.name }, spec });
     if (policy.invalid !== undefined) throw new UsageError(about(manifest, [], policy.invalid));
@@ -41,8 +52,20 @@ export async function readPolicies(paths: readonly string[], warn: Warn): Promis
     if (earlier) warn(about(manifest, [], `policy ${policy.name} replaces the one at ${earlier}`));
     found.set(policy.name, { policy, manifest });
   }
-  if (found.size === 0) throw new UsageError(`there is no ${POLICY_KIND} in ${paths.join(', ')}`);
+  if (found.size === 0 && !mayBeNone) throw new UsageError(`there is no ${POLICY_KIND} in ${paths.join(', ')}`);
   return [...found.values()].map(({ policy }) => policy);
+}
+
+/** A folder may hold anything, such as templates. A file there that mentions no policy must not stop the command. */
+async function* allManifests(paths: readonly string[]): AsyncGenerator<Manifest> {
+  for await (const file of readFiles(paths)) {
+    try {
+      yield* manifestsIn(file);
+    } catch (error) {
+      if (file.isNamed || MENTIONS_POLICY.test(file.text) || !(error instanceof UsageError)) throw error;
+      if (/\bkind\W+(DaemonSet|Namespace)\b/.test(file.text)) note(`passed over ${error.message}`);
+    }
+  }
 }
 
 /**

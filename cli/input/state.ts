@@ -11,9 +11,10 @@ import { daemonSetSchema, podSchema } from '../../shared/api/workload.ts';
 import type { Inventory } from '../../shared/decide/state/inventory.ts';
 import { UsageError } from '../../shared/errors.ts';
 import { ADMISSION } from '../../shared/kube/resources.ts';
-import type { Warn } from '../output/page.ts';
+import { type Warn, note, sample } from '../output/page.ts';
 import { about, parseIn } from './faults.ts';
-import { type Manifest, readManifests } from './manifests.ts';
+import { readFiles } from './files.ts';
+import { type Manifest, manifestsIn } from './manifests.ts';
 
 const named = z.object({ metadata: z.object({ name: z.string().min(1, 'missing') }) });
 
@@ -32,10 +33,17 @@ function collector<T extends Meta>(parse: (manifest: Manifest) => T) {
 
 const inNamespace = <T extends Meta>(object: T): T => ({ ...object, namespace: object.namespace || 'default' });
 
-export async function readState(paths: readonly string[], warn: Warn): Promise<Inventory & { budgets: Budget[] }> {
+export async function readState(
+  paths: readonly string[],
+  warn: Warn,
+  onPod?: () => void,
+): Promise<Inventory & { budgets: Budget[] }> {
   const nodes = collector((manifest) => parseIn(manifest, nodeSchema));
   const namespaces = collector((manifest) => parseIn(manifest, namespaceSchema));
-  const pods = collector((manifest) => inNamespace(parseIn(manifest, podSchema)));
+  const pods = collector((manifest) => {
+    onPod?.();
+    return inNamespace(parseIn(manifest, podSchema));
+  });
   const daemonSets = collector((manifest) => inNamespace(parseIn(manifest, daemonSetSchema)));
   const budgets = collector((manifest) => inNamespace(parseIn(manifest, budgetSchema)));
   const policies = collector(({ object }) => parsePolicy(object));
@@ -49,14 +57,20 @@ export async function readState(paths: readonly string[], warn: Warn): Promise<I
     [`${API_VERSION} ${POLICY_KIND}`, policies],
     [`${ADMISSION} MutatingWebhookConfiguration`, configurations],
   ]);
-  for await (const manifest of readManifests(paths, /\bkind\b/)) {
-    const { apiVersion, kind } = manifest;
-    if (!apiVersion || !kind) throw new UsageError(about(manifest, [], 'this has no apiVersion or kind; is it whole?'));
-    const type = `${apiVersion} ${kind}`;
-    const meant = [...byType.keys()].find((known) => known.toLowerCase() === type.toLowerCase().replace(/\W+$/, ''));
-    if (meant && meant !== type) throw new UsageError(about(manifest, ['kind'], `did you mean ${meant}?`));
-    byType.get(type)?.add(manifest);
+  const unrelated: string[] = [];
+  for await (const file of readFiles(paths)) {
+    let isUsed = false;
+    const manifests =
+      file.isNamed || (file.text.includes('apiVersion') && KINDS.test(file.text)) ? manifestsIn(file) : [];
+    for (const manifest of manifests) {
+      const found = byType.get(typeOf(manifest, [...byType.keys()]));
+      found?.add(manifest);
+      isUsed ||= found !== undefined;
+    }
+    if (!isUsed && !file.isNamed) unrelated.push(file.name);
   }
+  if (unrelated.length > 0)
+    note(`passed over ${sample(unrelated)}: no node, namespace, DaemonSet, pod or policy was found there`);
   const inventory: Inventory = {
     nodes: nodes.all(),
     namespaces: namespaces.all(),
@@ -68,6 +82,20 @@ export async function readState(paths: readonly string[], warn: Warn): Promise<I
   };
   if (inventory.nodes.length === 0) throw new UsageError(`there is no Node in ${paths.join(', ')}; use ${DUMP}`);
   return { ...withGapsFilled(inventory, warn), budgets: budgets.all() };
+}
+
+/** A file in a folder is parsed only if it may hold one of these, so that no other can stop the command. */
+const KINDS = /\bkind\W+(Node|Namespace|Pod|DaemonSet|TaintPolicy|PodDisruptionBudget)(List)?\b/i;
+
+function typeOf(manifest: Manifest, known: string[]): string {
+  const { apiVersion, kind } = manifest;
+  if (!apiVersion || !kind) throw new UsageError(about(manifest, [], 'this has no apiVersion or kind; is it whole?'));
+  const type = `${apiVersion} ${kind}`;
+  const meant = known.includes(type)
+    ? type
+    : known.find((one) => one.toLowerCase() === type.toLowerCase().replace(/\W+$/, ''));
+  if (meant && meant !== type) throw new UsageError(about(manifest, ['kind'], `did you mean ${meant}?`));
+  return type;
 }
 
 const DUMP = 'kubectl get nodes,ns,ds,pods,pdb -A -o json, and add taintpolicies if there are any';

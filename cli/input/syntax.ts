@@ -4,7 +4,7 @@ import { UsageError } from '../../shared/errors.ts';
 import type { TextFile } from './files.ts';
 
 /** One document of a file. */
-export interface Part extends TextFile {
+export interface Part extends Omit<TextFile, 'isNamed'> {
   /** How many of the file's lines come before it. */
   offset: number;
 }

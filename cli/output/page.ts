@@ -74,6 +74,8 @@ export class Page {
 
 export const warn: Warn = (message) => new Page(process.stderr).text(message, 'warning: ', 'yellow');
 
+export const note = (message: string): void => new Page(process.stderr).text(message, 'note: ');
+
 export function print<T>(format: Format | undefined, report: T, show: (page: Page, report: T) => void): void {
   const page = new Page(process.stdout);
   if (format) page.code(format === 'json' ? JSON.stringify(report, null, 2) : toYaml(report));

@@ -11,6 +11,7 @@ import { listPolicies, openSession, takeInventory, unlessDenied } from '../clust
 import type { PlanFlags } from '../flags.ts';
 import { readState } from '../input/state.ts';
 import { warn } from '../output/page.ts';
+import type { AppliedObjects } from './applied.ts';
 
 export interface Source {
   inventory: Inventory;
@@ -32,12 +33,16 @@ export async function savedSource(paths: readonly string[]): Promise<Source> {
   };
 }
 
-export async function liveSource(flags: PlanFlags, planned: Policy[]): Promise<Source> {
+export async function liveSource(flags: PlanFlags, planned: Policy[], others: AppliedObjects): Promise<Source> {
   const { client } = openSession(flags);
   const inventory = await takeInventory(client, (await listPolicies(client)) ?? [], (surroundings) => {
     // The cluster's own policies count as applied too, since the plan includes whatever they have not finished.
     const all = [...planned, ...surroundings.policies];
-    return podsToForecast(all, { ...surroundings, policies: all });
+    return podsToForecast(all, {
+      ...surroundings,
+      namespaces: others.onToNamespaces(surroundings.namespaces),
+      policies: all,
+    });
   });
   return {
     inventory,

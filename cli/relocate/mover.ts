@@ -124,7 +124,7 @@ export class Mover {
       deleteOptions: { preconditions: { uid } },
     };
     try {
-      await create(this.#context.client, `${PODS.path(pod)}/eviction`, eviction);
+      await create(this.#context.client, `${PODS.path(pod)}/eviction`, eviction, { isRetriedByCaller: true });
       attempt.isAccepted = true;
       this.#waitingFor = 'its replacement has not been seen yet';
       this.#context.tell('evicted', `${keyOf(pod)} from ${pod.nodeName}`);

@@ -1,7 +1,7 @@
 // The flags of the three servers. Each has a TAINTKEEPER_* variable.
 import { type Command, Option } from 'commander';
 import { DEFAULT_NAMESPACE } from '../../shared/api/names.ts';
-import { duration, listenAddress, namespaceName, objectName } from '../values.ts';
+import { duration, listenAddress, namespaceName, objectName, repeated } from '../values.ts';
 import { type DevFlags, GUARD_DELAYS, type ReconcilerFlags, type WebhookFlags } from './flags.ts';
 
 function flag(name: string, description: string, fallback?: string, parse: (text: string) => unknown = String): Option {
@@ -13,6 +13,8 @@ function flag(name: string, description: string, fallback?: string, parse: (text
 const serverFlags = (metricsListen: string): Option[] => [
   flag('--kubeconfig <file>', "the kubeconfig; otherwise kubectl's, or the pod's service account"),
   flag('--context <name>', "the kubeconfig's context"),
+  flag('--as <user>', 'a user to impersonate'),
+  flag('--as-group <group>', 'a group to impersonate; repeat it for more').argParser(repeated),
   flag('--metrics-listen <host:port>', 'where to serve /healthz, /readyz and /metrics', metricsListen, listenAddress),
   flag('--log-level <level>', 'how much to log', 'info').choices(['debug', 'info', 'warn', 'error', 'silent']),
   flag('--watch-timeout <duration>', 'how often watches reconnect, which finds a dead one', '30s', duration(1, 3600)),

@@ -3,6 +3,7 @@ import { isIPv6 } from 'node:net';
 import { issueCa, issueServing } from '../../certs/issue.ts';
 import { startReconciler } from '../../reconciler/reconciler.ts';
 import { DEFAULT_NAMESPACE } from '../../shared/api/names.ts';
+import { patiently } from '../../shared/kube/client.ts';
 import { pause } from '../../shared/time.ts';
 import { startWebhook } from '../../webhook/webhook.ts';
 import { installApi, installWebhook, refuseRealInstall, removeWebhook } from './dev-install.ts';
@@ -14,7 +15,8 @@ const DAY_MS = 86_400_000;
 
 export async function runDev(flags: DevFlags): Promise<void> {
   const server = await startProcess('dev', flags);
-  const { client, log, stop } = server;
+  const { log, stop } = server;
+  const client = patiently(server.client);
   const run = randomUUID();
   await refuseRealInstall(client);
   await installApi(client, run);

@@ -4,6 +4,8 @@ import type { Listen } from '../values.ts';
 export interface ServerFlags {
   kubeconfig?: string;
   context?: string;
+  as?: string;
+  asGroup?: string[];
   metricsListen: Listen;
   logLevel: string;
   watchTimeout: number;

@@ -68,5 +68,8 @@ function showNodes(page: Page, { nodes, status: { workloads = [] } }: PolicyRepo
     .sort((a, b) => Number(!a.tone) - Number(!b.tone));
   page.blank();
   page.table([{ cells: [...keys.map((_, i) => `#${i + 1}`), 'PODS ON NODES'] }, ...rows.slice(0, MAX_ROWS)]);
+  page.text(
+    'Each # is a workload above. A number is its pods on each of those nodes, MISS means that it belongs there and has none, and - that it has none and needs none.',
+  );
   if (rows.length > MAX_ROWS || workloads.length > keys.length) page.text('and more; -o yaml shows all');
 }

@@ -39,7 +39,7 @@ webhook:
     limits: { memory: 256Mi }
   # More flags; see "taintkeeper webhook --help".
   args: []
-  # After those of the top-level extraEnv.
+  # Added to the top-level extraEnv, and overrides a variable of the same name there.
   extraEnv: []
 
 reconciler:
@@ -51,7 +51,7 @@ reconciler:
     limits: { memory: 400Mi }
   # More flags; see "taintkeeper reconciler --help".
   args: []
-  # After those of the top-level extraEnv.
+  # Added to the top-level extraEnv, and overrides a variable of the same name there.
   extraEnv: []
 
 logLevel: info

@@ -1,6 +1,6 @@
 // Takes tolerations out of a DaemonSet's template, and leaves the field's ownership with its operator.
 import * as z from 'zod';
-import { INJECTED, ORPHAN, RELEASE } from '../../shared/api/names.ts';
+import { HAND_OVER, INJECTED, ORPHAN, RELEASE } from '../../shared/api/names.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
 import type { ReleaseTolerations } from '../../shared/decide/actions.ts';
 import { withoutEntries } from '../../shared/decide/admission/injection.ts';
@@ -72,7 +72,12 @@ export async function releaseDirectly(
   const path = DAEMON_SETS.path(daemonSet);
   const { managedFields } = bookkeeping.parse(await request(client, { path })).metadata;
   const { tolerations, injected } = withoutEntries(daemonSet, entries);
-  const annotations = { [INJECTED]: injected.join() || null, [RELEASE]: '', [ORPHAN]: null };
+  const annotations = {
+    [INJECTED]: injected.join() || null,
+    [RELEASE]: '',
+    [ORPHAN]: null,
+    ...(injected.length === 0 && { [HAND_OVER]: null }),
+  };
   await mergePatch(client, path, {
     metadata: { resourceVersion: daemonSet.resourceVersion, annotations },
     spec: { template: { spec: { tolerations: tolerations.length > 0 ? tolerations : null } } },

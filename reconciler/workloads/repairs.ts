@@ -11,7 +11,7 @@ import { type Context, policyEvent } from '../context.ts';
 /** Nothing tells us when another admission rule relents, so we ask again this often. */
 export const RECHECK_MS = 10_000;
 
-const FENCE = `${NAME}-fence`;
+export const FENCE = `${NAME}-fence`;
 
 /** The reconciler sends nothing that the fence forbids, so a refusal by the fence means that someone changed the request. */
 export function describeFailure(error: unknown): string {

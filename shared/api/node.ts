@@ -96,8 +96,8 @@ export const WHITELIST = 'scheduler.alpha.kubernetes.io/tolerationsWhitelist';
 
 export const DEFAULT_TOLERATIONS = 'scheduler.alpha.kubernetes.io/defaultTolerations';
 
-/** OpenShift's own plugin reads the first, and PodNodeSelector the second. Both hold `key=value,key=value`. */
-const NODE_SELECTORS = ['openshift.io/node-selector', 'scheduler.alpha.kubernetes.io/node-selector'];
+/** PodNodeSelector reads the first, and OpenShift's own plugin the second. Both hold `key=value,key=value`. */
+const NODE_SELECTORS = ['scheduler.alpha.kubernetes.io/node-selector', 'openshift.io/node-selector'];
 
 function imposedSelector(annotations: Labels): Namespace['imposedSelector'] {
   const annotation = NODE_SELECTORS.find((key) => annotations[key]);

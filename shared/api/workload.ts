@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { type NodeSelectorTerm, REQUIRED, requiredTerms } from './affinity.ts';
 import { type Amounts, containers, leastRequests } from './amounts.ts';
 import { type Labels, type Meta, metadata, own, splitList, text, textMap, toMeta } from './meta.ts';
-import { INJECTED, STEERED } from './names.ts';
+import { HAND_OVER, INJECTED, STEERED } from './names.ts';
 import { type Toleration, tolerationSchema } from './taints.ts';
 
 export interface Owner {
@@ -60,6 +60,8 @@ export interface Pod extends Meta, Subject, Placement {
 export interface DaemonSet extends Meta, Subject, Placement {
   kind: 'DaemonSet';
   hostNetwork: boolean;
+  /** A request for a hand-over is stored only where the webhook does not see the DaemonSet. */
+  handOver: string[];
   /** Whether the DaemonSet controller has seen this template. */
   observed: boolean;
   templateGeneration: string;
@@ -181,7 +183,7 @@ function isByPercentage({ maxSurge, maxUnavailable }: z.output<typeof rollingUpd
 export const daemonSetSchema = z
   .object({
     metadata: metadata.extend({
-      annotations: z.object({ [INJECTED]: text, [TEMPLATE_GENERATION]: text }).nullish(),
+      annotations: z.object({ [INJECTED]: text, [HAND_OVER]: text, [TEMPLATE_GENERATION]: text }).nullish(),
       generation: z.number().nullish(),
     }),
     spec: z.object({
@@ -197,6 +199,7 @@ export const daemonSetSchema = z
     labels: template.metadata?.labels ?? {},
     owner: { apiGroup: 'apps', kind: 'DaemonSet', name: metadata.name ?? '' },
     injected: splitList(metadata.annotations?.[INJECTED]),
+    handOver: splitList(metadata.annotations?.[HAND_OVER]),
     hostNetwork: template.spec.hostNetwork === true,
     observed: status?.observedGeneration === metadata.generation,
     templateGeneration: metadata.annotations?.[TEMPLATE_GENERATION] ?? '',

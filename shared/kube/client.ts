@@ -1,10 +1,12 @@
 // Requests to the API server: each with a deadline, all on one keep-alive agent.
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
-import type { KubeConfig } from '@kubernetes/client-node';
 import * as z from 'zod';
 import { readJson } from '../api/meta.ts';
 import { NAME } from '../api/names.ts';
+import { pause } from '../time.ts';
+import type { Access } from './config.ts';
+import { Credentials } from './credentials.ts';
 
 export interface Request {
   method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -16,6 +18,8 @@ export interface Request {
   signal?: AbortSignal | undefined;
   /** For the whole exchange, to the last byte of the answer. */
   timeoutMs?: number;
+  /** Keeps `patiently` from waiting. */
+  isRetriedByCaller?: true;
 }
 
 export interface Client {
@@ -53,37 +57,32 @@ export function retryAfter(error: unknown): number {
 
 /** Twice the time that the API server gives our webhook, so that a patch outlasts a webhook that hangs. */
 const TIMEOUT_MS = 10_000;
-/** The library reads files to work out credentials, which is too slow for every request. Tokens last far longer. */
-const CREDENTIALS_MS = 30_000;
-
 const failure = z.object({ message: z.string() });
 
-export function connect(config: KubeConfig): Client & { server: string; close(): void } {
-  const cluster = config.getCurrentCluster();
+export function connect(access: Access): Client & { server: string; close(): void } {
+  const cluster = access.config.getCurrentCluster();
   const server = new URL(cluster?.server ?? '');
   const transport = server.protocol === 'http:' ? http : https;
   const agent = new transport.Agent({ keepAlive: true, maxFreeSockets: 32, timeout: 60_000 });
-  let credentials: { options: Promise<https.RequestOptions>; expires: number } | undefined;
+  const credentials = new Credentials(access);
 
-  async function readCredentials(): Promise<https.RequestOptions> {
-    // As for kubectl, a certificate in the CA file is trusted even if it is not a root.
-    const options: https.RequestOptions = { allowPartialTrustChain: true };
-    await config.applyToHTTPSOptions(options);
-    return cluster?.proxyUrl ? options : { ...options, agent };
+  async function attempt(request: Request): Promise<IncomingMessage> {
+    const used = credentials.current();
+    const options = await used;
+    const response = await send(request, cluster?.proxyUrl ? options : { ...options, agent });
+    if (response.statusCode === 401) credentials.discard(used);
+    return response;
   }
 
   async function open(request: Request): Promise<IncomingMessage> {
-    if (!credentials || credentials.expires < performance.now()) {
-      credentials = { options: readCredentials(), expires: performance.now() + CREDENTIALS_MS };
+    let response = await attempt(request);
+    // A token can be revoked or rotated before its time. The server has done nothing, so the request can be repeated.
+    if (response.statusCode === 401) {
+      response.resume();
+      response = await attempt(request);
     }
-    const options = await credentials.options.catch((error: unknown) => {
-      credentials = undefined;
-      throw error;
-    });
-    const response = await send(request, options);
     const status = response.statusCode ?? 0;
     if (status < 300) return response;
-    if (status === 401) credentials = undefined;
     const text = await readText(response);
     const message = readJson(text, failure)?.message ?? `HTTP ${status}: ${text.slice(0, 200).trim()}`;
     throw new ApiError(status, message, Number(response.headers['retry-after']) * 1000 || 0);
@@ -123,4 +122,26 @@ export async function readText(response: IncomingMessage): Promise<string> {
   let text = '';
   for await (const chunk of response.setEncoding('utf8')) text += String(chunk);
   return text;
+}
+
+/** As many as client-go makes. */
+const MAX_RETRIES = 10;
+
+/**
+ * A client that repeats a request when the server says how long to wait first. The loops do without, as they have
+ * deadlines to keep, and their queues and watches honour that time themselves.
+ */
+export function patiently(client: Client): Client {
+  return {
+    async open(request) {
+      for (let retries = 0; ; retries++) {
+        try {
+          return await client.open(request);
+        } catch (error) {
+          if (retryAfter(error) === 0 || retries === MAX_RETRIES || request.isRetriedByCaller) throw error;
+          await pause(retryAfter(error), request.signal);
+        }
+      }
+    },
+  };
 }

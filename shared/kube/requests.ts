@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { type Client, type Request, hasStatus, readText } from './client.ts';
 
-export type Options = Pick<Request, 'query' | 'signal' | 'timeoutMs'>;
+export type Options = Pick<Request, 'query' | 'signal' | 'timeoutMs' | 'isRetriedByCaller'>;
 
 export const DRY_RUN = { query: { dryRun: 'All' } } satisfies Options;
 

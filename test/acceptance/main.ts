@@ -62,7 +62,7 @@ async function accept(cluster) {
     const checkup = await taintkeeper('doctor', { kubeconfig });
     assert.equal(checkup.code, 0, checkup.said);
     const served = await servedCertificates(cluster.plane.client, 'taintkeeper', undefined);
-    assert.equal(served.length, 2, 'each replica shows its certificate');
+    assert.equal(served.filter(({ chain }) => chain.length > 0).length, 2, 'each replica shows its certificate');
     say('the policy is covered, and doctor passes');
 
     await cluster.delete(story.policy);

@@ -33,7 +33,10 @@ const EVERY_OPTION = {
     nodeAffinity: { [o.REQUIRED]: { nodeSelectorTerms: [{ matchExpressions: [{ key: 'a', operator: 'Exists' }] }] } },
   },
   topologySpreadConstraints: [{ maxSkew: 1, topologyKey: 'zone', whenUnsatisfiable: 'ScheduleAnyway' }],
-  extraEnv: [{ name: 'A', value: '1' }],
+  extraEnv: [
+    { name: 'A', value: '1' },
+    { name: 'B', value: '1' },
+  ],
   reconciler: { extraEnv: [{ name: 'B', value: '2' }] },
   fence: { allow: ["metadata.annotations.it's"] },
   metrics: { serviceMonitor: true, alerts: true, dashboard: true, labels: { release: 'monitoring' } },

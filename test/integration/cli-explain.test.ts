@@ -105,7 +105,7 @@ await story(t, cluster, "a CronJob, and a pod whose owner's name is shell, get e
   await api.create({ ...odd, metadata: { ...odd.metadata, ownerReferences: [owner] } });
 
   for (const workload of [cronJob, odd]) await follow(await explain(workload));
-  await cluster.kubectl(['create', 'job', 'backup-1', '--from=cronjob/backup', `--namespace=${namespace}`]);
+  await cluster.kubectl(['create', 'job', 'backup-29970720', '--from=cronjob/backup', `--namespace=${namespace}`]);
   await cluster.runsOn(cronJob, ['lb-1']);
   await cluster.runsOn(odd, ['lb-1']);
   t.match((await explain(cronJob)).pods, { bound: 1 });
@@ -161,6 +161,68 @@ await story(t, cluster, "a template that names its node, and the control plane's
   t.notMatch(JSON.stringify((await explain(dns)).fixes), 'control-plane');
   t.match(JSON.stringify((await explain(dns, '--node=cp-1')).fixes), 'control-plane');
 });
+
+await story(t, cluster, 'a pod that lacks CPU is told so first, and is offered no pool', async (t) => {
+  await startServers();
+  await Promise.all([
+    cluster.addPool(['lb-1']),
+    cluster.addNode('w-1', { cpu: '2' }),
+    cluster.addNode('cp-1', { taints: [o.CONTROL_PLANE] }),
+  ]);
+  await cluster.addPolicy('p', { taints: [o.LB, { key: 'extra', effect: 'NoSchedule' }] });
+  const namespace = await cluster.addNamespace();
+  const big = await api.create(o.deployment(namespace, 'big', { cpu: '8' }));
+  await cluster.isUnschedulable(big);
+  t.match(await explain(big), { cause: 'It waits for lack of cpu', fixes: { length: 0 } });
+  t.match((await taintkeeper(`explain deploy/big -n ${namespace}`)).said, /1 waiting It waits for lack of cpu/);
+
+  const once = await api.create(o.job(namespace, 'migrate-v2', { ...o.ON_POOL, labels: { app: 'migrate' } }));
+  await cluster.isUnschedulable(ref('Job', 'migrate', namespace));
+  const report = await explain(once);
+  t.match(report, {
+    cause: 'Taints keep it off',
+    fixes: [
+      {
+        advice:
+          'every pod of a Job in the namespace that has those labels pass worker=load-balancer:NoSchedule and extra:NoSchedule on any node',
+      },
+    ],
+  });
+  await follow(report);
+  await api.create(o.job(namespace, 'migrate-v3', { ...o.ON_POOL, labels: { app: 'migrate' } }));
+  await cluster.runsOn(ref('Job', 'migrate', namespace), ['lb-1', 'lb-1']);
+});
+
+await story(
+  t,
+  cluster,
+  'someone with rights in one namespace is told what can be known, and what cannot',
+  async (t) => {
+    await cluster.addPool(['lb-1'], { taints: [o.LB] });
+    const namespace = await cluster.addNamespace({ optedIn: false });
+    const web = await api.create(o.deployment(namespace, 'web', { cpu: '100', tolerations: [{ operator: 'Exists' }] }));
+    await cluster.isUnschedulable(web);
+    t.match((await explain(web)).groups, [{ reasons: ['by its own toleration, a wildcard for any taint'] }]);
+    await cluster.kubectl([
+      'create',
+      'rolebinding',
+      'dev',
+      '--clusterrole=view',
+      '--user=dev',
+      `--namespace=${namespace}`,
+    ]);
+    const report = await cluster.until('the rights apply', () => explain(web, '--as=dev'));
+    t.match(report, {
+      cause: 'lack of cpu',
+      unread: ['nodes', 'policies'],
+      notes: [/The scheduler says/, /a wildcard/],
+      fixes: { length: 0 },
+    });
+    const { said } = await taintkeeper(`explain deploy/web -n ${namespace} --as dev`);
+    t.match(said, 'You may not list nodes, policies');
+    t.notMatch(said, /No policy protects|not installed/);
+  },
+);
 
 await t.test('a workload that it cannot find is one line', async (t) => {
   for (const [args, code, message] of [

@@ -1,4 +1,5 @@
 // Giving a toleration over to a DaemonSet's owner, and the remedies that the manual gives for two kubectl habits.
+import { DRY_RUN } from '../../shared/kube/requests.ts';
 import * as o from '../support/objects.ts';
 import { startOperator } from '../support/operator.ts';
 import { install } from '../support/servers.ts';
@@ -108,4 +109,25 @@ await story(t, cluster, 'the debug log names the object and the policy of each i
     );
   t.match(await about('DaemonSet'), { namespace, name: 'agent', policies: ['p'], patch: [{ op: 'add' }] });
   t.match(await about('Pod'), { name: 'agent-', workload: `DaemonSet ${namespace}/agent` });
+});
+
+await story(t, cluster, 'a hand-over that the webhook does not see takes effect when the entry goes', async (t) => {
+  await kit.startWebhook();
+  const { agent, policy } = await protect();
+  await api.create(agent);
+  await api.patch({ kind: 'Namespace', metadata: { name: agent.metadata.namespace } }, { metadata: { labels: null } });
+  await cluster.until(
+    'it is stored',
+    async () =>
+      (await api.patch(agent, { metadata: { annotations: { 'taintkeeper.dev/orphan': '' } } }, DRY_RUN)).metadata
+        .annotations['taintkeeper.dev/orphan'] === '',
+  );
+  await handOver(agent);
+  await cluster.delete(policy);
+  const after = await api.get(agent);
+  t.same([o.tolerationsOf(after), after.metadata.generation], [[OURS], 1]);
+  t.same(
+    Object.keys(after.metadata.annotations).filter((key) => key.startsWith('taintkeeper')),
+    [],
+  );
 });

@@ -91,3 +91,21 @@ await story(t, cluster, "a namespace's default tolerations count for its pods, a
     notes: ['does not help a DaemonSet'],
   });
 });
+
+await story(t, cluster, "an older pod's own selector does not pass for the namespace's", async (t) => {
+  const namespace = await cluster.addNamespace({ annotations: { [IGNORED]: 'zone=a' } });
+  await cluster.addPool(['lb-a'], { labels: { zone: 'a' } });
+  const spec = { updateStrategy: { type: 'OnDelete' } };
+  const agent = await api.create(o.daemonSet(namespace, 'agent', { nodeSelector: { zone: 'a' }, spec }));
+  await cluster.runsOn(agent, ['lb-a']);
+  await api.patch(agent, { spec: { template: { spec: { nodeSelector: null } } } });
+  const policy = await cluster.addPolicy('p', {
+    taints: [GATE],
+    workloads: [o.entryFor(agent)],
+    until: { mode: 'Continuous', workloads: 'Ready' },
+  });
+  cluster.becomesReady = () => false;
+  await cluster.addPool(['lb-b'], { labels: { zone: 'b' } });
+  await cluster.status(policy, 'both pods count', ({ workloads }) => workloads[0].placed === 2);
+  t.same(cluster.taintsOn('lb-b'), [o.taintText(GATE)]);
+});

@@ -48,16 +48,19 @@ for (const [how, isFenced] of [
   });
 }
 
-for (const [what, toleration] of [
-  ['ours back', OURS],
-  ['one of its own', EXTRA],
+const stamps = ({ uid }) => [{ op: 'add', path: '/metadata/annotations/stamp', value: uid }];
+
+for (const [what, answer] of [
+  ['ours back', adds(OURS)],
+  ['one of its own', adds(EXTRA)],
+  ['an annotation', stamps],
 ]) {
   await story(t, cluster, `a release that fails because one adds ${what} is reported until it is done`, async (t) => {
     await kit.startBoth();
     const agent = await agentOnPool();
     const policy = await cluster.addPolicy('p', { workloads: [o.entryFor(agent)] });
     await cluster.rolledOut(agent, ['lb-1']);
-    const remove = await otherWebhook(cluster, kit.certificate, agent, adds(toleration));
+    const remove = await otherWebhook(cluster, kit.certificate, agent, answer);
     await says(
       await cluster.editPolicy(policy, { workloads: [] }),
       'ReleaseFailed',

@@ -168,9 +168,11 @@ await story(t, cluster, 'plan warns of a wildcard for pods that are not per-node
   const namespace = await cluster.addNamespace();
   async function warnings(taint, ...workloads) {
     const folder = folderWith({ 'p.json': JSON.stringify(o.policy('p', everywhere([taint], workloads))) });
-    return (await cli(`plan -f ${folder} -o json`)).json.policies[0].warnings;
+    return (await cli(`plan -f ${folder} -o json`)).json.warnings.flatMap(({ kind, message }) =>
+      kind === 'WildcardPassesCordons' ? message : [],
+    );
   }
-  t.match(await warnings(ANY, { namespace, kind: 'DaemonSet' }, { namespace }), [/^workloads\[1\].* pass cordons/]);
+  t.match(await warnings(ANY, { namespace, kind: 'DaemonSet' }, { namespace }), [/workloads\[1\].* pass cordons/]);
   t.same(await warnings(ANY, { namespace, perNode: true }), []);
   t.same(await warnings({ ...ANY, effect: 'NoExecute' }, { namespace }), []);
 });

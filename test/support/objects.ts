@@ -76,3 +76,5 @@ export const conditionOf = (object, type) => object?.status?.conditions?.find((c
 export function tolerationsOf({ spec }) {
   return ((spec.template?.spec ?? spec).tolerations ?? []).filter(({ key }) => !key?.startsWith('node.kubernetes.io/'));
 }
+
+export const CONTROL_PLANE = { key: 'node-role.kubernetes.io/control-plane', effect: 'NoSchedule' };

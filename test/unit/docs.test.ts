@@ -84,7 +84,7 @@ await t.test('every metric is listed with its labels, and no other is named', as
 });
 
 await t.test('every command and flag is described, with its default, and no other is named', async (t) => {
-  const { commands } = program('taintkeeper');
+  const commands = program('taintkeeper').commands.filter((command) => command.name() !== 'complete');
   const page = read('docs/cli.md');
   const options = commands.flatMap((command) => command.options);
   t.same(

@@ -94,7 +94,13 @@ spec:
             {{- range $values.args }}
             - {{ quote . }}
             {{- end }}
-          {{- with concat ($.Values.extraEnv | default list) ($values.extraEnv | default list) }}
+          {{- $env := $values.extraEnv | default list }}
+          {{- $names := list }}
+          {{- range $env }}{{ $names = append $names .name }}{{ end }}
+          {{- range reverse ($.Values.extraEnv | default list) }}
+          {{- if not (has .name $names) }}{{ $env = prepend $env . }}{{ end }}
+          {{- end }}
+          {{- with $env }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:

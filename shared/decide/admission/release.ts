@@ -40,7 +40,8 @@ export function unwantedTolerations(daemonSet: DaemonSet, cluster: Cluster): Unw
     );
 
   for (const entry of daemonSet.injected.filter((entry) => !wanted.includes(entry))) {
-    if (orphaned.includes(entry)) unwanted.orphan.push(entry);
+    if ([...orphaned, ...daemonSet.handOver].includes(entry) || daemonSet.handOver.includes('all'))
+      unwanted.orphan.push(entry);
     // While any policy cannot be read, we release nothing, because that policy may want the toleration.
     else if (valid.length < stored.length || isSuspended(entry) || isStillNeeded(entry, daemonSet, cluster))
       unwanted.held.push(entry);

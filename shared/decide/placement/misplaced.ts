@@ -50,7 +50,7 @@ export function misplacementOf(pod: Pod, policy: Policy, cluster: Cluster): Misp
 }
 
 /** Such a pod would only come back. */
-function belongsToItsNode(pod: Pod, cluster: Cluster): boolean {
+export function belongsToItsNode(pod: Pod, cluster: Cluster): boolean {
   const isPerNode = (policy: Policy): boolean => cluster.entriesFor(policy, pod).some(({ perNode }) => perNode);
   return pod.owner.kind === 'DaemonSet' || cluster.policies.active.some(isPerNode);
 }

@@ -124,7 +124,10 @@ function how(taint: Taint, { tolerations, injected }: Workload): string {
   if (!toleration) return 'by every daemon pod';
   const limit = taint.effect === 'NoExecute' ? toleration.tolerationSeconds : undefined;
   if (typeof limit === 'number') return `for ${limit} s`;
-  return injected.includes(textOf(toleration)) ? 'by injection' : 'by its own toleration';
+  const source = injected.includes(textOf(toleration)) ? 'by injection' : 'by its own toleration';
+  return toleration.key
+    ? source
+    : `${source}, a wildcard for any ${toleration.effect ? `${toleration.effect} ` : ''}taint`;
 }
 
 /**

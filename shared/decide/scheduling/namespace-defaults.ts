@@ -2,7 +2,7 @@
 // admission plugin that reads them. No API tells whether it does, so the workload's own pods have to show it.
 import { DEFAULT_TOLERATIONS, type Namespace, type Node } from '../../api/node.ts';
 import { textOf } from '../../api/taints.ts';
-import type { Pod, Workload } from '../../api/workload.ts';
+import { type Pod, type Workload, revisionOf } from '../../api/workload.ts';
 import { selects } from './selectors.ts';
 
 /** Undefined if there is no pod to tell by. A pod that lacks it may be older than the annotation. */
@@ -17,8 +17,11 @@ export function withImposedSelector<W extends Workload>(
   { imposedSelector }: Namespace,
 ): W {
   if (!imposedSelector) return template;
-  const isEnforced = showsInPods(pods, ({ nodeSelector }) =>
-    selects({ matchLabels: imposedSelector.labels }, nodeSelector),
+  // A pod of an older template may have had that selector of its own.
+  const isCurrent = (pod: Pod): boolean => template.kind === 'Pod' || revisionOf(pod) === revisionOf(template);
+  const isEnforced = showsInPods(
+    pods,
+    (pod) => isCurrent(pod) && selects({ matchLabels: imposedSelector.labels }, pod.nodeSelector),
   );
   return { ...template, imposed: { ...imposedSelector, isEnforced } };
 }

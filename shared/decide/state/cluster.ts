@@ -47,6 +47,11 @@ export class Cluster {
     return this.memo.derive(daemonSetsOf, policy, sameItems);
   }
 
+  /** The DaemonSet with the node selector that its namespace imposes. */
+  inItsNamespace(daemonSet: DaemonSet): DaemonSet {
+    return this.memo.derive(inItsNamespace, daemonSet, isDeepStrictEqual);
+  }
+
   knowsPods(scope: PodScope): boolean {
     const namespaces = scope === 'everywhere' ? this.state.namespaces.values().map(({ name }) => name) : [...scope];
     return namespaces.every((name) => this.state.knowsPodsIn(name));
@@ -87,7 +92,7 @@ function daemonSetsOf(policy: Policy, cluster: Cluster): DaemonSet[] {
   return cluster.state.daemonSets
     .values()
     .filter((one) => !one.deleting && cluster.protects(policy, one))
-    .map((one) => cluster.memo.derive(inItsNamespace, one, isDeepStrictEqual));
+    .map((one) => cluster.inItsNamespace(one));
 }
 
 function inItsNamespace(daemonSet: DaemonSet, { state }: Cluster): DaemonSet {

@@ -183,7 +183,7 @@ function* boundPods(namespaces: ReadonlySet<string>, { state }: Cluster): Steps<
  * Pods of the same shape may have windows on the same nodes, so only one of them is checked. Having one owner is not
  * enough, as its pods may differ in where they fit and in which policies protect them.
  */
-function shapeOf(pod: Pod, cluster: Cluster): string {
+export function shapeOf(pod: Pod, cluster: Cluster): string {
   const policies = cluster.protections(pod).map(({ policy, podInjection }) => [policy.name, podInjection]);
   const { namespace, nodeSelector, nodeAffinity, tolerations, requests } = pod;
   return JSON.stringify([

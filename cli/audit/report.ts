@@ -1,0 +1,145 @@
+// An audit's findings in words, each with its fix.
+import { groupBy } from '../../shared/api/group-by.ts';
+import { compareText, keyOf } from '../../shared/api/meta.ts';
+import { textOf } from '../../shared/api/taints.ts';
+import { workloadKey } from '../../shared/decide/admission/matching.ts';
+import { worthOpening } from '../../shared/decide/audit/blocks.ts';
+import { FINDING_KINDS, type Finding } from '../../shared/decide/audit/findings.ts';
+import type { Pool } from '../../shared/decide/audit/pools.ts';
+import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { type Fix, fixesFor } from '../explain/fixes.ts';
+import { MAX_LINES } from '../output/changes.ts';
+import { type Page, count, sample } from '../output/page.ts';
+import { isGap } from './suggestions.ts';
+
+export interface Described {
+  kind: Finding['kind'];
+  workload: string;
+  message: string;
+  taints: string[];
+  nodes: string[];
+  pods: string[];
+  policy?: string | undefined;
+  fixes: Fix[];
+}
+
+export interface Report {
+  pools: Pool[];
+  findings: Described[];
+  suggestions?: object[];
+}
+
+export function describe(finding: Finding, cluster: Cluster): Described {
+  const { kind, workload, blocks, pods, policy } = finding;
+  const taints = [...new Set(blocks.flatMap((block) => block.taints.map(textOf)))].sort(compareText);
+  const nodes = blocks.map(({ node }) => node.name);
+  const [which, where, howMany] = [
+    sample(taints),
+    `${count(nodes.length, 'node')} (${sample(nodes, 3)})`,
+    count(pods.length, 'pod'),
+  ];
+  const message = {
+    KeptOff: `${which} keeps it off ${where}`,
+    WillNotReturn: `it runs on ${where}, but its template does not tolerate ${which}`,
+    PendingOnTaints: `${howMany} Pending; ${which} is on every node that it asks for`,
+    NotTolerated: `${howMany} on ${where}, with no toleration for ${which}`,
+    ToleratesEverything: `${howMany} with a toleration for any taint, which also passes cordons`,
+    NotInPolicy: `${howMany} on ${where}, which policy ${policy?.name} keeps for other workloads`,
+  }[kind];
+  const fixes = isGap(finding) ? gapFixes(finding, cluster) : [otherFix(finding)];
+  return {
+    kind,
+    workload: workloadKey(workload),
+    message,
+    taints,
+    nodes,
+    pods: pods.map(keyOf),
+    policy: policy?.name,
+    fixes,
+  };
+}
+
+function gapFixes({ workload, blocks }: Finding, cluster: Cluster): Fix[] {
+  const remedies = worthOpening(workload, blocks, cluster).flatMap((block) => block.remedies);
+  if (remedies.length === 0) {
+    return [
+      {
+        advice:
+          "The control plane's taint is usually meant to do this. If so, rule those nodes out in the workload's node affinity.",
+      },
+    ];
+  }
+  const own =
+    'Add the toleration to its template. If an operator reverts that, taintkeeper audit --suggest prints a policy that does it.';
+  return [
+    ...(remedies.some(({ to }) => to === 'writePolicy') ? [{ advice: own }] : []),
+    ...fixesFor(
+      remedies.filter(({ to }) => to !== 'writePolicy'),
+      { workload, cluster },
+    ),
+  ];
+}
+
+function otherFix({ kind, workload, policy }: Finding): Fix {
+  if (kind === 'ToleratesEverything') {
+    const where = workload.injected.some((entry) => entry.startsWith('*'))
+      ? 'the policy that injects it'
+      : 'its template';
+    return { advice: `In ${where}, replace the wildcard with the taints that it needs.` };
+  }
+  if (kind === 'NotInPolicy')
+    return {
+      advice: `List it in policy ${policy?.name} if it belongs there. Otherwise take the toleration out of its template.`,
+    };
+  return policy
+    ? {
+        advice: 'Add it to the policy if it belongs there. Otherwise move it:',
+        command: `taintkeeper relocate ${policy.name}`,
+      }
+    : { advice: 'Give it the toleration if it belongs there, as its next pod cannot return. Otherwise restart it.' };
+}
+
+const TITLES: Record<Finding['kind'], string> = {
+  KeptOff: 'DaemonSets that a taint keeps off nodes',
+  WillNotReturn: 'Daemon pods that will not come back after their next rollout',
+  PendingOnTaints: 'Pods that are Pending only because of taints',
+  NotTolerated: 'Pods on a node whose taints they do not tolerate',
+  ToleratesEverything: 'Workloads that tolerate every taint, and are no per-node agents',
+  NotInPolicy: "Workloads on a policy's nodes that it does not list",
+};
+
+export function showAudit(page: Page, { pools, findings }: Report): void {
+  const more = (total: number): void => {
+    if (total > MAX_LINES) page.text(`and ${total - MAX_LINES} more; -o yaml shows all`, '  ');
+  };
+  page.text(
+    `${count(pools.flatMap(({ nodes }) => nodes).length, 'node')} in ${count(pools.length, 'pool')}, by their lasting taints`,
+    '',
+    'bold',
+  );
+  for (const { taints, nodes } of pools.slice(0, MAX_LINES))
+    page.text(`${taints.join(', ') || 'no taints'} on ${count(nodes.length, 'node')} (${sample(nodes, 3)})`, '  * ');
+  more(pools.length);
+
+  for (const kind of FINDING_KINDS) {
+    const found = findings.filter((finding) => finding.kind === kind);
+    if (found.length === 0) continue;
+    page.blank();
+    page.text(TITLES[kind], '', 'bold');
+    const shown = found.slice(0, MAX_LINES);
+    // Workloads with the same fix share it.
+    for (const alike of groupBy(shown, ({ fixes }) => [JSON.stringify(fixes)]).values()) {
+      for (const { workload, message } of alike) page.text(`${workload}: ${message}`, '  * ', 'yellow');
+      for (const fix of alike[0]?.fixes ?? []) showFix(page, fix);
+    }
+    more(found.length);
+  }
+  page.blank();
+  page.text(findings.length > 0 ? `${count(findings.length, 'finding')}.` : 'No taint is in the way of any workload.');
+}
+
+function showFix(page: Page, { advice, command }: Fix): void {
+  const lead = '    fix: ';
+  page.text(advice, lead);
+  if (command) page.code(command.replace(/^/gm, ' '.repeat(lead.length)));
+}

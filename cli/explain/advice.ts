@@ -1,0 +1,72 @@
+// What `explain` says beside its verdicts: the cause, the notes, and which remedies are worth offering.
+import { isReserved } from '../../shared/api/names.ts';
+import type { Node } from '../../shared/api/node.ts';
+import { textOf } from '../../shared/api/taints.ts';
+import { type Pod, type Workload, isDaemon } from '../../shared/api/workload.ts';
+import { type Block, worthOpening } from '../../shared/decide/audit/blocks.ts';
+import { misplacementOf } from '../../shared/decide/placement/misplaced.ts';
+import { requirers, steeringFault } from '../../shared/decide/placement/pool.ts';
+import type { Remedy } from '../../shared/decide/reports/explain.ts';
+import { mismatchedField, scarceResource } from '../../shared/decide/scheduling/fit.ts';
+import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { count } from '../output/page.ts';
+
+export function causeOf(
+  pod: Pod | undefined,
+  scheduler: string | undefined,
+  blocks: Block[],
+  nodes: Node[],
+): string | undefined {
+  if (!pod) return undefined;
+  if (pod.isGated) return 'Its pod has a scheduling gate, so the scheduler does not try it.';
+  if (blocks.length > 0 && !isDaemon(pod)) return 'Taints keep it off every node that it asks for.';
+  const lacks = nodes.filter((node) => !mismatchedField(pod, node)).map((node) => scarceResource(pod.requests, node));
+  const scarce =
+    /Insufficient ([\w./-]*\w)/.exec(scheduler ?? '')?.[1] ?? (lacks.every(Boolean) ? lacks[0] : undefined);
+  return scarce && `It waits for lack of ${scarce} on the nodes that it may use. Lower its request, or add capacity.`;
+}
+
+/**
+ * A way onto other nodes is offered only where taints stand between the workload and the nodes that it asks for. A taint
+ * that its own policies leave out is probably meant to keep it off.
+ */
+export function soughtAmong(remedies: Remedy[], blocks: Block[], workload: Workload, cluster: Cluster): Remedy[] {
+  const widens = ({ to }: Remedy): boolean => to === 'protect' || to === 'writePolicy';
+  const hasPolicy =
+    workload.kind === 'DaemonSet' && cluster.policies.valid.some((policy) => cluster.protects(policy, workload));
+  const offers = worthOpening(workload, blocks, cluster).flatMap((block) => block.remedies.filter(widens));
+  return [
+    ...remedies.filter((remedy) => !widens(remedy)),
+    ...offers.filter(({ to }) => to === 'protect' || !hasPolicy),
+  ];
+}
+
+export function describeTolerations({ tolerations, injected }: Workload): string {
+  const listed = tolerations
+    .filter(({ key }) => !isReserved(key ?? ''))
+    .map(
+      (one) => `${textOf(one)}${one.key ? '' : ', a wildcard'}${injected.includes(textOf(one)) ? ' (injected)' : ''}`,
+    );
+  return listed.length > 0 ? `It tolerates ${listed.join('; ')}.` : "It tolerates no taint but Kubernetes' own.";
+}
+
+export function placementNotes(workload: Workload, pods: Pod[], cluster: Cluster): string[] {
+  if (workload.kind === 'DaemonSet') return [];
+  const required = requirers(workload, cluster);
+  const preferred = cluster
+    .protections(workload)
+    .flatMap(({ policy, placement }) => (placement === 'Preferred' ? policy : []));
+  const steering = required.length > 0 ? required : preferred;
+  if (steering.length === 0) return [];
+  const fault = steeringFault(workload, steering, cluster);
+  const fact = `It is ${required.length > 0 ? 'required' : 'preferred'} on the nodes of policy ${steering.map(({ name }) => name).join(' or ')}`;
+  if (fault) return [`${fact}, but ${fault.message}.`];
+  const [policy] = required;
+  const outside = policy ? pods.filter((pod) => misplacementOf(pod, policy, cluster)).length : 0;
+  return [
+    `${fact}.`,
+    ...(outside > 0
+      ? [`It has ${count(outside, 'pod')} elsewhere; taintkeeper relocate ${policy?.name} moves them.`]
+      : []),
+  ];
+}

@@ -1,0 +1,73 @@
+// The entries and policies that `explain` and `audit` suggest.
+import { groupBy } from '../../shared/api/group-by.ts';
+import { compareText } from '../../shared/api/meta.ts';
+import { API_VERSION, POLICY_KIND } from '../../shared/api/names.ts';
+import type { Node } from '../../shared/api/node.ts';
+import { EVERY_NODE, objectName } from '../../shared/api/policy/labels.ts';
+import { KNOWN_GROUPS, type WorkloadEntry } from '../../shared/api/policy/workloads.ts';
+import { type Taint, taintId } from '../../shared/api/taints.ts';
+import type { Workload } from '../../shared/api/workload.ts';
+import { topOwner } from '../../shared/decide/admission/matching.ts';
+import type { Cluster } from '../../shared/decide/state/cluster.ts';
+
+export type Entry = Pick<WorkloadEntry, 'namespace' | 'kind' | 'apiGroup' | 'name' | 'podSelector'>;
+
+const MAX_TAINTS = 16;
+const MAX_LABELS = 16;
+/** These are made anew, under another name, for each release or run. */
+const SHORT_LIVED = ['ReplicaSet', 'Job'];
+/** Labels that name the application, and labels whose values change from one release, run or pod to the next. */
+const NAMING = /^(app|k8s-app|app\.kubernetes\.io\/(name|component))$/;
+const CHANGING = /hash|uid|job-name|index|pod-name|version|revision|generation|chart|commit|sha|build|run|time/i;
+
+/** The narrowest entry of `workloads` that will also match the workload's pods after its next release. */
+export function entryFor(workload: Workload): Entry {
+  const { apiGroup, kind, name } = topOwner(workload);
+  const owner = { namespace: workload.namespace, kind, ...(KNOWN_GROUPS.get(kind) !== apiGroup && { apiGroup }) };
+  if (!SHORT_LIVED.includes(kind) && objectName.safeParse(name).success) return { ...owner, name };
+  const labels = Object.entries(workload.labels).sort(([a], [b]) => compareText(a, b));
+  const naming = labels.filter(([key]) => NAMING.test(key));
+  const stable = naming.length > 0 ? naming : labels.filter(([key]) => !CHANGING.test(key)).slice(0, MAX_LABELS);
+  return stable.length > 0 ? { ...owner, podSelector: { matchLabels: Object.fromEntries(stable) } } : owner;
+}
+
+/** The policy is External, so that it taints nothing, however wide its selector is. */
+export function externalPolicy(
+  wantedName: string,
+  blocks: readonly { taint: Taint; node: Node }[],
+  workloads: Entry[],
+  cluster: Cluster,
+) {
+  const taints = [...groupBy(blocks, ({ taint }) => [taintId(taint)]).values()].flatMap((group): Taint | [] => {
+    const [first, ...others] = group.map(({ taint: { key, value, effect } }) => ({
+      key,
+      value: value || undefined,
+      effect,
+    }));
+    const hasOneValue = others.every(({ value }) => value === first?.value);
+    return first ? { ...first, ...(!hasOneValue && { value: undefined, operator: 'Exists' }) } : [];
+  });
+  let name = wantedName;
+  while (cluster.policies.get(name)) name += '-more';
+  const spec = {
+    nodeSelector: selectorFor([...new Set(blocks.map(({ node }) => node))], cluster),
+    taintManagement: 'External',
+    taints: taints.slice(0, MAX_TAINTS),
+    workloads,
+  };
+  return { apiVersion: API_VERSION, kind: POLICY_KIND, metadata: { name }, spec };
+}
+
+/** Of the labels that all of these nodes have, the one that the fewest others have. */
+function selectorFor(nodes: readonly Node[], { state }: Cluster): object {
+  const pairs = ({ labels }: Node): string[] => Object.entries(labels).map((pair) => pair.join('='));
+  const everywhere = groupBy(state.nodes.values(), pairs);
+  const spread = (pair: string): number => everywhere.get(pair)?.length ?? 0;
+  const [best] = [...groupBy(nodes, pairs)]
+    .flatMap(([pair, bearers]) =>
+      bearers.length === nodes.length && !pair.startsWith('kubernetes.io/hostname=') ? pair : [],
+    )
+    .sort((a, b) => spread(a) - spread(b) || compareText(a, b));
+  const [key, value] = best?.split('=') ?? [];
+  return key ? { matchLabels: { [key]: value } } : EVERY_NODE;
+}

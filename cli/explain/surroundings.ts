@@ -1,0 +1,48 @@
+// As much of the cluster as the caller may read. Someone with rights in one namespace still gets an answer.
+import { NAME } from '../../shared/api/names.ts';
+import type { Namespace } from '../../shared/api/node.ts';
+import type { Inventory } from '../../shared/decide/state/inventory.ts';
+import { type PodScope, joinScopes, podsToEnforce } from '../../shared/decide/state/pod-scope.ts';
+import { PolicySet } from '../../shared/decide/state/policy-set.ts';
+import type { Client } from '../../shared/kube/client.ts';
+import { DAEMON_SETS, NAMESPACES, NODES, WEBHOOK_CONFIGURATIONS, read, readAll } from '../../shared/kube/resources.ts';
+import { listPods, listPolicies, unlessDenied } from '../cluster/session.ts';
+
+export interface Sight {
+  inventory: Inventory;
+  isInstalled: boolean;
+  unread: string[];
+}
+
+export async function lookAround(client: Client, namespace: string): Promise<Sight> {
+  const unread = new Set<string>();
+  const or =
+    <T>(what: string, otherwise: () => T | Promise<T>) =>
+    (error: unknown) => {
+      unlessDenied(error);
+      if (what) unread.add(what);
+      return otherwise();
+    };
+  // Whoever works in a namespace may usually get it, and list what is in it.
+  const ownNamespace = async (): Promise<Namespace[]> => {
+    const found = await read(client, NAMESPACES, { name: namespace }).catch(or('namespaces', () => undefined));
+    return found ? [found] : [];
+  };
+  const [policies, nodes, namespaces, daemonSets, webhook] = await Promise.all([
+    listPolicies(client).catch(or('policies', () => [])),
+    readAll(client, NODES).catch(or('nodes', () => [])),
+    readAll(client, NAMESPACES).catch(or('', ownNamespace)),
+    readAll(client, DAEMON_SETS).catch(
+      or('', () => readAll(client, DAEMON_SETS, namespace).catch(or('DaemonSets', () => []))),
+    ),
+    read(client, WEBHOOK_CONFIGURATIONS, { name: NAME }).catch(unlessDenied),
+  ]);
+  const own = new Set([namespace]);
+  const listIn = async (podScope: PodScope) => ({ podScope, pods: await listPods(client, podScope) });
+  const nothing = { podScope: new Set<string>(), pods: [] };
+  const pods = await listIn(joinScopes(podsToEnforce(new PolicySet(policies ?? []).valid, namespaces), own)).catch(
+    or('', () => listIn(own).catch(or('pods', () => nothing))),
+  );
+  const inventory = { nodes, namespaces, daemonSets, webhook, policies: policies ?? [], ...pods };
+  return { inventory, isInstalled: policies !== undefined, unread: [...unread].sort() };
+}

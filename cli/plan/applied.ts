@@ -1,0 +1,93 @@
+// The namespaces and workloads that stand in the same files as the policies. A plan counts them as applied.
+import * as z from 'zod';
+import { type Meta, keyOf, own, text } from '../../shared/api/meta.ts';
+import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
+import { type Namespace, namespaceSchema } from '../../shared/api/node.ts';
+import { objectName } from '../../shared/api/policy/labels.ts';
+import { KNOWN_GROUPS } from '../../shared/api/policy/workloads.ts';
+import { type DaemonSet, type Pod, daemonSetSchema } from '../../shared/api/workload.ts';
+import { admitDaemonSet } from '../../shared/decide/admission/injection.ts';
+import { workloadKey } from '../../shared/decide/admission/matching.ts';
+import type { Inventory } from '../../shared/decide/state/inventory.ts';
+import { PolicySet } from '../../shared/decide/state/policy-set.ts';
+import { UsageError } from '../../shared/errors.ts';
+import { about, parseIn } from '../input/faults.ts';
+import type { Manifest } from '../input/manifests.ts';
+import { podFrom } from '../input/templates.ts';
+import { note } from '../output/page.ts';
+
+const WORKLOAD_KINDS = ['Deployment', 'StatefulSet', 'ReplicaSet', 'Job', 'CronJob', 'Rollout', 'Pod'];
+/** The uid of a pod that stands in for a workload which has none yet. */
+export const STAND_IN = 'planned';
+
+const named = z.object({ metadata: z.looseObject({ name: objectName, namespace: text }) });
+/** A kustomize patch has a DaemonSet's kind and name too, but no selector. */
+const wholeDaemonSet = z.object({ spec: z.object({ selector: z.object({}) }) });
+
+export class AppliedObjects {
+  readonly #namespace: string;
+  readonly #namespaces: Namespace[] = [];
+  readonly #daemonSets: DaemonSet[] = [];
+  readonly #templates: Pod[] = [];
+
+  /** `namespace` is for objects that name none. */
+  constructor(namespace: string) {
+    this.#namespace = namespace;
+  }
+
+  add(manifest: Manifest): void {
+    const { apiVersion, kind, object } = manifest;
+    const apiGroup = apiVersion.replace(/\/?[^/]*$/, '');
+    const isWorkload = KNOWN_GROUPS.get(kind) === apiGroup && (kind === 'DaemonSet' || WORKLOAD_KINDS.includes(kind));
+    if (!isWorkload && `${apiVersion} ${kind}` !== 'v1 Namespace') return;
+    try {
+      const { metadata } = parseIn(manifest, named);
+      const namespace = metadata.namespace ?? this.#namespace;
+      if (kind === 'Namespace') this.#namespaces.push(parseIn(manifest, namespaceSchema));
+      else if (kind !== 'DaemonSet')
+        this.#templates.push(podFrom(object, { apiGroup, kind, name: metadata.name }, namespace));
+      else if (wholeDaemonSet.safeParse(object).success)
+        this.#daemonSets.push({ ...parseIn(manifest, daemonSetSchema), namespace });
+    } catch (error) {
+      note(
+        `passed over ${error instanceof UsageError ? error.message : about(manifest, [], `this ${kind} has no pod template`)}`,
+      );
+    }
+  }
+
+  onToNamespaces(namespaces: readonly Namespace[]): Namespace[] {
+    return replacing(namespaces, this.#namespaces, (written, stored) => {
+      // `kubectl apply` leaves the labels that someone has set by hand.
+      const labels = { 'kubernetes.io/metadata.name': written.name, ...stored?.labels, ...written.labels };
+      const imposedSelector = written.imposedSelector ?? stored?.imposedSelector;
+      return { ...(stored ?? written), labels, optedIn: own(labels, INJECT_LABEL) === INJECT_ENABLED, imposedSelector };
+    });
+  }
+
+  /** The cluster with these objects, before any policy has changed. */
+  onTo(inventory: Inventory): Inventory {
+    const namespaces = this.onToNamespaces(inventory.namespaces);
+    const daemonSets = replacing(inventory.daemonSets, this.#daemonSets, (written, old) => ({
+      ...written,
+      ...admitDaemonSet({ subject: written, old }, undefined, new PolicySet([])),
+      uid: old?.uid ?? STAND_IN,
+      templateGeneration: old?.templateGeneration ?? '',
+    }));
+    const running = new Set(inventory.pods.map(workloadKey));
+    const pods = this.#templates
+      .filter((pod) => !running.has(workloadKey(pod)))
+      .map((pod) => ({ ...pod, uid: STAND_IN, nodeName: '' }));
+    return { ...inventory, namespaces, daemonSets, pods: [...inventory.pods, ...pods] };
+  }
+}
+
+/** Stored objects keep their places, and new ones follow. */
+function replacing<T extends Meta>(
+  stored: readonly T[],
+  written: readonly T[],
+  merge: (written: T, stored: T | undefined) => T,
+): T[] {
+  const byKey = new Map(stored.map((object) => [keyOf(object), object]));
+  for (const object of written) byKey.set(keyOf(object), merge(object, byKey.get(keyOf(object))));
+  return [...byKey.values()];
+}

@@ -1,0 +1,68 @@
+// What `plan` reports.
+import { keyOf } from '../../shared/api/meta.ts';
+import type { Policy } from '../../shared/api/policy/policy.ts';
+import { changeWarnings, policyWarnings } from '../../shared/decide/audit/plan-warnings.ts';
+import { planOf } from '../../shared/decide/nodes/plan.ts';
+import { brokenBudgets } from '../../shared/decide/placement/budgets.ts';
+import { coverage } from '../../shared/decide/reports/coverage.ts';
+import type { Preview, Retolerated } from '../../shared/decide/reports/preview.ts';
+import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { NOTHING_OBSERVED } from '../../shared/decide/state/observations.ts';
+import { complete } from '../../shared/decide/steps.ts';
+import { findMisplaced } from '../cluster/misplaced.ts';
+import { changesIn } from '../output/changes.ts';
+import { toMisplacedPod } from '../output/misplaced.ts';
+import { STAND_IN } from './applied.ts';
+import type { Source } from './source.ts';
+
+export type Report = Awaited<ReturnType<typeof reportOn>>;
+
+interface Change {
+  planned: Policy[];
+  pruned: Policy[];
+  /** The cluster without anything from the files. */
+  original: Cluster;
+  source: Source;
+}
+
+export async function reportOn(outcome: Preview, { planned, pruned, original, source }: Change) {
+  const { after } = outcome;
+  const evicted = outcome.evicted.map(({ pod }) => pod);
+  const gone = new Set(evicted.map(keyOf));
+  const residents = await source.residents(planned, after);
+  const pods = [...new Map([...source.inventory.pods, ...residents].map((pod) => [keyOf(pod), pod])).values()];
+  // A workload that is created with its tolerations is neither rolled nor patched.
+  const exists = ({ workload }: Retolerated): boolean => workload.uid !== STAND_IN;
+  return {
+    policies: planned.map((policy) => ({
+      ...summary(policy, after),
+      misplaced: findMisplaced(residents, policy, after)
+        .map(toMisplacedPod)
+        .filter(({ name }) => !gone.has(name)),
+    })),
+    policiesDeleted: pruned.map(({ name }) => name).sort(),
+    ...changesIn({ ...outcome, rolled: outcome.rolled.filter(exists), repaired: outcome.repaired.filter(exists) }),
+    budgetsBroken: evicted.length > 0 ? brokenBudgets(await source.budgets(), evicted) : [],
+    problems: outcome.problems,
+    warnings: [...planned.flatMap((policy) => policyWarnings(policy, after)), ...changeWarnings(original, after, pods)],
+  };
+}
+
+function summary(policy: Policy, after: Cluster) {
+  const selected = after.state.nodes.values().filter((node) => planOf(node, after).selected.includes(policy));
+  const found = complete(coverage(policy, after, { observed: NOTHING_OBSERVED, isForecast: true }));
+  const workloads = (found === 'unknown' ? [] : found).map(({ key, wayIn, desired, why, warning }) => ({
+    workload: key,
+    wayIn,
+    desired,
+    ...why,
+    warning,
+  }));
+  return {
+    name: policy.name,
+    nodesSelected: selected.length,
+    limits: policy.limits,
+    suspend: policy.suspend,
+    workloads,
+  };
+}

@@ -1,0 +1,73 @@
+// Where lasting taints, and nothing else, keep a workload off. `audit`, `plan` and `explain` all ask here.
+import type { Node } from '../../api/node.ts';
+import type { Taint } from '../../api/taints.ts';
+import type { DaemonSet, Pod, Workload } from '../../api/workload.ts';
+import { type Remedy, explainOn } from '../reports/explain.ts';
+import { blockingTaints, mismatchedField, scarceBeside, scarceResource } from '../scheduling/fit.ts';
+import { letsPass } from '../scheduling/tolerations.ts';
+import type { Cluster } from '../state/cluster.ts';
+import { NOTHING_OBSERVED } from '../state/observations.ts';
+import { isControlPlaneTaint, lastingTaints } from './pools.ts';
+
+export interface Block {
+  node: Node;
+  taints: Taint[];
+  remedies: Remedy[];
+}
+
+/** Undefined if the workload's next pod may go on the node, will be let in, or would not go there anyway. */
+export function blockOn(workload: Workload, node: Node, cluster: Cluster): Block | undefined {
+  const lasting = cluster.memo.derive(lastingTaints, node);
+  const taints = blockingTaints(workload, lasting);
+  if (taints.length === 0 || node.deleting || mismatchedField(workload, node)) return undefined;
+  // A cordon or a bad spell of the node must not change the answer.
+  const { verdict, remedies } = explainOn(workload, cluster.memo.derive(atItsBest, node), cluster, NOTHING_OBSERVED);
+  return verdict === 'KeptOff' ? { node, taints, remedies } : undefined;
+}
+
+function atItsBest(node: Node, cluster: Cluster): Node {
+  const conditions = { ...node.conditions, Ready: 'True' };
+  return { ...node, taints: lastingTaints(node, cluster), window: undefined, cordoned: false, conditions };
+}
+
+/** The nodes that a DaemonSet would run on but for their taints. An entry with `optional` says that this is as meant. */
+export function blocksOfDaemonSet(stored: DaemonSet, cluster: Cluster): Block[] {
+  const entries = cluster.policies.active.flatMap((policy) => cluster.entriesFor(policy, stored));
+  if (stored.deleting) return [];
+  const daemonSet = cluster.inItsNamespace(stored);
+  const isExcused = ({ taints }: Block): boolean =>
+    entries.some(({ optional }) => optional) &&
+    taints.some((taint) => !cluster.protections(stored).some(({ policy }) => letsPass(policy, taint)));
+  return cluster.state.nodes
+    .values()
+    .flatMap((node) => blockOn(daemonSet, node, cluster) ?? [])
+    .filter((block) => !isExcused(block));
+}
+
+/**
+ * The nodes that taints keep a pod from, if taints are its whole trouble. They are not if a node that it asks for is open
+ * to it, however full, since then it lacks room. A node that has none of a resource, such as GPUs, is not one it asks for.
+ */
+export function blocksOfPod(pod: Pod, cluster: Cluster): Block[] {
+  const hasEveryKind = ({ allocatable }: Node): boolean =>
+    Object.keys(allocatable).length === 0 ||
+    Object.entries(pod.requests).every(([name, amount]) => !amount || allocatable[name]);
+  const asked = cluster.state.nodes
+    .values()
+    .filter((node) => !node.deleting && !mismatchedField(pod, node) && hasEveryKind(node));
+  const blocks = asked.flatMap((node) => blockOn(pod, node, cluster) ?? []);
+  if (pod.isGated || blocks.length < asked.length) return [];
+  const residents = ({ name }: Node): Pod[] =>
+    cluster.state.knownPodsOn(name).filter(({ nodeName, finished }) => nodeName && !finished);
+  const hasRoom = ({ node }: Block): boolean => !scarceBeside(pod, residents(node), node);
+  return blocks.some(hasRoom) ? blocks.filter(({ node }) => !scarceResource(pod.requests, node)) : [];
+}
+
+/** The control plane's taint is meant to keep workloads off, so we offer no way past it unless the workload asks for those nodes alone. */
+export function worthOpening(workload: Workload, blocks: readonly Block[], cluster: Cluster): Block[] {
+  const others = blocks.filter(({ taints }) => !taints.some(isControlPlaneTaint));
+  const asked = cluster.state.nodes.values().filter((node) => !mismatchedField(workload, node));
+  const choosesThem =
+    asked.length < cluster.state.nodes.values().length && asked.every(({ taints }) => taints.some(isControlPlaneTaint));
+  return choosesThem ? [...blocks] : others;
+}

@@ -1,0 +1,124 @@
+// `plan` for a pull request, and `audit`, on saved state. Each runs as a real process.
+import t from 'tap';
+import { stringify } from 'yaml';
+import { folderWith, taintkeeper } from '../support/cli.ts';
+import { namespace, withMeta } from '../support/decide.ts';
+import * as o from '../support/objects.ts';
+
+const VERSIONS = { DaemonSet: 'apps/v1', Deployment: 'apps/v1' };
+const typed = (object) => ({ apiVersion: VERSIONS[object.kind] ?? 'v1', ...object });
+const saved = (objects) =>
+  folderWith({ 'all.json': JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects.map(typed) }) });
+const plan = (files, state, flags = '-o json') =>
+  taintkeeper(`plan -f ${saved(files)} --state ${saved(state)} ${flags}`.trim());
+const kindsIn = ({ json }) => json.warnings.map(({ kind, workload }) => [kind, workload].filter(Boolean).join(' '));
+
+const PROTECTS = { workloads: [{ namespace: 'a' }] };
+const owned = JSON.stringify({ v: 1, policies: [{ name: 'p', taints: [o.taintText(o.LB)] }] });
+const [worker, bare] = [o.node('w-1'), o.node('lb-1', { labels: { pool: 'lb' } })];
+const tainted = o.node('lb-1', { labels: { pool: 'lb' }, taints: [o.LB], annotations: { [o.OWNED]: owned } });
+const web = withMeta(o.pod('a', 'web', { ...o.ON_POOL, nodeName: 'lb-1', tolerations: [o.tolerationFor(o.LB)] }), {
+  annotations: { [o.INJECTED]: o.taintText(o.LB) },
+});
+const live = [namespace('a'), worker, tainted, web, o.policy('p', PROTECTS)];
+
+await t.test('each mistake is a warning, which only --fail-on-warnings turns into a failure', async (t) => {
+  const network = o.daemonSet('a', 'network');
+  for (const [what, [files, state, kinds]] of Object.entries({
+    'no change': [[o.policy('p', PROTECTS)], live, []],
+    'a DaemonSet that is protected': [[o.policy('p', PROTECTS)], [namespace('a'), worker, bare, network], []],
+    'a stranded DaemonSet': [
+      [o.policy('p')],
+      [namespace('a'), worker, bare, network],
+      ['StrandedDaemonSet DaemonSet a/network'],
+    ],
+    'one that was kept off before': [[o.policy('p')], [namespace('a'), worker, tainted, network, o.policy('p')], []],
+    'a misspelt selector': [
+      [o.policy('p', { ...PROTECTS, nodeSelector: { matchLabels: { pool: 'lbb' } } })],
+      live,
+      ['NoNodesSelected'],
+    ],
+    'a misspelt namespace': [
+      [o.policy('p', { workloads: [{ namespace: 'aa' }] })],
+      live,
+      ['NoSuchNamespace', 'PoolTakenAway Pod a/web'],
+    ],
+    'a pod that can run elsewhere': [
+      [o.policy('p')],
+      [namespace('a'), worker, bare, o.pod('a', 'x', { nodeName: 'lb-1' })],
+      [],
+    ],
+    'no untainted node': [[o.policy('p')], [namespace('a'), bare], ['NoUntaintedNode']],
+  })) {
+    const result = await plan(files, state, '-o json --fail-on-warnings');
+    t.same([kindsIn(result), result.code], [kinds, Number(kinds.length > 0)], what);
+  }
+  t.match(await plan([o.policy('p')], [namespace('a'), bare], '--strict'), {
+    code: 0,
+    said: '1 warning * no node is left',
+  });
+});
+
+await t.test('--prune plans the deletion of a policy that the files lack', async (t) => {
+  t.match(await plan([], live, ''), { code: 2, said: 'there is no TaintPolicy' });
+  t.match((await plan([], live, '--prune -o json')).json, {
+    policiesDeleted: ['p'],
+    nodes: [{ node: 'lb-1', action: 'remove' }],
+  });
+  const orphaning = [...live.slice(0, -1), o.policy('p', { deletionPolicy: 'Orphan' })];
+  t.same((await plan([], orphaning, '--prune -o json')).json.nodes, []);
+});
+
+await t.test('namespaces and workloads in the same files count as applied', async (t) => {
+  const [agent, router] = [o.daemonSet('new', 'agent'), o.deployment('new', 'router')];
+  const policy = o.policy('p', { workloads: [o.entryFor(agent), o.entryFor(router, { placement: 'Required' })] });
+  const { json } = await plan([policy, namespace('new'), agent, router], [namespace('a'), worker, bare]);
+  t.same(
+    json.policies[0].workloads.map(({ wayIn, reason }) => reason ?? wayIn),
+    ['Injection', 'Injection'],
+  );
+  t.same([json.warnings, json.daemonSetsRolled, json.podsRepaired], [[], [], []]);
+  t.same(kindsIn(await plan([o.policy('p'), agent, namespace('new')], live.slice(0, 3))), [
+    'StrandedDaemonSet DaemonSet new/agent',
+  ]);
+});
+
+await t.test("in Markdown, users' text stays text", async (t) => {
+  const owner = {
+    apiVersion: 'example.com/v1',
+    kind: 'App',
+    name: '[x](http://y) <img> @team #1 `\n# z',
+    controller: true,
+  };
+  const { stdout } = await plan(
+    [o.policy('p', PROTECTS)],
+    [namespace('a'), worker, bare, withMeta(web, { ownerReferences: [owner] })],
+    '-o markdown',
+  );
+  t.match(stdout, /^#### Policy p selects 1 node\n- App a.*\n\n#### 1 node changed\n- add taint worker=/);
+  t.match(stdout, '\\[x\\](http:&#8203;//y) \\<img\\> @&#8203;team #&#8203;1 \\` #&#8203; z');
+});
+
+await t.test('an unrelated file in a folder is passed over with a note, and a damaged dump is not', async (t) => {
+  const state = stringify({ apiVersion: 'v1', items: live.map(typed), kind: 'List' });
+  const others = { 'crds.json': '{"items":[{"spec":{"names":{"kind":"Widget"}}}]}', 'notes.yaml': '{{ not: [yaml' };
+  const audit = (files) => taintkeeper(`audit --state ${folderWith({ ...others, ...files })}`);
+  t.match(await audit({ 'state.yaml': state }), { code: 0, said: /note: passed over .*crds.json, .*notes.yaml/ });
+  t.match(await audit({ 'state.yaml': state.replace('kind: List', '') }), { code: 2, said: 'is it whole?' });
+});
+
+await t.test('a dump that needs too much memory is a clear error', async (t) => {
+  const env = { NODE_OPTIONS: '--max-old-space-size=64' };
+  const result = await taintkeeper('audit --state -', { env, input: `[${'{},'.repeat(4e6)}{}]` });
+  t.match(result, { code: 2, stderr: /^taintkeeper: there is not enough memory to read -; split it[^\n]*\n$/ });
+});
+
+await t.test('audit shows its progress through many pods, and reports by workload', async (t) => {
+  const ownerReferences = [{ apiVersion: 'apps/v1', kind: 'StatefulSet', name: 'db', controller: true }];
+  const pods = Array.from({ length: 10_000 }, (_, i) =>
+    withMeta(o.pod('a', `db-${i}`, { nodeName: 'lb-1' }), { ownerReferences }),
+  );
+  const { stderr, json } = await taintkeeper(`audit -o json --state ${saved([namespace('a'), tainted, ...pods])}`);
+  t.match(stderr, 'reading: 10,000 pods so far');
+  t.match(json.findings, { length: 1, 0: { workload: 'StatefulSet a/db', pods: { length: 10_000 } } });
+});
