@@ -64,8 +64,8 @@ export async function benchBatches(cluster, { node }) {
     return result;
   }
 
-  const bare = (pool) =>
-    onPool(pool, 100, (agent, names) =>
+  const bare = (pool, size = 100) =>
+    onPool(pool, size, (agent, names) =>
       timed(async () => {
         for (const name of names) {
           const isBound = bound(agent, 'example/app:1', 1);
@@ -104,6 +104,7 @@ export async function benchBatches(cluster, { node }) {
   const plain = await cover('plain', 100);
   const wide = await cover('wide', 100, { maxOpenNodes: 100 });
   const large = await cover('large', 1000);
+  const largeBareMs = await bare('large-bare', 1000);
   const timedOut = await reconciler.metric('taintkeeper_windows_total{outcome="WindowTimedOut"}');
   await cluster.addNode('full', { cpu: '1', taints: [o.LB] });
   await inParallel(
@@ -143,6 +144,14 @@ export async function benchBatches(cluster, { node }) {
     ),
     ...both('With `maxOpenNodes: 100`', wide, ['with 1', plain], { atMost: 1 }),
     ...both('Covering 1,000 nodes', large, ['100 nodes', plain], { atMost: 12 }),
+    ratioRow(
+      'The same, at first',
+      's',
+      large.first / 1000,
+      ['untaint, wait, taint on 1,000 nodes', largeBareMs / 1000],
+      { atMost: 3 },
+    ),
+    ratioRow('That bare loop on 1,000 nodes', 's', largeBareMs / 1000, ['100 nodes', bareMs / 1000], {}),
     limitRow('Intruders in those runs', '', strays.size, 0),
     limitRow('Windows that timed out, in the runs without those pods', '', timedOut, 0),
     limitRow('The longest that a node was open in those runs', 's', longestOpenMs / 1000, 5),
