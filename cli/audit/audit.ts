@@ -48,11 +48,19 @@ async function inventoryFor(flags: AuditFlags): Promise<Inventory> {
 function printSuggestions(findings: Finding[], cluster: Cluster): void {
   const policies = suggestionsFor(findings, cluster);
   if (policies.length === 0) return note('there is no gap that a new policy would close');
-  const names = new Set(policies.flatMap(({ spec }) => spec.workloads.map(({ namespace = '' }) => namespace)));
+  const entries = policies.flatMap(({ spec }) => spec.workloads);
+  const names = new Set(entries.map(({ namespace = '' }) => namespace));
   const closed = [...names].filter((name) => !cluster.state.namespaces.get(name)?.optedIn).sort();
   const header = [
-    '# These policies change nothing while their mode is DryRun. Remove the workloads that',
-    '# a taint is meant to keep off, and see what the rest would do with taintkeeper plan.',
+    '# These policies change nothing while their mode is DryRun. Remove the',
+    '# workloads that a taint is meant to keep off, and see what the rest would do',
+    '# with taintkeeper plan.',
+    ...(entries.some(({ name, podSelector }) => !name && !podSelector)
+      ? [
+          '# An entry with no name and no podSelector stands for every workload of its',
+          '# kind in the namespace. Add a label to the pods, and select it, to narrow that.',
+        ]
+      : []),
     ...(closed.length > 0
       ? [
           '# To take effect, they also need:',

@@ -3,11 +3,11 @@ import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText, keyOf } from '../../shared/api/meta.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import { workloadKey } from '../../shared/decide/admission/matching.ts';
-import { worthOpening } from '../../shared/decide/audit/blocks.ts';
+import { asksForNoPool, offersFor } from '../../shared/decide/audit/blocks.ts';
 import { FINDING_KINDS, type Finding } from '../../shared/decide/audit/findings.ts';
 import type { Pool } from '../../shared/decide/audit/pools.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
-import { type Fix, fixesFor } from '../explain/fixes.ts';
+import { CHOOSE_A_POOL, type Fix, fixesFor } from '../explain/fixes.ts';
 import { MAX_LINES } from '../output/changes.ts';
 import { type Page, count, sample } from '../output/page.ts';
 import { isGap } from './suggestions.ts';
@@ -41,7 +41,7 @@ export function describe(finding: Finding, cluster: Cluster): Described {
   const message = {
     KeptOff: `${which} keeps it off ${where}`,
     WillNotReturn: `it runs on ${where}, but its template does not tolerate ${which}`,
-    PendingOnTaints: `${howMany} Pending; ${which} is on every node that it asks for`,
+    PendingOnTaints: `${howMany} Pending; every node that it asks for has ${taints.length > 1 ? 'one of ' : ''}${which}`,
     NotTolerated: `${howMany} on ${where}, with no toleration for ${which}`,
     ToleratesEverything: `${howMany} with a toleration for any taint, which also passes cordons`,
     NotInPolicy: `${howMany} on ${where}, which policy ${policy?.name} keeps for other workloads`,
@@ -60,7 +60,8 @@ export function describe(finding: Finding, cluster: Cluster): Described {
 }
 
 function gapFixes({ workload, blocks }: Finding, cluster: Cluster): Fix[] {
-  const remedies = worthOpening(workload, blocks, cluster).flatMap((block) => block.remedies);
+  const remedies = offersFor(workload, blocks, cluster);
+  if (asksForNoPool(workload, blocks, cluster)) return [CHOOSE_A_POOL];
   if (remedies.length === 0) {
     return [
       {
@@ -90,6 +91,10 @@ function otherFix({ kind, workload, policy }: Finding): Fix {
   if (kind === 'NotInPolicy')
     return {
       advice: `List it in policy ${policy?.name} if it belongs there. Otherwise take the toleration out of its template.`,
+    };
+  if (workload.owner.kind === 'Pod')
+    return {
+      advice: 'Give it the toleration if it belongs there. Otherwise create it again elsewhere: no controller will.',
     };
   return policy
     ? {

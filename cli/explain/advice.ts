@@ -3,7 +3,7 @@ import { isReserved } from '../../shared/api/names.ts';
 import type { Node } from '../../shared/api/node.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import { type Pod, type Workload, isDaemon } from '../../shared/api/workload.ts';
-import { type Block, worthOpening } from '../../shared/decide/audit/blocks.ts';
+import { type Block, failsOnEveryNode, offersFor } from '../../shared/decide/audit/blocks.ts';
 import { misplacementOf } from '../../shared/decide/placement/misplaced.ts';
 import { requirers, steeringFault } from '../../shared/decide/placement/pool.ts';
 import type { Remedy } from '../../shared/decide/reports/explain.ts';
@@ -19,6 +19,9 @@ export function causeOf(
 ): string | undefined {
   if (!pod) return undefined;
   if (pod.isGated) return 'Its pod has a scheduling gate, so the scheduler does not try it.';
+  if (failsOnEveryNode(pod)) return 'It waits for something other than a taint; see what the scheduler says.';
+  if (nodes.length > 0 && nodes.every((node) => mismatchedField(pod, node)))
+    return 'No node matches its node selector and affinity.';
   if (blocks.length > 0 && !isDaemon(pod)) return 'Taints keep it off every node that it asks for.';
   const lacks = nodes.filter((node) => !mismatchedField(pod, node)).map((node) => scarceResource(pod.requests, node));
   const scarce =
@@ -34,7 +37,7 @@ export function soughtAmong(remedies: Remedy[], blocks: Block[], workload: Workl
   const widens = ({ to }: Remedy): boolean => to === 'protect' || to === 'writePolicy';
   const hasPolicy =
     workload.kind === 'DaemonSet' && cluster.policies.valid.some((policy) => cluster.protects(policy, workload));
-  const offers = worthOpening(workload, blocks, cluster).flatMap((block) => block.remedies.filter(widens));
+  const offers = offersFor(workload, blocks, cluster).filter(widens);
   return [
     ...remedies.filter((remedy) => !widens(remedy)),
     ...offers.filter(({ to }) => to === 'protect' || !hasPolicy),

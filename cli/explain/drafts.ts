@@ -15,18 +15,21 @@ export type Entry = Pick<WorkloadEntry, 'namespace' | 'kind' | 'apiGroup' | 'nam
 const MAX_TAINTS = 16;
 const MAX_LABELS = 16;
 /** These are made anew, under another name, for each release or run. */
-const SHORT_LIVED = ['ReplicaSet', 'Job'];
+const SHORT_LIVED = ['ReplicaSet', 'Job', 'Workflow', 'TaskRun'];
 /** Labels that name the application, and labels whose values change from one release, run or pod to the next. */
 const NAMING = /^(app|k8s-app|app\.kubernetes\.io\/(name|component))$/;
-const CHANGING = /hash|uid|job-name|index|pod-name|version|revision|generation|chart|commit|sha|build|run|time/i;
+const CHANGING =
+  /hash|uid|job-name|index|pod-name|version|revision|generation|chart|commit|sha|build|run|time|workflow/i;
 
 /** The narrowest entry of `workloads` that will also match the workload's pods after its next release. */
 export function entryFor(workload: Workload): Entry {
   const { apiGroup, kind, name } = topOwner(workload);
   const owner = { namespace: workload.namespace, kind, ...(KNOWN_GROUPS.get(kind) !== apiGroup && { apiGroup }) };
-  if (!SHORT_LIVED.includes(kind) && objectName.safeParse(name).success) return { ...owner, name };
   const labels = Object.entries(workload.labels).sort(([a], [b]) => compareText(a, b));
   const naming = labels.filter(([key]) => NAMING.test(key));
+  // A pod with no controller is often made by a tool, under a new name each time.
+  const isShortLived = SHORT_LIVED.includes(kind) || (kind === 'Pod' && naming.length > 0);
+  if (!isShortLived && objectName.safeParse(name).success) return { ...owner, name };
   const stable = naming.length > 0 ? naming : labels.filter(([key]) => !CHANGING.test(key)).slice(0, MAX_LABELS);
   return stable.length > 0 ? { ...owner, podSelector: { matchLabels: Object.fromEntries(stable) } } : owner;
 }

@@ -3,7 +3,7 @@ import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
 import { asAdmitted } from '../../shared/decide/admission/new-pod.ts';
-import { blocksOfDaemonSet, blocksOfPod } from '../../shared/decide/audit/blocks.ts';
+import { asksForNoPool, blocksOfDaemonSet, blocksOfPod } from '../../shared/decide/audit/blocks.ts';
 import { type Explanation, explainOn } from '../../shared/decide/reports/explain.ts';
 import { withDefaultTolerations, withImposedSelector } from '../../shared/decide/scheduling/namespace-defaults.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
@@ -14,7 +14,7 @@ import { webhookFault } from '../doctor/probes.ts';
 import type { ExplainFlags } from '../flags.ts';
 import { print } from '../output/page.ts';
 import { causeOf, describeTolerations, placementNotes, soughtAmong } from './advice.ts';
-import { type Fix, fixesFor } from './fixes.ts';
+import { CHOOSE_A_POOL, type Fix, fixesFor } from './fixes.ts';
 import { type Report, VERDICTS, showExplanation } from './page.ts';
 import { isPodOf, parseReference, readWorkload } from './reference.ts';
 import { type Sight, lookAround } from './surroundings.ts';
@@ -54,6 +54,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
   const blocks = workload.kind === 'Pod' ? blocksOfPod(workload, cluster) : blocksOfDaemonSet(workload, cluster);
   const remedies = explained.flatMap(({ remedies }) => remedies);
   const sought = flags.node ? remedies : soughtAmong(remedies, blocks, workload, cluster);
+  const mustChoose = sought.length === 0 && asksForNoPool(workload, blocks, cluster);
   const scheduler = waiting.find(({ unschedulable }) => unschedulable)?.unschedulable;
   const report: Report = {
     workload: `${reference.kind} ${namespace}/${reference.name}`,
@@ -61,7 +62,8 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
     cause: causeOf(waiting[0], scheduler, blocks, inventory.nodes),
     protectedBy: cluster.protections(workload).map(({ policy }) => policy.name),
     notes: [
-      !isInstalled && `${NOT_INSTALLED}. A toleration of your own will do, unless an operator reverts it.`,
+      !isInstalled &&
+        `${NOT_INSTALLED}.${sought.length > 0 && blocks.length > 0 ? ' A toleration of your own will do, unless an operator reverts it.' : ''}`,
       reference.kind === 'Pod' && subject.nodeName && 'A bound pod never moves, so this is about a new one like it.',
       fault && `In this namespace, ${fault.message}.`,
       scheduler && `The scheduler says: ${scheduler}`,
@@ -70,7 +72,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
     ].flatMap((one) => one || []),
     unread,
     groups: grouped(explained),
-    fixes: withinSight(fixesFor(sought, { workload, cluster }), { isInstalled, unread }),
+    fixes: mustChoose ? [CHOOSE_A_POOL] : withinSight(fixesFor(sought, { workload, cluster }), { isInstalled, unread }),
   };
   print(flags.output, report, showExplanation);
 }

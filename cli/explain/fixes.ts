@@ -19,6 +19,11 @@ interface Situation {
   cluster: Cluster;
 }
 
+export const CHOOSE_A_POOL: Fix = {
+  advice:
+    'It asks for no pool in particular. Give it a node selector for the pool where it belongs, or add nodes that have no taint.',
+};
+
 export function fixesFor(remedies: readonly Remedy[], situation: Situation): Fix[] {
   const { workload, cluster } = situation;
   const foreign = remedies.filter((remedy) => remedy.to === 'writePolicy');

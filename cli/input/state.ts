@@ -60,9 +60,10 @@ export async function readState(
   const unrelated: string[] = [];
   for await (const file of readFiles(paths)) {
     let isUsed = false;
-    const manifests =
-      file.isNamed || (file.text.includes('apiVersion') && KINDS.test(file.text)) ? manifestsIn(file) : [];
+    const manifests = file.isNamed || mayBeState(file.text) ? manifestsIn(file) : [];
     for (const manifest of manifests) {
+      // A chart's values may have a `kind` too.
+      if (!file.isNamed && !['apiVersion', 'metadata', 'items'].some((key) => key in manifest.object)) continue;
       const found = byType.get(typeOf(manifest, [...byType.keys()]));
       found?.add(manifest);
       isUsed ||= found !== undefined;
@@ -84,8 +85,13 @@ export async function readState(
   return { ...withGapsFilled(inventory, warn), budgets: budgets.all() };
 }
 
-/** A file in a folder is parsed only if it may hold one of these, so that no other can stop the command. */
 const KINDS = /\bkind\W+(Node|Namespace|Pod|DaemonSet|TaintPolicy|PodDisruptionBudget)(List)?\b/i;
+
+/** A file in a folder is parsed only if it may hold such an object, so that no other file can stop the command. */
+function mayBeState(text: string): boolean {
+  const isHelmTemplate = (): boolean => !text.includes('resourceVersion') && /^ *(?:[\w./-]+: *)?\{\{/m.test(text);
+  return text.includes('apiVersion') && KINDS.test(text) && !isHelmTemplate();
+}
 
 function typeOf(manifest: Manifest, known: string[]): string {
   const { apiVersion, kind } = manifest;

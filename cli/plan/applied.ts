@@ -21,14 +21,19 @@ const WORKLOAD_KINDS = ['Deployment', 'StatefulSet', 'ReplicaSet', 'Job', 'CronJ
 export const STAND_IN = 'planned';
 
 const named = z.object({ metadata: z.looseObject({ name: objectName, namespace: text }) });
-/** A kustomize patch has a DaemonSet's kind and name too, but no selector. */
-const wholeDaemonSet = z.object({ spec: z.object({ selector: z.object({}) }) });
+/** A kustomize patch has a workload's kind and name too, but not the field that the API server requires of that kind. */
+const whole = z.union([
+  z.object({ kind: z.enum(['Namespace', 'Pod', 'Job']) }),
+  z.object({ spec: z.object({ selector: z.object({}) }) }),
+  z.object({ spec: z.object({ schedule: z.string() }) }),
+]);
 
 export class AppliedObjects {
   readonly #namespace: string;
   readonly #namespaces: Namespace[] = [];
   readonly #daemonSets: DaemonSet[] = [];
-  readonly #templates: Pod[] = [];
+  /** A pod as each workload other than a DaemonSet would make it, by `workloadKey`. */
+  readonly templates = new Map<string, Pod>();
 
   /** `namespace` is for objects that name none. */
   constructor(namespace: string) {
@@ -40,14 +45,16 @@ export class AppliedObjects {
     const apiGroup = apiVersion.replace(/\/?[^/]*$/, '');
     const isWorkload = KNOWN_GROUPS.get(kind) === apiGroup && (kind === 'DaemonSet' || WORKLOAD_KINDS.includes(kind));
     if (!isWorkload && `${apiVersion} ${kind}` !== 'v1 Namespace') return;
+    if (!whole.safeParse(object).success) return;
     try {
       const { metadata } = parseIn(manifest, named);
       const namespace = metadata.namespace ?? this.#namespace;
       if (kind === 'Namespace') this.#namespaces.push(parseIn(manifest, namespaceSchema));
-      else if (kind !== 'DaemonSet')
-        this.#templates.push(podFrom(object, { apiGroup, kind, name: metadata.name }, namespace));
-      else if (wholeDaemonSet.safeParse(object).success)
-        this.#daemonSets.push({ ...parseIn(manifest, daemonSetSchema), namespace });
+      else if (kind === 'DaemonSet') this.#daemonSets.push({ ...parseIn(manifest, daemonSetSchema), namespace });
+      else {
+        const pod = podFrom(object, { apiGroup, kind, name: metadata.name }, namespace);
+        this.templates.set(workloadKey(pod), { ...pod, uid: STAND_IN, nodeName: '' });
+      }
     } catch (error) {
       note(
         `passed over ${error instanceof UsageError ? error.message : about(manifest, [], `this ${kind} has no pod template`)}`,
@@ -57,8 +64,9 @@ export class AppliedObjects {
 
   onToNamespaces(namespaces: readonly Namespace[]): Namespace[] {
     return replacing(namespaces, this.#namespaces, (written, stored) => {
-      // `kubectl apply` leaves the labels that someone has set by hand.
-      const labels = { 'kubernetes.io/metadata.name': written.name, ...stored?.labels, ...written.labels };
+      // `kubectl apply` removes the labels that it set before, and leaves those that someone has set by hand.
+      const kept = Object.entries(stored?.labels ?? {}).filter(([key]) => !stored?.appliedLabels.includes(key));
+      const labels = { 'kubernetes.io/metadata.name': written.name, ...Object.fromEntries(kept), ...written.labels };
       const imposedSelector = written.imposedSelector ?? stored?.imposedSelector;
       return { ...(stored ?? written), labels, optedIn: own(labels, INJECT_LABEL) === INJECT_ENABLED, imposedSelector };
     });
@@ -74,9 +82,7 @@ export class AppliedObjects {
       templateGeneration: old?.templateGeneration ?? '',
     }));
     const running = new Set(inventory.pods.map(workloadKey));
-    const pods = this.#templates
-      .filter((pod) => !running.has(workloadKey(pod)))
-      .map((pod) => ({ ...pod, uid: STAND_IN, nodeName: '' }));
+    const pods = [...this.templates].flatMap(([key, pod]) => (running.has(key) ? [] : pod));
     return { ...inventory, namespaces, daemonSets, pods: [...inventory.pods, ...pods] };
   }
 }

@@ -35,7 +35,8 @@ export function showPlan(page: Page, report: Report): void {
     page.blank();
   }
   const changes = [policiesDeleted, report.nodes, report.daemonSetsRolled, report.podsRepaired, report.windows].flat();
-  page.text(changes.length > 0 ? 'This is a plan: nothing has been changed.' : 'Nothing would change.');
+  if (changes.length > 0) page.text('This is a plan: nothing has been changed.');
+  else page.text(warnings.length > 0 ? 'taintkeeper itself would change nothing.' : 'Nothing would change.');
 }
 
 const WAYS = {

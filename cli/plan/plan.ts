@@ -36,7 +36,7 @@ export async function plan(flags: PlanFlags): Promise<boolean> {
   const outcome = complete(
     preview(before, before.policies.enforcing(...planned, ...pruned.map((policy) => ({ ...policy, deleting: true })))),
   );
-  const report = await reportOn(outcome, { planned, pruned, original, source });
+  const report = await reportOn(outcome, { planned, pruned, original, source, templates: others.templates });
 
   if (flags.output === 'markdown') showPlan(new MarkdownPage(process.stdout), report);
   else print(flags.output, report, showPlan);

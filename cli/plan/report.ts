@@ -1,6 +1,7 @@
 // What `plan` reports.
 import { keyOf } from '../../shared/api/meta.ts';
 import type { Policy } from '../../shared/api/policy/policy.ts';
+import type { Pod } from '../../shared/api/workload.ts';
 import { changeWarnings, policyWarnings } from '../../shared/decide/audit/plan-warnings.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
 import { brokenBudgets } from '../../shared/decide/placement/budgets.ts';
@@ -23,13 +24,14 @@ interface Change {
   /** The cluster without anything from the files. */
   original: Cluster;
   source: Source;
+  templates: ReadonlyMap<string, Pod>;
 }
 
-export async function reportOn(outcome: Preview, { planned, pruned, original, source }: Change) {
+export async function reportOn(outcome: Preview, { planned, pruned, original, source, templates }: Change) {
   const { after } = outcome;
   const evicted = outcome.evicted.map(({ pod }) => pod);
   const gone = new Set(evicted.map(keyOf));
-  const residents = await source.residents(planned, after);
+  const residents = await source.residents(planned, after, new Set(outcome.nodes.map(({ node }) => node)));
   const pods = [...new Map([...source.inventory.pods, ...residents].map((pod) => [keyOf(pod), pod])).values()];
   // A workload that is created with its tolerations is neither rolled nor patched.
   const exists = ({ workload }: Retolerated): boolean => workload.uid !== STAND_IN;
@@ -44,7 +46,10 @@ export async function reportOn(outcome: Preview, { planned, pruned, original, so
     ...changesIn({ ...outcome, rolled: outcome.rolled.filter(exists), repaired: outcome.repaired.filter(exists) }),
     budgetsBroken: evicted.length > 0 ? brokenBudgets(await source.budgets(), evicted) : [],
     problems: outcome.problems,
-    warnings: [...planned.flatMap((policy) => policyWarnings(policy, after)), ...changeWarnings(original, after, pods)],
+    warnings: [
+      ...planned.flatMap((policy) => policyWarnings(policy, after)),
+      ...changeWarnings(original, after, pods, templates),
+    ],
   };
 }
 

@@ -16,7 +16,7 @@ import type { AppliedObjects } from './applied.ts';
 export interface Source {
   inventory: Inventory;
   /** The next two are read only once the plan shows what is needed. */
-  residents(policies: readonly Policy[], cluster: Cluster): Promise<Pod[]>;
+  residents(policies: readonly Policy[], cluster: Cluster, changedNodes: ReadonlySet<string>): Promise<Pod[]>;
   budgets(): Promise<Budget[]>;
 }
 
@@ -40,16 +40,17 @@ export async function liveSource(flags: PlanFlags, planned: Policy[], others: Ap
     const all = [...planned, ...surroundings.policies];
     return podsToForecast(all, {
       ...surroundings,
-      namespaces: others.onToNamespaces(surroundings.namespaces),
+      // A namespace whose labels change may come under a policy, or leave it.
+      namespaces: [...surroundings.namespaces, ...others.onToNamespaces(surroundings.namespaces)],
       policies: all,
     });
   });
   return {
     inventory,
-    residents: async (policies, cluster) =>
+    residents: async (policies, cluster, changedNodes) =>
       inventory.podScope === 'everywhere'
         ? inventory.pods
-        : listResidents(client, policies, cluster).catch(withoutResidents),
+        : listResidents(client, policies, cluster, changedNodes).catch(withoutResidents),
     async budgets() {
       const budgets = await readAll(client, BUDGETS).catch(unlessDenied);
       if (!budgets)

@@ -83,6 +83,8 @@ export const nodeSchema = z
 
 export interface Namespace extends Meta {
   labels: Labels;
+  /** The keys of the labels that `kubectl apply` set last. */
+  appliedLabels: string[];
   optedIn: boolean;
   /** What the PodTolerationRestriction admission plugin allows here. Empty allows everything. */
   whitelist: Toleration[];
@@ -106,11 +108,19 @@ function imposedSelector(annotations: Labels): Namespace['imposedSelector'] {
   return { annotation, labels: Object.fromEntries(pairs.map(([key = '', value = '']) => [key, value])) };
 }
 
+function appliedLabels(annotations: Labels): string[] {
+  const applied = annotations['kubectl.kubernetes.io/last-applied-configuration'];
+  return Object.keys(readJson(applied ?? '{}', lastApplied)?.metadata?.labels ?? {});
+}
+
+const lastApplied = z.object({ metadata: z.object({ labels: textMap }).optional() });
+
 export const namespaceSchema = z
   .object({ metadata: metadata.extend({ labels: textMap, annotations: textMap }) })
   .transform(({ metadata }): Namespace => ({
     ...toMeta(metadata),
     labels: metadata.labels ?? {},
+    appliedLabels: appliedLabels(metadata.annotations ?? {}),
     optedIn: own(metadata.labels ?? {}, INJECT_LABEL) === INJECT_ENABLED,
     whitelist: readJson(metadata.annotations?.[WHITELIST] ?? '[]', z.array(tolerationSchema)) ?? [],
     defaultTolerations: readJson(metadata.annotations?.[DEFAULT_TOLERATIONS] ?? '[]', z.array(tolerationSchema)) ?? [],

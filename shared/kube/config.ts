@@ -5,7 +5,7 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import type { User } from '@kubernetes/client-node';
-import { parse } from 'yaml';
+import { parseAllDocuments } from 'yaml';
 import * as z from 'zod';
 import { text } from '../api/meta.ts';
 import { UsageError, messageOf } from '../errors.ts';
@@ -75,10 +75,9 @@ function fromFiles(parts: Part[], options: ConfigOptions, env: NodeJS.ProcessEnv
   if (error) throw new UsageError(`user ${user?.name} in ${part?.file}: ${z.prettifyError(error)}`);
 
   const folder = dirname(part?.file ?? '');
-  if (user && fields.tokenFile)
-    config.users = [
-      { ...user, authProvider: { name: 'tokenFile', config: { tokenFile: resolve(folder, fields.tokenFile) } } },
-    ];
+  const tokenFile = fields.tokenFile && resolve(folder, fields.tokenFile);
+  if (user && tokenFile && (existsSync(tokenFile) || !user.token))
+    config.users = [{ ...user, authProvider: { name: 'tokenFile', config: { tokenFile } } }];
   return {
     config,
     namespace,
@@ -150,10 +149,13 @@ function impersonation(user: z.output<typeof userSchema>, { as, asGroup }: Confi
 function loadFile(file: string): Part {
   try {
     const config = new KubeConfig();
-    const content = readFileSync(file, 'utf8');
-    const parsed: unknown = parse(content);
-    if (parsed === null) return { file, config, users: [] };
-    config.loadFromFile(file, { onInvalidEntry: 'filter' });
+    // These options make the parser read YAML as kubectl does.
+    const [document] = parseAllDocuments(readFileSync(file, 'utf8'), { version: '1.1', uniqueKeys: false });
+    if (document?.errors[0]) throw document.errors[0];
+    const parsed: unknown = document?.toJS();
+    if (!parsed) return { file, config, users: [] };
+    config.loadFromString(JSON.stringify(parsed), { onInvalidEntry: 'filter' });
+    config.makePathsAbsolute(dirname(file));
     return { file, config, users: usersIn.parse(parsed).users };
   } catch (error) {
     // Only the first line: a YAML error goes on to quote the file, credentials and all.

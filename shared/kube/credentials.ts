@@ -58,7 +58,8 @@ export class Credentials {
     this.#expires = Math.min(this.#clock.date().getTime() + FILES_MS, plugin ? expiryOf(this.#fromPlugin) : Infinity);
     const tls = { allowPartialTrustChain: true, ca: options.ca ?? systemCas(env), ...(cert && key && { cert, key }) };
     // The library has made an agent for a proxy, whose options would win over those of a request.
-    Object.assign((options.agent as https.Agent).options, tls); // It always sets an agent.    // The library only ever sets this header, and leaves the newline of a token file in it.
+    Object.assign((options.agent as https.Agent).options, tls); // It always sets an agent.
+    // The library only ever sets this header, and leaves the newline of a token file in it.
     const Authorization = token ? `Bearer ${token}` : (options.headers as Partial<Labels>).Authorization?.trim();
     const headers = { ...(Authorization && { Authorization }), ...impersonation };
     return { ...options, ...tls, headers };

@@ -11,10 +11,10 @@ export const pluginSchema = z.object({
   apiVersion: z.string().default('client.authentication.k8s.io/v1beta1'),
   command: z.string(),
   args: z.array(z.coerce.string()).nullish(),
-  env: z.array(z.object({ name: z.string(), value: z.coerce.string() })).nullish(),
+  env: z.array(z.object({ name: z.string(), value: z.coerce.string().nullish() })).nullish(),
   installHint: text,
   provideClusterInfo: z.boolean().nullish(),
-  interactiveMode: z.enum(['Never', 'IfAvailable', 'Always']).nullish(),
+  interactiveMode: z.enum(['', 'Never', 'IfAvailable', 'Always']).nullish(),
 });
 export type Plugin = z.output<typeof pluginSchema>;
 
@@ -33,7 +33,7 @@ export async function runPlugin(plugin: Plugin, cluster: object, env: NodeJS.Pro
   const child = spawn(command, plugin.args ?? [], {
     env: {
       ...env,
-      ...Object.fromEntries((plugin.env ?? []).map(({ name, value }) => [name, value])),
+      ...Object.fromEntries((plugin.env ?? []).map(({ name, value }) => [name, value ?? ''])),
       KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion, spec }),
     },
     stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],

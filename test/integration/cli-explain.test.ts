@@ -176,6 +176,18 @@ await story(t, cluster, 'a pod that lacks CPU is told so first, and is offered n
   t.match(await explain(big), { cause: 'It waits for lack of cpu', fixes: { length: 0 } });
   t.match((await taintkeeper(`explain deploy/big -n ${namespace}`)).said, /1 waiting It waits for lack of cpu/);
 
+  const misspelt = await api.create(o.deployment(namespace, 'misspelt', { nodeSelector: { pool: 'lbb' } }));
+  const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'missing' } }];
+  const claimant = await api.create(o.deployment(namespace, 'claimant', { ...o.ON_POOL, volumes }));
+  await Promise.all([cluster.isUnschedulable(misspelt), cluster.isUnschedulable(claimant)]);
+  t.match(await explain(misspelt), { cause: 'No node matches', fixes: { length: 0 } });
+  t.match(await explain(claimant), {
+    cause: 'other than a taint',
+    notes: [/"missing" not found/],
+    fixes: { length: 0 },
+  });
+  t.same((await taintkeeper('audit -o json')).json.findings, []);
+
   const once = await api.create(o.job(namespace, 'migrate-v2', { ...o.ON_POOL, labels: { app: 'migrate' } }));
   await cluster.isUnschedulable(ref('Job', 'migrate', namespace));
   const report = await explain(once);

@@ -141,6 +141,17 @@ await story(
   },
 );
 
+await story(t, cluster, 'a workload that no policy lists is seen to lose the label that it selects', async (t) => {
+  await cluster.addPool(['lb-1']);
+  await cluster.addPolicy('p', { nodeLabels: { tier: 'db' } });
+  const spec = { nodeSelector: { tier: 'db' }, tolerations: [o.tolerationFor(o.LB)] };
+  await cluster.runsOn(await api.create(o.deployment(await cluster.addNamespace(), 'web', spec)), ['lb-1']);
+  t.match(await taintkeeper('plan -f - --prune --fail-on-warnings -o json', { input: '[]' }), {
+    code: 1,
+    json: { warnings: [{ kind: 'PoolTakenAway', nodes: ['lb-1'] }] },
+  });
+});
+
 await t.test('a policy is accepted offline exactly when kubectl apply has it accepted', async (t) => {
   const head = 'apiVersion: taintkeeper.dev/v1alpha1\nkind: TaintPolicy\n';
   const valid = 'spec:\n  nodeSelector: {matchLabels: {a: b}}\n  taints: [{key: k, effect: NoSchedule}]\n';

@@ -24,7 +24,7 @@ const API = 'client.authentication.k8s.io/v1';
 const printing = (token) => `echo '${JSON.stringify({ apiVersion: API, kind: 'ExecCredential', status: { token } })}'`;
 
 /** A kubeconfig in a folder of its own. `script` becomes its credential plugin, which it names by a relative path. */
-function kubeconfigWith({ server, user = { token: plane.token }, script, exec, more = [] }) {
+function kubeconfigWith({ server, user = { token: plane.token }, script, exec, more = [], respell = (text) => text }) {
   const folder = folderWith({ 'ca.crt': plane.ca, token: `${plane.token}\n`, plugin: `#!/bin/sh\n${script}\n` });
   chmodSync(join(folder, 'plugin'), 0o755);
   const plugin = { exec: { apiVersion: API, command: './plugin', interactiveMode: 'IfAvailable', ...exec } };
@@ -36,7 +36,7 @@ function kubeconfigWith({ server, user = { token: plane.token }, script, exec, m
     users: [{ name: 'u', user: script ? plugin : user }],
     contexts: [{ name: 'c', context: { cluster: 'c', user: 'u' } }, ...more],
   };
-  writeFileSync(join(folder, 'config'), JSON.stringify(config));
+  writeFileSync(join(folder, 'config'), respell(JSON.stringify(config)));
   return join(folder, 'config');
 }
 const check = (kubeconfig, env, flags = []) => taintkeeper([...flags, 'check', 'node-1'], { kubeconfig, env });
@@ -61,6 +61,21 @@ await t.test('what works for kubectl works here', async (t) => {
   const system = { SSL_CERT_FILE: join(folderWith({ ca: plane.ca }), 'ca') };
   for (const [what, [form, env]] of Object.entries({
     'a token file': [{ user: { tokenFile: 'token' } }],
+    'a token, and a token file that is gone': [{ user: { token: plane.token, tokenFile: 'gone' } }],
+    'a second document': [{ respell: (text) => `${text}\n---\n` }],
+    'a repeated key': [{ respell: (text) => text.replace('{', '{"kind":"Config",') }],
+    'yes for true': [
+      {
+        server: { server: plane.server, 'insecure-skip-tls-verify': true },
+        respell: (text) => text.replace(':true', ': yes'),
+      },
+    ],
+    "a plugin's empty fields": [
+      {
+        script: printing(plane.token).replace(API, `${API}beta1`),
+        exec: { apiVersion: `${API}beta1`, interactiveMode: '', env: [{ name: 'A' }] },
+      },
+    ],
     'impersonated groups': [{ user: { token: plane.token, as: 'zoë', 'as-groups': ['a', 'system:masters'] } }],
     'a broken context that is not used': [{ more: [{ name: 'typo', context: { cluster: '', user: '' } }] }],
     "the system's CAs": [{ server: { server: plane.server } }, system],

@@ -124,10 +124,10 @@ await story(t, cluster, 'a hand-over that the webhook does not see takes effect 
   );
   await handOver(agent);
   await cluster.delete(policy);
+  // Such a release takes two writes, and the policy may go between them.
+  await cluster.until('none of our annotations is left', async () =>
+    Object.keys((await api.get(agent)).metadata.annotations).every((key) => !key.startsWith('taintkeeper')),
+  );
   const after = await api.get(agent);
   t.same([o.tolerationsOf(after), after.metadata.generation], [[OURS], 1]);
-  t.same(
-    Object.keys(after.metadata.annotations).filter((key) => key.startsWith('taintkeeper')),
-    [],
-  );
 });

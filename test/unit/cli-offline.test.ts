@@ -13,6 +13,11 @@ const plan = (files, state, flags = '-o json') =>
   taintkeeper(`plan -f ${saved(files)} --state ${saved(state)} ${flags}`.trim());
 const kindsIn = ({ json }) => json.warnings.map(({ kind, workload }) => [kind, workload].filter(Boolean).join(' '));
 
+const podOf = (kind, name, options) =>
+  withMeta(o.pod('a', `${name}-1`, options), {
+    ownerReferences: [{ apiVersion: 'apps/v1', kind, name, controller: true }],
+  });
+
 const PROTECTS = { workloads: [{ namespace: 'a' }] };
 const owned = JSON.stringify({ v: 1, policies: [{ name: 'p', taints: [o.taintText(o.LB)] }] });
 const [worker, bare] = [o.node('w-1'), o.node('lb-1', { labels: { pool: 'lb' } })];
@@ -83,6 +88,71 @@ await t.test('namespaces and workloads in the same files count as applied', asyn
   ]);
 });
 
+await t.test("the files' version of a workload or namespace is the one that is judged", async (t) => {
+  const tolerant = { ...o.ON_POOL, tolerations: [o.tolerationFor(o.LB)] };
+  const warningsFor = async (file, state) =>
+    kindsIn(await plan([o.policy('p'), file], [namespace('a'), worker, ...state]));
+  const running = (spec) => podOf('Deployment', 'web', { ...spec, nodeName: 'lb-1' });
+  const guarded = [tainted, o.policy('p'), running(tolerant)];
+  t.same(
+    await warningsFor(o.deployment('a', 'web', tolerant), [bare, running(o.ON_POOL)]),
+    [],
+    'it gains a toleration',
+  );
+  t.same(await warningsFor(o.deployment('a', 'web', o.ON_POOL), guarded), ['PoolTakenAway Deployment a/web']);
+  t.same(await warningsFor(o.deployment('a', 'web', o.ON_POOL), [bare]), ['WouldStayPending Deployment a/web']);
+  const patch = o.deployment('a', 'web', { ...o.ON_POOL, spec: { selector: undefined } });
+  t.same(await warningsFor(patch, guarded), [], 'a kustomize patch is not the workload');
+
+  const policy = o.policy('p', { workloads: [{ namespaceSelector: { matchLabels: { team: 'x' } } }] });
+  const byHand = withMeta(namespace('a'), { labels: { team: 'x', 'taintkeeper.dev/inject': 'enabled' } });
+  const applied = withMeta(byHand, {
+    annotations: { 'kubectl.kubernetes.io/last-applied-configuration': JSON.stringify(byHand) },
+  });
+  const withoutTeam = async (stored) =>
+    kindsIn(await plan([policy, namespace('a')], [stored, worker, tainted, web, policy]));
+  t.same([await withoutTeam(byHand), await withoutTeam(applied)], [[], ['NoSuchNamespace', 'PoolTakenAway Pod a/web']]);
+});
+
+await t.test('audit offers only what would help, and no more than was asked for', async (t) => {
+  const audit = async (...objects) =>
+    (await taintkeeper(`audit --suggest -o json --state ${saved([namespace('a'), ...objects])}`)).json;
+  const closed = (name, key, more) => o.node(name, { taints: [{ key, effect: 'NoSchedule' }], ...more });
+  const controlPlane = o.node('cp-1', { taints: [o.CONTROL_PLANE] });
+
+  t.match(await audit(closed('x-1', 'x'), closed('y-1', 'y'), o.pod('a', 'any')), {
+    findings: [{ message: 'has one of x:NoSchedule, y:NoSchedule', fixes: [{ advice: 'asks for no pool' }] }],
+    suggestions: { length: 0 },
+  });
+  const big = o.pod('a', 'big', { cpu: '8' });
+  t.same((await audit(closed('x-1', 'x', { cpu: '2' }), controlPlane, big)).findings, [], 'its pool has no room');
+  t.match((await audit(controlPlane, big)).findings, [{ kind: 'PendingOnTaints' }], 'there is only a control plane');
+
+  const both = o.policy('p', { taintManagement: 'External', taints: [o.LB, o.CONTROL_PLANE] });
+  const pool = o.node('lb-1', { labels: { pool: 'lb' }, taints: [o.LB] });
+  const narrow = await audit(pool, controlPlane, both, o.pod('a', 'web', o.ON_POOL));
+  t.notMatch(JSON.stringify(narrow.findings), 'control-plane');
+  t.same(
+    narrow.suggestions.map(({ spec }) => spec.taints),
+    [[o.LB]],
+  );
+
+  const labelled = { ...o.ON_POOL, labels: { app: 'etl' } };
+  const { suggestions } = await audit(
+    pool,
+    o.pod('a', 'runner-abc12', labelled),
+    podOf('Workflow', 'etl-x7k2p', labelled),
+  );
+  t.same(
+    suggestions[0].spec.workloads.map(({ name, podSelector }) => name ?? podSelector),
+    [{ matchLabels: { app: 'etl' } }, { matchLabels: { app: 'etl' } }],
+  );
+
+  const fargate = closed('f-1', 'f', { labels: { 'eks.amazonaws.com/compute-type': 'fargate' } });
+  const leaving = closed('s-1', 'aws-node-termination-handler/spot-itn');
+  t.same((await audit(worker, fargate, leaving, o.daemonSet('a', 'agent'))).findings, []);
+});
+
 await t.test("in Markdown, users' text stays text", async (t) => {
   const owner = {
     apiVersion: 'example.com/v1',
@@ -101,7 +171,12 @@ await t.test("in Markdown, users' text stays text", async (t) => {
 
 await t.test('an unrelated file in a folder is passed over with a note, and a damaged dump is not', async (t) => {
   const state = stringify({ apiVersion: 'v1', items: live.map(typed), kind: 'List' });
-  const others = { 'crds.json': '{"items":[{"spec":{"names":{"kind":"Widget"}}}]}', 'notes.yaml': '{{ not: [yaml' };
+  const others = {
+    'crds.json': '{"items":[{"spec":{"names":{"kind":"Widget"}}}]}',
+    'notes.yaml': '{{ not: [yaml',
+    'template.yaml': 'apiVersion: apps/v1\nkind: DaemonSet\nmetadata:\n  name: {{ .Release.Name }}-agent\n',
+    'values.yaml': 'kind: DaemonSet\nmonitor:\n  apiVersion: v1\n',
+  };
   const audit = (files) => taintkeeper(`audit --state ${folderWith({ ...others, ...files })}`);
   t.match(await audit({ 'state.yaml': state }), { code: 0, said: /note: passed over .*crds.json, .*notes.yaml/ });
   t.match(await audit({ 'state.yaml': state.replace('kind: List', '') }), { code: 2, said: 'is it whole?' });

@@ -30,6 +30,17 @@ function atItsBest(node: Node, cluster: Cluster): Node {
   return { ...node, taints: lastingTaints(node, cluster), window: undefined, cordoned: false, conditions };
 }
 
+/** A Fargate node or a virtual kubelet stands for a service, and has no machine for an agent to run on. */
+const runsDaemons = ({ labels }: Node): boolean =>
+  labels['eks.amazonaws.com/compute-type'] !== 'fargate' && labels.type !== 'virtual-kubelet';
+
+/** The scheduler has given up before it looked at any node, as it does for a volume claim that is missing. */
+export function failsOnEveryNode({ unschedulable }: Pod): boolean {
+  return Boolean(unschedulable) && !/taint|node\(s\)|no nodes|Insufficient/.test(unschedulable ?? '');
+}
+
+const isOnControlPlane = ({ taints }: Pick<Block, 'taints'>): boolean => taints.some(isControlPlaneTaint);
+
 /** The nodes that a DaemonSet would run on but for their taints. An entry with `optional` says that this is as meant. */
 export function blocksOfDaemonSet(stored: DaemonSet, cluster: Cluster): Block[] {
   const entries = cluster.policies.active.flatMap((policy) => cluster.entriesFor(policy, stored));
@@ -40,6 +51,7 @@ export function blocksOfDaemonSet(stored: DaemonSet, cluster: Cluster): Block[] 
     taints.some((taint) => !cluster.protections(stored).some(({ policy }) => letsPass(policy, taint)));
   return cluster.state.nodes
     .values()
+    .filter(runsDaemons)
     .flatMap((node) => blockOn(daemonSet, node, cluster) ?? [])
     .filter((block) => !isExcused(block));
 }
@@ -56,18 +68,39 @@ export function blocksOfPod(pod: Pod, cluster: Cluster): Block[] {
     .values()
     .filter((node) => !node.deleting && !mismatchedField(pod, node) && hasEveryKind(node));
   const blocks = asked.flatMap((node) => blockOn(pod, node, cluster) ?? []);
-  if (pod.isGated || blocks.length < asked.length) return [];
+  if (pod.isGated || failsOnEveryNode(pod) || blocks.length < asked.length) return [];
   const residents = ({ name }: Node): Pod[] =>
     cluster.state.knownPodsOn(name).filter(({ nodeName, finished }) => nodeName && !finished);
   const hasRoom = ({ node }: Block): boolean => !scarceBeside(pod, residents(node), node);
-  return blocks.some(hasRoom) ? blocks.filter(({ node }) => !scarceResource(pod.requests, node)) : [];
+  // Room on the control plane counts only if the pod has no other nodes.
+  const usable = blocks.every(isOnControlPlane) ? blocks : blocks.filter((block) => !isOnControlPlane(block));
+  return usable.some(hasRoom) ? blocks.filter(({ node }) => !scarceResource(pod.requests, node)) : [];
 }
 
-/** The control plane's taint is meant to keep workloads off, so we offer no way past it unless the workload asks for those nodes alone. */
+/**
+ * The blocks that we offer a way past. The control plane's taint is meant to keep workloads off, so it is among them only
+ * if the workload asks for those nodes alone. A pod that would take any of several pools must choose one first.
+ */
 export function worthOpening(workload: Workload, blocks: readonly Block[], cluster: Cluster): Block[] {
-  const others = blocks.filter(({ taints }) => !taints.some(isControlPlaneTaint));
   const asked = cluster.state.nodes.values().filter((node) => !mismatchedField(workload, node));
-  const choosesThem =
-    asked.length < cluster.state.nodes.values().length && asked.every(({ taints }) => taints.some(isControlPlaneTaint));
-  return choosesThem ? [...blocks] : others;
+  if (asked.length < cluster.state.nodes.values().length && asked.every(isOnControlPlane)) return [...blocks];
+  const others = blocks.filter((block) => !isOnControlPlane(block));
+  const isOnAll = (taint: Taint): boolean =>
+    others.every(({ taints }) => taints.some(({ key, value }) => key === taint.key && value === taint.value));
+  return workload.kind === 'DaemonSet' || others[0]?.taints.some(isOnAll) ? others : [];
+}
+
+export function asksForNoPool(workload: Workload, blocks: readonly Block[], cluster: Cluster): boolean {
+  return !blocks.every(isOnControlPlane) && worthOpening(workload, blocks, cluster).length === 0;
+}
+
+/** The remedies for the blocks that are worth opening. Joining a policy that would open the control plane as well gives way to a new and narrower policy. */
+export function offersFor(workload: Workload, blocks: readonly Block[], cluster: Cluster): Remedy[] {
+  const opensControlPlane = (name: string): boolean =>
+    cluster.policies.valid.some((policy) => policy.name === name && isOnControlPlane(policy));
+  return worthOpening(workload, blocks, cluster).flatMap((block) =>
+    !isOnControlPlane(block) && block.remedies.some((one) => one.to === 'protect' && opensControlPlane(one.policy))
+      ? block.taints.map((taint): Remedy => ({ to: 'writePolicy', taint, node: block.node }))
+      : block.remedies,
+  );
 }

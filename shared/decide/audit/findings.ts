@@ -13,7 +13,7 @@ import { isTolerated, letsPass, namesTaint } from '../scheduling/tolerations.ts'
 import type { Cluster } from '../state/cluster.ts';
 import { knownPods } from '../state/snapshot.ts';
 import { shapeOf } from '../windows/candidates.ts';
-import { type Block, blocksOfDaemonSet, blocksOfPod } from './blocks.ts';
+import { type Block, blocksOfDaemonSet, blocksOfPod, failsOnEveryNode } from './blocks.ts';
 import { isControlPlaneTaint, lastingTaints } from './pools.ts';
 
 /** Worst first. */
@@ -80,7 +80,7 @@ function ofDaemonSet(workload: DaemonSet, cluster: Cluster): Finding[] {
 /** Many workloads may wait with the same spec, and finding what blocks one visits every node. */
 function ofWaitingPods(group: Pod[], cluster: Cluster, byShape: Map<string, Block[]>): Finding[] {
   const blocked = group
-    .filter(({ nodeName, isGated }) => !nodeName && !isGated)
+    .filter((pod) => !pod.nodeName && !pod.isGated && !failsOnEveryNode(pod))
     .flatMap((pod) => {
       const shape = shapeOf(pod, cluster);
       const blocks = byShape.get(shape) ?? blocksOfPod(pod, cluster);

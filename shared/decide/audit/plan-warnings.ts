@@ -13,7 +13,7 @@ import { planOf } from '../nodes/plan.ts';
 import { requirers } from '../placement/pool.ts';
 import { mismatchedField } from '../scheduling/fit.ts';
 import type { Cluster } from '../state/cluster.ts';
-import { type Block, blockOn, blocksOfDaemonSet, worthOpening } from './blocks.ts';
+import { type Block, blockOn, blocksOfDaemonSet, blocksOfPod, worthOpening } from './blocks.ts';
 import { lastingTaints } from './pools.ts';
 
 export interface PlanWarning {
@@ -23,6 +23,7 @@ export interface PlanWarning {
     | 'WildcardPassesCordons'
     | 'StrandedDaemonSet'
     | 'PoolTakenAway'
+    | 'WouldStayPending'
     | 'NoUntaintedNode';
   message: string;
   policy?: string;
@@ -61,8 +62,16 @@ export function policyWarnings(policy: Policy, after: Cluster): PlanWarning[] {
   ];
 }
 
+/** Each workload that is applied along with the policies, as a pod, by `workloadKey`. */
+type Templates = ReadonlyMap<string, Pod>;
+
 /** `pods` are the running pods that the change could affect. */
-export function changeWarnings(before: Cluster, after: Cluster, pods: readonly Pod[]): PlanWarning[] {
+export function changeWarnings(
+  before: Cluster,
+  after: Cluster,
+  pods: readonly Pod[],
+  templates: Templates,
+): PlanWarning[] {
   const hasOpenNode = (cluster: Cluster): boolean =>
     cluster.state.nodes
       .values()
@@ -71,9 +80,13 @@ export function changeWarnings(before: Cluster, after: Cluster, pods: readonly P
     kind: 'NoUntaintedNode',
     message: 'no node is left without a taint, so a pod with no toleration could run nowhere',
   };
+  const takenAway = poolsTakenAway(before, after, pods, templates);
+  const pending = keptPending(templates, after).filter(
+    (one) => !takenAway.some(({ workload }) => workload === one.workload),
+  );
   return [
     ...(hasOpenNode(before) && !hasOpenNode(after) ? [closed] : []),
-    ...[...strandedDaemonSets(before, after), ...poolsTakenAway(before, after, pods)].sort((a, b) =>
+    ...[...strandedDaemonSets(before, after), ...takenAway, ...pending].sort((a, b) =>
       compareText(a.message, b.message),
     ),
   ];
@@ -98,17 +111,28 @@ function strandedDaemonSets(before: Cluster, after: Cluster): PlanWarning[] {
   });
 }
 
+function keptPending(templates: Templates, after: Cluster): PlanWarning[] {
+  return [...templates].flatMap(([workload, template]) => {
+    const blocks = blocksOfPod(asAdmitted(template, after), after);
+    const message = `${workload} could not pass ${taintsOf(blocks)}, so its new pods would stay Pending; add it to a policy, or give it the toleration`;
+    return blocks.length > 0 ? { kind: 'WouldStayPending', workload, message, nodes: namesOf(blocks) } : [];
+  });
+}
+
 /** A pod that only happens to run on a node that is tainted now is what the taint is for, and no warning. */
-function poolsTakenAway(before: Cluster, after: Cluster, pods: readonly Pod[]): PlanWarning[] {
+function poolsTakenAway(before: Cluster, after: Cluster, pods: readonly Pod[], templates: Templates): PlanWarning[] {
   const running = pods.filter((pod) => pod.nodeName && isLive(pod) && !isDaemon(pod));
   return [...groupBy(running, (pod) => [workloadKey(pod)])].flatMap(([workload, group]) => {
-    const lost = group.filter((pod) => losesItsNode(pod, before, after));
+    const template = templates.get(workload);
+    const lost = group.filter((pod) => losesItsNode(pod, template ?? asRequested(pod), before, after));
     const [first] = lost;
     if (!first) return [];
-    const next = asAdmitted(asRequested(first), after);
+    const next = asAdmitted(template ?? asRequested(first), after);
+    const itsNode = before.state.nodes.get(first.nodeName);
+    const choosesToLeave = template && itsNode && mismatchedField(template, itsNode);
     const wasProtected = before.protections(first).length > 0;
     const hasElsewhere = (): boolean => after.state.nodes.values().some((node) => mayStayOn(next, node, after));
-    if (!wasProtected && hasElsewhere()) return [];
+    if ((!wasProtected || choosesToLeave) && hasElsewhere()) return [];
     const message = `${workload} runs on nodes that its new pods could not use${hasElsewhere() ? '' : ', and they would stay Pending'}`;
     return {
       kind: 'PoolTakenAway',
@@ -123,10 +147,10 @@ function mayStayOn(pod: Pod, node: Node | undefined, cluster: Cluster): boolean 
   return node !== undefined && !mismatchedField(pod, node) && !blockOn(pod, node, cluster);
 }
 
-function losesItsNode(pod: Pod, before: Cluster, after: Cluster): boolean {
-  const mayReturn = (cluster: Cluster): boolean =>
-    mayStayOn(asAdmitted(asRequested(pod), cluster), cluster.state.nodes.get(pod.nodeName), cluster);
+function losesItsNode(pod: Pod, next: Pod, before: Cluster, after: Cluster): boolean {
+  const mayReturn = (requested: Pod, cluster: Cluster): boolean =>
+    mayStayOn(asAdmitted(requested, cluster), cluster.state.nodes.get(pod.nodeName), cluster);
   // A pod that is steered onto a pool for the first time is misplaced, and is listed as that.
   const isNewlySteered = requirers(pod, before).length === 0 && requirers(pod, after).length > 0;
-  return !isNewlySteered && !mayReturn(after) && mayReturn(before);
+  return !isNewlySteered && !mayReturn(next, after) && mayReturn(asRequested(pod), before);
 }

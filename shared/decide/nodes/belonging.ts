@@ -43,8 +43,9 @@ export function describeBarrier({ taint, policies: [policy], isLasting }: Barrie
   return `cannot pass ${textOf(taint)} (${remedy}; or ${isLasting ? 'set optional: true on its entry' : 'wait for that taint to go'})`;
 }
 
-/** How autoscalers mark a node that they are about to remove. They take the taint off if they change their mind. */
-const REMOVAL = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/disruption'];
+/** How autoscalers and clouds mark a node that they are about to remove. An autoscaler may change its mind. */
+const REMOVAL =
+  /^(ToBeDeletedByClusterAutoscaler|karpenter\.sh\/disrupt(ed|ion)|aws-node-termination-handler\/.*|cloud\.google\.com\/impending-node-termination)$/;
 /** A cloud controller, Karpenter or Cluster API has yet to give the node its labels. */
 const REGISTERING = /\/(uninitialized|unregistered)$/;
 /** By their names, these are taints that an agent or an autoscaler takes off a new node. */
@@ -57,7 +58,7 @@ export function isRegistering({ taints, selected }: PlannedNode): boolean {
   );
 }
 
-export const marksRemoval = ({ key }: Taint): boolean => REMOVAL.includes(key);
+export const marksRemoval = ({ key }: Taint): boolean => REMOVAL.test(key);
 
 export const isTemporary = ({ key }: Taint): boolean =>
-  isReserved(key) || STARTING.test(key) || REGISTERING.test(key) || REMOVAL.includes(key);
+  isReserved(key) || STARTING.test(key) || REGISTERING.test(key) || REMOVAL.test(key);
