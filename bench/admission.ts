@@ -65,7 +65,13 @@ export async function benchAdmission(cluster, { node }) {
     ratioRow('Time added to a pod creation, p50', 'ms', added('team-0'), ['the bare webhook', added('floor')], {
       atMost: 1.1,
     }),
-    ratioRow('The same', 'ms', added('team-0'), ['MutatingAdmissionPolicy', added('policy')], {}),
+    ratioRow(
+      'Time added to a pod creation, against an admission policy',
+      'ms',
+      added('team-0'),
+      ['MutatingAdmissionPolicy', added('policy')],
+      {},
+    ),
     limitRow('Webhook calls for pods in other namespaces', '', (await calls()) - before - CREATIONS, 0),
     await bindingRow(cluster),
   ];

@@ -61,6 +61,6 @@ export async function benchAudit(_, { node }) {
   const tenth = 'a tenth of those';
   return [
     ratioRow('An audit of 5,000 nodes and 100,000 pods', 's', large.seconds, [tenth, small.seconds], { atMost: 11 }),
-    ratioRow('Peak memory for that', 'MiB', large.mib, [tenth, small.mib], { atMost: 11 }),
+    ratioRow('Peak memory of that audit', 'MiB', large.mib, [tenth, small.mib], { atMost: 11 }),
   ];
 }

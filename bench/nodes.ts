@@ -163,7 +163,7 @@ function rows(small, large) {
   const [few, many] = [`${number(small.size)} nodes`, `${number(large.size)} nodes`];
   const drift = (what, { p50, p99 }, baseline) => [
     ratioRow(`${what}, p50`, 'ms', p50, baseline, { atMost: 5 }),
-    ratioRow('The same, p99', 'ms', p99, baseline, { atMost: 20 }),
+    ratioRow(`${what}, p99`, 'ms', p99, baseline, { atMost: 20 }),
   ];
   const pods = `${number(2 * large.size)} protected pods and ${number(4 * large.size)} others`;
   return [
@@ -171,7 +171,7 @@ function rows(small, large) {
       atMost: 1.25,
     }),
     ratioRow(
-      'The same',
+      `Tainting ${many}, against a loop with the same overheads`,
       's',
       large.taintMs / 1000,
       ['that loop behind the fence, with a watch open', large.fencedMs / 1000],
@@ -179,10 +179,16 @@ function rows(small, large) {
     ),
     limitRow('Writes beyond one a node', '', large.writes - large.size, 0),
     ratioRow(`Time to taint ${many}`, 's', large.taintMs / 1000, [few, small.taintMs / 1000], { atMost: 11 }),
-    ratioRow('Peak memory for that', 'MiB', large.memory, [few, small.memory], { atMost: 11 }),
+    ratioRow(`Peak memory for tainting ${many}`, 'MiB', large.memory, [few, small.memory], { atMost: 11 }),
     ...drift(`A removed taint is back, among ${many}`, large.idle, ['one bare patch', large.idle.patch]),
-    ...drift('During a change of every node', large.busy, ['one patch under that load', large.busy.patch]),
-    ...drift('During that change', large.busy, ['one patch at rest', large.idle.patch]),
+    ...drift('A removed taint is back, during a change of every node', large.busy, [
+      'one patch under that load',
+      large.busy.patch,
+    ]),
+    ...drift('A removed taint is back during that change, against a quiet server', large.busy, [
+      'one patch at rest',
+      large.idle.patch,
+    ]),
     limitRow(`Writes under heartbeats, ${many} and 100 policies`, '', large.idleWrites, 0),
     ratioRow('CPU for each heartbeat', 'ms', large.eventMs, [few, small.eventMs], { atMost: 1.5 }),
     limitRow(`Peak memory of the reconciler, ${many}, ${pods}`, 'MiB', large.loadedMemory, 200),

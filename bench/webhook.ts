@@ -94,12 +94,12 @@ export async function benchWebhook(cluster, { node }) {
   const what = `Reviews a second, ${(body.length / 1000).toFixed(1)} kB each, 100 policies`;
   return [
     ratioRow(what, '', rate(100), ['fastify with no logic', rate('fastify')], { atLeast: 0.85 }),
-    ratioRow('The same', '', rate(100), ['OPA', rate('opa')], { atLeast: 2 }),
-    ratioRow('The same', '', rate(100), ['bare node:https', rate('bare')], {}),
-    ratioRow('The same, steering the pod too', '', rate('steering'), ['without', rate(100)], { atLeast: 0.9 }),
-    ratioRow('The same with 1,000 policies', '', rate(1000), ['1 policy', rate(1)], { atLeast: 0.9 }),
+    ratioRow('Reviews a second, against OPA', '', rate(100), ['OPA', rate('opa')], { atLeast: 2 }),
+    ratioRow('Reviews a second, against bare Node.js', '', rate(100), ['bare node:https', rate('bare')], {}),
+    ratioRow('Reviews a second, steering the pod too', '', rate('steering'), ['without', rate(100)], { atLeast: 0.9 }),
+    ratioRow('Reviews a second, 1,000 policies', '', rate(1000), ['1 policy', rate(1)], { atLeast: 0.9 }),
     limitRow('Peak memory of the webhook under that load, 100 policies', 'MiB', loadedMiB, 128),
-    limitRow('The same with 1,000 policies', 'MiB', peakMiB(servers[1000]), 128),
+    limitRow('Peak memory of the webhook under that load, 1,000 policies', 'MiB', peakMiB(servers[1000]), 128),
     limitRow('Peak memory of the webhook under requests built to exhaust it', 'MiB', peakMiB(servers[100]), 256),
     limitRow('Start to ready, webhook', 's', median(starts) / 1000, 1),
   ];

@@ -76,7 +76,7 @@ export async function benchWindows(cluster, { node }) {
       { atMost: 1.5 },
     ),
     ratioRow(
-      'The same, with 20 pods and a DaemonSet waiting, and other nodes guarded',
+      "A window's time without the taint, with 20 pods and a DaemonSet waiting, and other nodes guarded",
       'ms',
       median(spent.crowded),
       ['with none', median(spent.alone)],

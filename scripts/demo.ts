@@ -3,8 +3,11 @@ import { commandsFor } from '../test/support/cli.ts';
 import { startCluster } from '../test/support/cluster.ts';
 import * as o from '../test/support/objects.ts';
 import { startOperator } from '../test/support/operator.ts';
-import { startDev } from '../test/support/servers.ts';
+import { scratchDirectory } from '../test/support/processes.ts';
+import { BIN, startDev } from '../test/support/servers.ts';
 import { findTool } from '../test/support/tools.ts';
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 
 let steps = 0;
 const step = (text) => console.log(`\n${++steps}. ${text}`);
@@ -100,10 +103,11 @@ step('A team gets a pool of its own. Its older pods are moved there, and a new p
 const payments = await cluster.addNamespace({ name: 'payments' });
 const checkout = await api.create(o.deployment(payments, 'checkout', { spec: { replicas: 2 } }));
 await cluster.runsOn(checkout, ['worker-1', 'worker-1']);
-await cluster.addNode('payments-1', { labels: { pool: 'payments' } });
+const taint = { key: 'dedicated', value: 'payments', effect: 'NoSchedule' };
+await cluster.addNode('payments-1', { labels: { pool: 'payments' }, taints: [taint] });
 const pool = await cluster.addPolicy('payments', {
   nodeSelector: { matchLabels: { pool: 'payments' } },
-  taints: [{ key: 'dedicated', value: 'payments', effect: 'NoSchedule' }],
+  taints: [taint],
   workloads: [{ namespace: payments, placement: 'Required' }],
 });
 await cluster.condition(pool, 'WorkloadsCovered', { reason: 'Misplaced' });
@@ -116,11 +120,29 @@ await cluster.runsOn(checkout, ['payments-1', 'payments-1', 'payments-1']);
 await cluster.covered(pool);
 where(checkout);
 
-if (process.argv.includes('--keep')) {
-  console.log(
-    `\nThe cluster stays up until Ctrl-C. In another terminal:\n\n   export KUBECONFIG=${cluster.plane.kubeconfig}`,
+/** What docs/tutorial.md starts from: a team's pod outside its pool, and a stranger's inside. */
+async function setStageForTutorial() {
+  const indexer = await api.create(
+    o.deployment(await cluster.addNamespace({ name: 'search', optedIn: false }), 'indexer'),
   );
-  console.log(`   ${findTool('kubectl')} describe taintpolicy load-balancers`);
+  await cluster.runsOn(indexer, ['worker-1']);
+  await cluster.addNode('search-1', { labels: { pool: 'search' } });
+  const preference = { matchExpressions: [{ key: 'pool', operator: 'In', values: ['search'] }] };
+  const affinity = { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] } };
+  const web = await api.create(
+    o.deployment(await cluster.addNamespace({ name: 'shop', optedIn: false }), 'web', { affinity }),
+  );
+  await cluster.runsOn(web, ['search-1']);
+  await cluster.rolledOut(dns, ['lb-1', 'lb-2', 'search-1', 'worker-1']);
+}
+
+if (process.argv.includes('--keep')) {
+  await setStageForTutorial();
+  const bin = scratchDirectory();
+  symlinkSync(BIN, join(bin, 'taintkeeper'));
+  symlinkSync(findTool('kubectl'), join(bin, 'kubectl'));
+  console.log('\nThe cluster stays up until Ctrl-C. To follow docs/tutorial.md, paste this into another terminal:\n');
+  show(`export KUBECONFIG=${cluster.plane.kubeconfig} PATH=${bin}:"$PATH"`);
   await new Promise((resolve) => ['SIGINT', 'SIGTERM'].forEach((signal) => process.on(signal, resolve)));
 }
 await cluster.stop();

@@ -4,7 +4,7 @@ import { annotationsSchema } from '../../shared/api/meta.ts';
 import { RELEASE } from '../../shared/api/names.ts';
 import type { Namespace } from '../../shared/api/node.ts';
 import type { LabelSelector } from '../../shared/api/policy/labels.ts';
-import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
+import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import { KNOWN_GROUPS, type WorkloadEntry, apiVersionOf } from '../../shared/api/policy/workloads.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import { injectableTaints } from '../../shared/decide/admission/injection.ts';

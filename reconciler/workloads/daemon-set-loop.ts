@@ -1,7 +1,7 @@
 // The loop that has admission add what it missed to a DaemonSet's template, and releases what is no longer wanted.
 import { keyOf } from '../../shared/api/meta.ts';
 import { NAME } from '../../shared/api/names.ts';
-import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
+import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import { type Taint, textOf } from '../../shared/api/taints.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
 import { type ReleaseTolerations, nextAction } from '../../shared/decide/actions.ts';

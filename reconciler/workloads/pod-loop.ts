@@ -1,7 +1,7 @@
 // The loop that appends a toleration to a live pod which admission missed.
 import { keyOf } from '../../shared/api/meta.ts';
 import { INJECTED } from '../../shared/api/names.ts';
-import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
+import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import type { Pod } from '../../shared/api/workload.ts';
 import { type AddTolerations, tolerationRepair } from '../../shared/decide/actions.ts';

@@ -1,7 +1,7 @@
 // What repairing a pod and repairing a DaemonSet have in common.
 import { keyOf } from '../../shared/api/meta.ts';
 import { NAME } from '../../shared/api/names.ts';
-import type { ObstacleReason, Why } from '../../shared/api/policy/status.ts';
+import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
 import { TOLERATION_REMOVED } from '../../shared/decide/admission/interference.ts';
 import { workloadKey } from '../../shared/decide/admission/matching.ts';

@@ -1,13 +1,13 @@
 // The chart, installed by Helm into a real control plane. What needs a kubelet is in test/acceptance.
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import t from 'tap';
 import { parse } from 'yaml';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
 import { ref } from '../support/api.ts';
 import { CHART, helm, render } from '../support/chart.ts';
+import { readPage, scriptUnder } from '../support/manual.ts';
 import * as o from '../support/objects.ts';
-import { run } from '../support/processes.ts';
+import { run, scratchDirectory } from '../support/processes.ts';
 import { clusterFor } from '../support/setup.ts';
 import { ROOT, findTool } from '../support/tools.ts';
 
@@ -163,7 +163,7 @@ await t.test('its pods start on tainted nodes under Pod Security "restricted", a
 });
 
 await t.test("the manual's narrower tolerations keep the pods off a node that is lost", async (t) => {
-  const [yaml] = /^tolerations:[^`]+/m.exec(readFileSync(join(ROOT, 'docs', 'install.md'), 'utf8'));
+  const [yaml] = /^tolerations:[^`]+/m.exec(readPage('install.md'));
   const { template } = (await render({ ...SELF_MANAGED, ...parse(yaml) })).find(
     ({ kind }) => kind === 'Deployment',
   ).spec;
@@ -199,4 +199,28 @@ await t.test('the plain YAML installs with one kubectl apply, and a second chang
   await cluster.until('four pods are bound', () => ourPods().filter(({ spec }) => spec.nodeName).length === 4);
   t.match(await cluster.kubectl(['diff', `--kustomize=${join(ROOT, 'manifests', 'self-managed')}`]), { code: 0 });
   t.match(await cluster.kubectl(['kustomize', join(ROOT, 'manifests')]), { code: 0, stdout: /kind: Certificate/ });
+});
+
+await t.test("the manual's upgrade keeps the install's values, and its uninstall leaves nothing", async (t) => {
+  await cluster.kubectl(['delete', `--kustomize=${join(ROOT, 'manifests', 'self-managed')}`]);
+  const optedIn = await cluster.addNamespace();
+  t.match(await helm('install', { ...SELF_MANAGED, image: { repository: 'mine' } }, HERE, '--create-namespace'), {
+    code: 0,
+  });
+  const PATH = [findTool('helm'), findTool('kubectl')].map(dirname).concat(process.env.PATH).join(':');
+  const env = { PATH, KUBECONFIG: plane.kubeconfig, HOME: scratchDirectory() };
+  const follow = (heading) => run('sh', ['-ec', scriptUnder('install.md', heading)], { cwd: ROOT, env });
+
+  t.match(await follow('Upgrade'), { code: 0 });
+  const { spec } = await api.get(ref('Deployment', 'taintkeeper-reconciler', 'taintkeeper'));
+  t.match(spec.template.spec.containers[0], { image: 'mine:0.1.1', args: { 4: '--tls-secret' } });
+  t.match(await follow('Uninstall'), { code: 0 });
+  t.same(Object.keys((await api.get(ref('Namespace', optedIn))).metadata.labels), ['kubernetes.io/metadata.name']);
+  const left = await cluster.kubectl([
+    'get',
+    'crd,ns,clusterroles,validatingadmissionpolicies,priorityclasses',
+    '-o',
+    'name',
+  ]);
+  t.notMatch(left.stdout, 'taintkeeper');
 });

@@ -8,12 +8,15 @@ import * as z from 'zod';
 import { readPolicies } from '../../cli/input/policies.ts';
 import { program } from '../../cli/program.ts';
 import { reconcilerMetrics } from '../../reconciler/metrics.ts';
+import { policyCrd } from '../../shared/api/policy/crd.ts';
+import * as reasonLists from '../../shared/api/policy/reasons.ts';
 import { specSchema } from '../../shared/api/policy/spec.ts';
-import * as status from '../../shared/api/policy/status.ts';
+import { statusSchema } from '../../shared/api/policy/status.ts';
 import { EVENT_REASONS } from '../../shared/kube/events.ts';
 import { WatchHealth } from '../../shared/kube/watch-health.ts';
 import { webhookMetrics } from '../../webhook/metrics.ts';
 import { folderWith } from '../support/cli.ts';
+import * as o from '../support/objects.ts';
 import { ROOT } from '../support/tools.ts';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
@@ -38,28 +41,48 @@ await t.test('the policy reference has every field, with its values and default,
       return [[path, field], ...(name.endsWith('Selector') ? [] : fieldsOf(field.items ?? field, `${path}.`))];
     });
   const fields = fieldsOf(z.toJSONSchema(specSchema, { io: 'input' }), '').filter(([path]) => path !== 'fallback');
-  const table = section('docs/policy.md', 'Fields');
-  t.same(set(firstColumn(table)), set(fields.map(([path]) => path)));
+  const parts = new Map(
+    section('docs/policy.md', 'Fields')
+      .split(/^### /m)
+      .slice(1)
+      .map((part) => [words(part)[0], part]),
+  );
+  t.same(set(parts.keys()), set(fields.map(([path]) => path)));
   for (const [path, field] of fields) {
-    const [, , fallback, meaning] = table
-      .split('\n')
-      .find((line) => line.startsWith(`| \`${path}\``))
-      .split('|');
-    if (field.default !== undefined) t.match(fallback, String(field.default), `the default of ${path}`);
+    const [text, example] = parts.get(path).split(/```(?:yaml)?/);
+    const prose = text.replace(/\s+/g, ' ');
+    if (field.default !== undefined)
+      t.match(prose, new RegExp(`${field.default}\\W+(by|the) default`), `the default of ${path}`);
     const bound = field.maxItems ?? field.maxProperties ?? field.maximum;
-    if (bound < Number.MAX_SAFE_INTEGER) t.match(meaning, `p to ${bound}`, `the most of ${path}`);
+    if (bound < Number.MAX_SAFE_INTEGER) t.match(prose, `p to ${bound}`, `the most of ${path}`);
     if (field.enum && !path.endsWith('defaultStatus'))
       t.same(
-        field.enum.filter((value) => !(fallback + meaning).includes(value)),
+        field.enum.filter((value) => !prose.includes(value)),
         [],
         path,
       );
+    const spec = { ...o.policy('p').spec, workloads: [{ namespace: 'a' }], ...parse(example) };
+    t.same(
+      [specSchema.safeParse(spec).error, example.includes(path.split('.').at(-1).replace('[]', ''))],
+      [undefined, true],
+      `the example of ${path}`,
+    );
   }
-  t.same(set(firstColumn(section('docs/policy.md', 'Status'))), set(Object.keys(status.statusSchema.shape)));
+  t.same(set(firstColumn(section('docs/policy.md', 'Status'))), set(Object.keys(statusSchema.shape)));
+});
+
+await t.test('kubectl explain has a description of every field', async (t) => {
+  const bare = ({ properties = {} }, prefix) =>
+    Object.entries(properties).flatMap(([name, field]) => [
+      ...(field.description ? [] : [prefix + name]),
+      ...bare(field.items ?? field, `${prefix}${name}.`),
+    ]);
+  const { spec, status } = policyCrd().spec.versions[0].schema.openAPIV3Schema.properties;
+  t.same(bare({ properties: { spec, status } }, ''), []);
 });
 
 await t.test('every reason is explained, and no other', async (t) => {
-  const reasons = Object.entries(status).flatMap(([name, list]) => (name.endsWith('_REASONS') ? list : []));
+  const reasons = Object.entries(reasonLists).flatMap(([name, list]) => (name.endsWith('_REASONS') ? list : []));
   const page = read('docs/troubleshooting.md');
   const good = all(page, /the reason is (.*)/g).flatMap(words);
   t.same(set([...firstColumn(page), ...good].filter((word) => /^\w+$/.test(word))), set(reasons));

@@ -78,6 +78,7 @@ spec:
                         - rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && key.indexOf('/') <= 253)
                           message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
                     matchExpressions:
+                      description: Tests on labels, all of which must hold.
                       maxItems: 16
                       type: array
                       items:
@@ -97,7 +98,9 @@ spec:
                               - NotIn
                               - Exists
                               - DoesNotExist
+                            description: How the label is tested.
                           values:
+                            description: The values for In and NotIn.
                             maxItems: 256
                             type: array
                             items:
@@ -132,6 +135,7 @@ spec:
                           - rule: "!self.startsWith('taintkeeper.dev/')"
                             message: keys under taintkeeper.dev/ are reserved
                       value:
+                        description: The taint's value. It is empty by default.
                         type: string
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -184,13 +188,14 @@ spec:
                     - rule: self.all(key, !key.startsWith('node.kubernetes.io/') && !key.startsWith('node.cloudprovider.kubernetes.io/') && !key.startsWith('taintkeeper.dev/'))
                       message: keys under node.kubernetes.io/, node.cloudprovider.kubernetes.io/, taintkeeper.dev/ are reserved
                 workloads:
-                  description: Who may pass.
+                  description: The workloads that may pass the taints.
                   maxItems: 64
                   type: array
                   items:
                     type: object
                     properties:
                       namespace:
+                        description: The pods' namespace. Give this or namespaceSelector.
                         type: string
                         maxLength: 63
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -209,6 +214,7 @@ spec:
                               - rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && key.indexOf('/') <= 253)
                                 message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
                           matchExpressions:
+                            description: Tests on labels, all of which must hold.
                             maxItems: 16
                             type: array
                             items:
@@ -228,7 +234,9 @@ spec:
                                     - NotIn
                                     - Exists
                                     - DoesNotExist
+                                  description: How the label is tested.
                                 values:
+                                  description: The values for In and NotIn.
                                   maxItems: 256
                                   type: array
                                   items:
@@ -277,6 +285,7 @@ spec:
                               - rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && key.indexOf('/') <= 253)
                                 message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
                           matchExpressions:
+                            description: Tests on labels, all of which must hold.
                             maxItems: 16
                             type: array
                             items:
@@ -296,7 +305,9 @@ spec:
                                     - NotIn
                                     - Exists
                                     - DoesNotExist
+                                  description: How the label is tested.
                                 values:
+                                  description: The values for In and NotIn.
                                   maxItems: 256
                                   type: array
                                   items:
@@ -343,6 +354,7 @@ spec:
                               - rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && key.indexOf('/') <= 253)
                                 message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
                           matchExpressions:
+                            description: Tests on labels, all of which must hold.
                             maxItems: 16
                             type: array
                             items:
@@ -362,7 +374,9 @@ spec:
                                     - NotIn
                                     - Exists
                                     - DoesNotExist
+                                  description: How the label is tested.
                                 values:
+                                  description: The values for In and NotIn.
                                   maxItems: 256
                                   type: array
                                   items:
@@ -436,7 +450,7 @@ spec:
                   type: object
                   properties:
                     mode:
-                      description: Whether a window may open. Untaint, or None if External.
+                      description: Untaint lifts the taints from a node for a moment, for a workload that cannot be given a toleration. None only reports it. The default is Untaint, or None if External.
                       type: string
                       enum:
                         - Untaint
@@ -469,6 +483,7 @@ spec:
                       minimum: 0
                       maximum: 86400
                     conditions:
+                      description: Tests on the node's status.conditions.
                       maxItems: 32
                       type: array
                       items:
@@ -478,12 +493,14 @@ spec:
                             type: string
                             minLength: 1
                             maxLength: 316
+                            description: The type of the node condition.
                           status:
                             type: string
                             enum:
                               - "True"
                               - "False"
                               - Unknown
+                            description: The status that it must have.
                           defaultStatus:
                             default: Unknown
                             description: For a node that lacks the condition.
@@ -497,6 +514,7 @@ spec:
                           - status
                     conditionPolicy:
                       default: AllOf
+                      description: Whether every condition must hold, or one is enough.
                       type: string
                       enum:
                         - AllOf
@@ -508,7 +526,7 @@ spec:
                         - Ready
                   required:
                     - mode
-                  description: The taints are off a node while this holds there.
+                  description: Keeps each node tainted until it passes these tests, and then removes the taints from that node.
                   x-kubernetes-validations:
                     - rule: has(self.workloads) || (has(self.conditions) && size(self.conditions) > 0)
                       message: until needs conditions or workloads
@@ -565,10 +583,11 @@ spec:
               type: object
               properties:
                 observedGeneration:
+                  description: The version of the spec that this status is about; -1 before the first.
                   type: integer
                 reason:
-                  description: The reason of the first condition that is not True, or else of Ready.
                   type: string
+                  description: The reason of the first condition that is not True, or else of Ready.
                 conditions:
                   maxItems: 8
                   type: array
@@ -577,23 +596,29 @@ spec:
                     properties:
                       type:
                         type: string
+                        description: "Ready: the nodes are as the policy wants them. WorkloadsCovered: every protected workload has its pods."
                       status:
                         type: string
                         enum:
                           - "True"
                           - "False"
                           - Unknown
+                        description: Whether the condition holds.
                       reason:
                         type: string
+                        description: The cause, for programs.
                       message:
                         type: string
+                        description: The cause, for people.
                       observedGeneration:
                         type: integer
                         minimum: 0
                         maximum: 2147483647
+                        description: The version of the spec that this condition is about.
                       lastTransitionTime:
                         type: string
                         format: date-time
+                        description: When the status last changed.
                     required:
                       - type
                       - status
@@ -604,13 +629,16 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
+                  description: If Ready and WorkloadsCovered are both True, the job is done.
                 nodes:
+                  description: Counts of the policy's nodes.
                   type: object
                   properties:
                     selected:
                       type: integer
                       minimum: 0
                       maximum: 2147483647
+                      description: The nodes that nodeSelector matches.
                     upToDate:
                       type: integer
                       minimum: 0
@@ -622,10 +650,10 @@ spec:
                       maximum: 2147483647
                       description: Selected nodes that carry all of the policy's taints.
                     limited:
-                      description: Selected nodes that limits.maxTaintedNodes leaves without the taints.
                       type: integer
                       minimum: 0
                       maximum: 2147483647
+                      description: Selected nodes that limits.maxTaintedNodes leaves without the taints.
                   required:
                     - selected
                     - upToDate
@@ -639,10 +667,13 @@ spec:
                     properties:
                       node:
                         type: string
+                        description: The node's name.
                       reason:
                         type: string
+                        description: The cause, for programs.
                       message:
                         type: string
+                        description: The cause, for people.
                     required:
                       - node
                       - reason
@@ -656,22 +687,27 @@ spec:
                     properties:
                       node:
                         type: string
+                        description: The node's name.
                       message:
                         type: string
+                        description: The cause, for people.
                     required:
                       - node
                       - message
                 coverage:
+                  description: Counts of the policy's workloads.
                   type: object
                   properties:
                     workloads:
                       type: integer
                       minimum: 0
                       maximum: 2147483647
+                      description: The protected workloads.
                     covered:
                       type: integer
                       minimum: 0
                       maximum: 2147483647
+                      description: Those that have their pods where they belong.
                   required:
                     - workloads
                     - covered
@@ -684,10 +720,13 @@ spec:
                     properties:
                       namespace:
                         type: string
+                        description: The workload's namespace.
                       kind:
                         type: string
+                        description: The workload's kind.
                       name:
                         type: string
+                        description: The workload's name.
                       wayIn:
                         type: string
                         enum:
@@ -711,21 +750,26 @@ spec:
                         type: array
                         items:
                           type: string
+                        description: A sample of the nodes that lack its pod.
                       reason:
                         type: string
+                        description: The cause, for programs.
                       message:
                         type: string
+                        description: The cause, for people.
                       warning:
-                        description: A cost of the way in which it passes the taints, or a part of the policy that it lacks.
                         type: string
+                        description: A cost of the way in which it passes the taints, or a part of the policy that it lacks.
                       obstacle:
                         description: What the last attempt to give it a toleration ran into.
                         type: object
                         properties:
                           reason:
                             type: string
+                            description: The cause, for programs.
                           message:
                             type: string
+                            description: The cause, for people.
                         required:
                           - reason
                           - message
@@ -738,10 +782,13 @@ spec:
                           properties:
                             node:
                               type: string
+                              description: The node's name.
                             reason:
                               type: string
+                              description: The cause, for programs.
                             message:
                               type: string
+                              description: The cause, for people.
                           required:
                             - node
                             - reason
@@ -751,23 +798,28 @@ spec:
                       - desired
                       - placed
                 lastWindow:
+                  description: The last time that a node's taints were lifted to let a pod in.
                   type: object
                   properties:
                     node:
                       type: string
+                      description: The node whose taints were lifted.
                     closedAt:
                       type: string
                       format: date-time
+                      description: When they were put back.
                     reason:
                       type: string
+                      description: The cause, for programs.
                     message:
                       type: string
+                      description: The cause, for people.
                     intruders:
-                      description: Pods that got in regardless of the guard.
                       maxItems: 5
                       type: array
                       items:
                         type: string
+                      description: Pods that got in regardless of the guard.
                   required:
                     - node
                     - closedAt
@@ -811,14 +863,17 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 2147483647
+                          description: How many there are.
                         samples:
                           maxItems: 5
                           type: array
                           items:
                             type: string
+                          description: The first few.
                       required:
                         - count
                         - samples
+                      description: The taints that would go on nodes.
                     taintsRemoved:
                       type: object
                       properties:
@@ -826,14 +881,17 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 2147483647
+                          description: How many there are.
                         samples:
                           maxItems: 5
                           type: array
                           items:
                             type: string
+                          description: The first few.
                       required:
                         - count
                         - samples
+                      description: The taints that would come off nodes.
                     labelsAdded:
                       type: object
                       properties:
@@ -841,14 +899,17 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 2147483647
+                          description: How many there are.
                         samples:
                           maxItems: 5
                           type: array
                           items:
                             type: string
+                          description: The first few.
                       required:
                         - count
                         - samples
+                      description: The labels that would go on nodes.
                     labelsRemoved:
                       type: object
                       properties:
@@ -856,14 +917,17 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 2147483647
+                          description: How many there are.
                         samples:
                           maxItems: 5
                           type: array
                           items:
                             type: string
+                          description: The first few.
                       required:
                         - count
                         - samples
+                      description: The labels that would come off nodes.
                     daemonSetsRolled:
                       type: object
                       properties:
@@ -871,14 +935,17 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 2147483647
+                          description: How many there are.
                         samples:
                           maxItems: 5
                           type: array
                           items:
                             type: string
+                          description: The first few.
                       required:
                         - count
                         - samples
+                      description: The DaemonSets whose template would change, which replaces their pods.
                     podsEvicted:
                       type: object
                       properties:
@@ -886,14 +953,17 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 2147483647
+                          description: How many there are.
                         samples:
                           maxItems: 5
                           type: array
                           items:
                             type: string
+                          description: The first few.
                       required:
                         - count
                         - samples
+                      description: The pods that would be evicted.
                     windowsNeeded:
                       type: object
                       properties:
@@ -901,30 +971,35 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 2147483647
+                          description: How many there are.
                         samples:
                           maxItems: 5
                           type: array
                           items:
                             type: string
+                          description: The first few.
                       required:
                         - count
                         - samples
+                      description: The nodes whose taints would be lifted for a moment, and for whom.
                     nodesLimited:
-                      description: The nodes that limits.maxTaintedNodes would leave without the taints.
                       type: object
                       properties:
                         count:
                           type: integer
                           minimum: 0
                           maximum: 2147483647
+                          description: How many there are.
                         samples:
                           maxItems: 5
                           type: array
                           items:
                             type: string
+                          description: The first few.
                       required:
                         - count
                         - samples
+                      description: The nodes that limits.maxTaintedNodes would leave without the taints.
                   required:
                     - taintsAdded
                     - taintsRemoved
@@ -933,5 +1008,6 @@ spec:
                     - daemonSetsRolled
                     - podsEvicted
                     - windowsNeeded
+              description: What the reconciler last found.
               default:
                 observedGeneration: -1

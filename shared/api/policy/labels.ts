@@ -59,8 +59,8 @@ export function labelMap(
 const requirement = withRules(
   z.strictObject({
     key: labelKey('The label to test.'),
-    operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
-    values: z.array(labelValue).max(256).optional(),
+    operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']).describe('How the label is tested.'),
+    values: z.array(labelValue).max(256).optional().describe('The values for In and NotIn.'),
   }),
   'One test on a label.',
   {
@@ -73,7 +73,7 @@ const requirement = withRules(
 
 const selector = z.strictObject({
   matchLabels: labelMap('Labels that must all be present with these values.', 16).optional(),
-  matchExpressions: z.array(requirement).max(16).optional(),
+  matchExpressions: z.array(requirement).max(16).optional().describe('Tests on labels, all of which must hold.'),
 });
 
 export type LabelSelector = z.output<typeof selector>;

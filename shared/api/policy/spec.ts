@@ -7,7 +7,12 @@ import { policyTaints } from './taints.ts';
 import { workloadEntry } from './workloads.ts';
 
 const fallback = z.strictObject({
-  mode: z.enum(['Untaint', 'None']).optional().describe('Whether a window may open. Untaint, or None if External.'),
+  mode: z
+    .enum(['Untaint', 'None'])
+    .optional()
+    .describe(
+      'Untaint lifts the taints from a node for a moment, for a workload that cannot be given a toleration. None only reports it. The default is Untaint, or None if External.',
+    ),
   timeoutSeconds: z.int().min(1).max(300).default(5).describe('The longest that a taint stays lifted.'),
   maxOpenNodes: z.int().min(1).max(100).default(1).describe('How many nodes may be without their taints at once.'),
 });
@@ -50,20 +55,24 @@ const until = withRules(
     conditions: z
       .array(
         z.strictObject({
-          type: z.string().min(1).max(316),
-          status: conditionStatus,
+          type: z.string().min(1).max(316).describe('The type of the node condition.'),
+          status: conditionStatus.describe('The status that it must have.'),
           defaultStatus: conditionStatus.default('Unknown').describe('For a node that lacks the condition.'),
         }),
       )
       .max(32)
-      .optional(),
-    conditionPolicy: z.enum(['AllOf', 'AnyOf']).default('AllOf'),
+      .optional()
+      .describe("Tests on the node's status.conditions."),
+    conditionPolicy: z
+      .enum(['AllOf', 'AnyOf'])
+      .default('AllOf')
+      .describe('Whether every condition must hold, or one is enough.'),
     workloads: z
       .enum(['Ready'])
       .optional()
       .describe('Each protected DaemonSet and perNode workload has a Ready pod on the node.'),
   }),
-  'The taints are off a node while this holds there.',
+  'Keeps each node tainted until it passes these tests, and then removes the taints from that node.',
   {
     message: 'until needs conditions or workloads',
     cel: 'has(self.workloads) || (has(self.conditions) && size(self.conditions) > 0)',
@@ -89,7 +98,7 @@ export const specSchema = withRules(
     nodeSelector: labelSelector('Selects the nodes.'),
     taints: policyTaints.optional(),
     nodeLabels: labelMap('Labels kept on the selected nodes.', 32, unreservedKey).optional(),
-    workloads: z.array(workloadEntry).max(64).optional().describe('Who may pass.'),
+    workloads: z.array(workloadEntry).max(64).optional().describe('The workloads that may pass the taints.'),
     taintManagement: z
       .enum(['Managed', 'External'])
       .default('Managed')

@@ -13,7 +13,7 @@ const policyTaint = withRules(
       cel: `!self.startsWith('${GROUP}/')`,
       holds: (key) => !key.startsWith(`${GROUP}/`),
     }).optional(),
-    value: labelValue.optional(),
+    value: labelValue.optional().describe("The taint's value. It is empty by default."),
     effect: taintEffect.optional().describe('Leave it out, along with the key, to stand for any taint.'),
     operator: z.enum(['Equal', 'Exists']).optional().describe('Exists stands for any value. It needs External.'),
     tolerationSeconds: z

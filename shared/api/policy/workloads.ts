@@ -24,7 +24,7 @@ export function apiVersionOf(group: string): string {
 
 export const workloadEntry = withRules(
   z.strictObject({
-    namespace: namespaceName.optional(),
+    namespace: namespaceName.optional().describe("The pods' namespace. Give this or namespaceSelector."),
     namespaceSelector: labelSelector("Selects the workloads' namespaces.").optional(),
     kind: z.string().min(1).max(63).optional().describe("The pod's controller. Pod means no controller."),
     apiGroup: groupName.optional().describe("The controller's API group. Defaults to that of a well-known kind."),

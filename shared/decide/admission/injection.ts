@@ -1,7 +1,7 @@
 // Which tolerations a pod or a DaemonSet's template is given.
 import { INJECT_ENABLED, INJECT_LABEL } from '../../api/names.ts';
 import { type Namespace, WHITELIST } from '../../api/node.ts';
-import type { ObstacleReason, Why } from '../../api/policy/status.ts';
+import type { ObstacleReason, Why } from '../../api/policy/reasons.ts';
 import type { PolicyTaint } from '../../api/policy/taints.ts';
 import { type Taint, type Toleration, isWildcard, textOf } from '../../api/taints.ts';
 import { type Subject, isDaemon } from '../../api/workload.ts';

@@ -1,6 +1,6 @@
 // Another mutating webhook can undo what ours did in the same request. The answer to a dry run shows that.
 import { HAND_OVER } from '../../api/names.ts';
-import type { ObstacleReason, Why } from '../../api/policy/status.ts';
+import type { ObstacleReason, Why } from '../../api/policy/reasons.ts';
 import { textOf } from '../../api/taints.ts';
 import { type Injection, findOurs } from './injection.ts';
 

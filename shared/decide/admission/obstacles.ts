@@ -1,7 +1,7 @@
 // What prevents a protected workload from being given a toleration. A workload with such an obstacle needs a window.
 import { NAME } from '../../api/names.ts';
 import type { Namespace } from '../../api/node.ts';
-import type { ObstacleReason, Why } from '../../api/policy/status.ts';
+import type { ObstacleReason, Why } from '../../api/policy/reasons.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { WebhookConfiguration } from '../../api/webhook.ts';
 import type { Workload } from '../../api/workload.ts';

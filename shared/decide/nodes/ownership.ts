@@ -3,7 +3,7 @@ import { groupBy } from '../../api/group-by.ts';
 import { compareText } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { NodeReason, Why } from '../../api/policy/status.ts';
+import type { NodeReason, Why } from '../../api/policy/reasons.ts';
 import { type PolicyRecord, readOwned, writeOwned } from '../../api/records.ts';
 import { textOf } from '../../api/taints.ts';
 import type { PolicySet } from '../state/policy-set.ts';

@@ -1,7 +1,7 @@
 // What must be true before a taint goes on a node: the workloads that its policy protects there must tolerate it first.
 import { keyOf } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { NodeReason, Why } from '../../api/policy/status.ts';
+import type { NodeReason, Why } from '../../api/policy/reasons.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { DaemonSet, Pod } from '../../api/workload.ts';
 import { obstacleTo } from '../admission/obstacles.ts';

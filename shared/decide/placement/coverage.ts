@@ -1,6 +1,6 @@
 // What `placement` and `tolerationSeconds` add to a workload's coverage.
 import type { Policy } from '../../api/policy/policy.ts';
-import type { Why } from '../../api/policy/status.ts';
+import type { Why } from '../../api/policy/reasons.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import type { Pod } from '../../api/workload.ts';
 import { prohibition } from '../admission/injection.ts';
@@ -25,7 +25,7 @@ export function withPlacement(found: Coverage, pods: readonly Pod[], policy: Pol
   const fault = required.length > 0 ? steeringFault(sample, required, cluster) : undefined;
   const [stray] = misplaced;
   if (stray) {
-    const fact = `${misplaced.length} of its pods run outside the policy's nodes, such as ${stray.name} on ${stray.nodeName}`;
+    const fact = `${misplaced.length} of its pods ${misplaced.length === 1 ? 'runs' : 'run'} outside the policy's nodes, such as ${stray.name} on ${stray.nodeName}`;
     const why: Why = fault
       ? { reason: fault.reason, message: `${fact}; ${fault.message}` }
       : { reason: 'Misplaced', message: `${fact}; run taintkeeper relocate ${policy.name} to move them` };

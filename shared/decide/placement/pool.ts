@@ -1,7 +1,7 @@
 // A policy's pool is the nodes that it selects. This says why a pod that is to run there cannot.
 import type { Namespace, Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { Why } from '../../api/policy/status.ts';
+import type { Why } from '../../api/policy/reasons.ts';
 import type { Pod } from '../../api/workload.ts';
 import { injectionBan } from '../admission/injection.ts';
 import { asRequested } from '../admission/new-pod.ts';

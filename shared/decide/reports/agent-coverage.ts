@@ -3,7 +3,7 @@
 import { compareText } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { Why } from '../../api/policy/status.ts';
+import type { Why } from '../../api/policy/reasons.ts';
 import { textOf } from '../../api/taints.ts';
 import { type Pod, type Workload, isLive } from '../../api/workload.ts';
 import { withoutEntries } from '../admission/injection.ts';

@@ -1,7 +1,8 @@
 // How a workload passes a policy's taints, and why a pod of it is missing. Both kinds of coverage share this.
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { Why, WorkloadStatus } from '../../api/policy/status.ts';
+import type { Why } from '../../api/policy/reasons.ts';
+import type { WorkloadStatus } from '../../api/policy/status.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Pod, Workload } from '../../api/workload.ts';
 import { isOnlyATimeLimit } from '../admission/injection.ts';

@@ -3,7 +3,7 @@ import { readSteering } from '../../api/affinity.ts';
 import { isReserved } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { ObstacleReason } from '../../api/policy/status.ts';
+import type { ObstacleReason } from '../../api/policy/reasons.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Pod, Workload } from '../../api/workload.ts';
 import { workloadKey } from '../admission/matching.ts';

@@ -2,7 +2,8 @@
 import { compareText } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import { NODE_REASONS, type NodeReason, type Status, type Why } from '../../api/policy/status.ts';
+import { NODE_REASONS, type NodeReason, type Why } from '../../api/policy/reasons.ts';
+import type { Status } from '../../api/policy/status.ts';
 import { TaintCounts, limitProblems } from '../nodes/limits.ts';
 import { planOf } from '../nodes/plan.ts';
 import { covers } from '../scheduling/tolerations.ts';

@@ -1,5 +1,6 @@
 // A policy's status, from the state of the cluster.
 import type { InvalidPolicy, Policy } from '../../api/policy/policy.ts';
+import type { Why } from '../../api/policy/reasons.ts';
 import * as api from '../../api/policy/status.ts';
 import type { Cluster } from '../state/cluster.ts';
 import type { Observations } from '../state/observations.ts';
@@ -16,7 +17,7 @@ export interface StatusBasis extends Basis {
   now: string;
 }
 
-type Verdict = api.Why & { status: api.Condition['status'] };
+type Verdict = Why & { status: api.Condition['status'] };
 
 const MAX_MESSAGE = 512;
 /** Leaves room under 32 kB for what the API server adds. */

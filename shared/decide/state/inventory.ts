@@ -1,13 +1,8 @@
 // A cluster as a command sees it: lists taken once, and what the reconciler has said in the policies' status.
 import type { Namespace, Node } from '../../api/node.ts';
 import type { StoredPolicy } from '../../api/policy/policy.ts';
-import {
-  OBSTACLE_REASONS,
-  OUTCOME_REASONS,
-  REFUSAL_REASONS,
-  type WorkloadStatus,
-  reportKey,
-} from '../../api/policy/status.ts';
+import { OBSTACLE_REASONS, OUTCOME_REASONS, REFUSAL_REASONS } from '../../api/policy/reasons.ts';
+import { type WorkloadStatus, reportKey } from '../../api/policy/status.ts';
 import type { WebhookConfiguration } from '../../api/webhook.ts';
 import type { DaemonSet, Pod } from '../../api/workload.ts';
 import { workloadKey } from '../admission/matching.ts';

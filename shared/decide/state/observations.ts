@@ -2,7 +2,8 @@
 // reconciler's store of observations, and a command reads what the reconciler last wrote into a policy's status.
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { LastIntrusion, LastWindow, Why, WorkloadStatus } from '../../api/policy/status.ts';
+import type { Why } from '../../api/policy/reasons.ts';
+import type { LastIntrusion, LastWindow, WorkloadStatus } from '../../api/policy/status.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 

@@ -1,7 +1,7 @@
 // The objects that decisions read. The reconciler supplies its caches, and a command supplies lists that it took once.
 import type { Namespace, Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { ObstacleReason, Why } from '../../api/policy/status.ts';
+import type { ObstacleReason, Why } from '../../api/policy/reasons.ts';
 import type { DaemonSet, Pod, Workload } from '../../api/workload.ts';
 
 export interface Lookup<T> {

@@ -34,7 +34,7 @@ export function batchesOf(windows: readonly Window[]): Batch[] {
 }
 
 /** For windows that `batchesOf` would put together. */
-export function batchOf(windows: Window[]): Batch {
+function batchOf(windows: Window[]): Batch {
   const candidates = windows[0]?.candidates ?? [];
   return {
     windows,

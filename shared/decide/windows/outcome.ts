@@ -4,7 +4,7 @@ import { keyOf } from '../../api/meta.ts';
 import { WINDOW } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import { sameIntent } from '../../api/policy/policy.ts';
-import type { OutcomeReason, Why } from '../../api/policy/status.ts';
+import type { OutcomeReason, Why } from '../../api/policy/reasons.ts';
 import { readWindow } from '../../api/records.ts';
 import { taintId, textOf } from '../../api/taints.ts';
 import type { Pod, Workload } from '../../api/workload.ts';

@@ -3,7 +3,7 @@ import { own } from '../../api/meta.ts';
 import { isReserved } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { RefusalReason, Why } from '../../api/policy/status.ts';
+import type { RefusalReason, Why } from '../../api/policy/reasons.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Workload } from '../../api/workload.ts';
 import { obstacleTo } from '../admission/obstacles.ts';
