@@ -3,11 +3,8 @@ import { commandsFor } from '../test/support/cli.ts';
 import { startCluster } from '../test/support/cluster.ts';
 import * as o from '../test/support/objects.ts';
 import { startOperator } from '../test/support/operator.ts';
-import { scratchDirectory } from '../test/support/processes.ts';
-import { BIN, startDev } from '../test/support/servers.ts';
-import { findTool } from '../test/support/tools.ts';
-import { symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { startDev } from '../test/support/servers.ts';
+import { keepUp } from './playground.ts';
 
 let steps = 0;
 const step = (text) => console.log(`\n${++steps}. ${text}`);
@@ -120,29 +117,5 @@ await cluster.runsOn(checkout, ['payments-1', 'payments-1', 'payments-1']);
 await cluster.covered(pool);
 where(checkout);
 
-/** What docs/tutorial.md starts from: a team's pod outside its pool, and a stranger's inside. */
-async function setStageForTutorial() {
-  const indexer = await api.create(
-    o.deployment(await cluster.addNamespace({ name: 'search', optedIn: false }), 'indexer'),
-  );
-  await cluster.runsOn(indexer, ['worker-1']);
-  await cluster.addNode('search-1', { labels: { pool: 'search' } });
-  const preference = { matchExpressions: [{ key: 'pool', operator: 'In', values: ['search'] }] };
-  const affinity = { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] } };
-  const web = await api.create(
-    o.deployment(await cluster.addNamespace({ name: 'shop', optedIn: false }), 'web', { affinity }),
-  );
-  await cluster.runsOn(web, ['search-1']);
-  await cluster.rolledOut(dns, ['lb-1', 'lb-2', 'search-1', 'worker-1']);
-}
-
-if (process.argv.includes('--keep')) {
-  await setStageForTutorial();
-  const bin = scratchDirectory();
-  symlinkSync(BIN, join(bin, 'taintkeeper'));
-  symlinkSync(findTool('kubectl'), join(bin, 'kubectl'));
-  console.log('\nThe cluster stays up until Ctrl-C. To follow docs/tutorial.md, paste this into another terminal:\n');
-  show(`export KUBECONFIG=${cluster.plane.kubeconfig} PATH=${bin}:"$PATH"`);
-  await new Promise((resolve) => ['SIGINT', 'SIGTERM'].forEach((signal) => process.on(signal, resolve)));
-}
+if (process.argv.includes('--keep')) await keepUp(cluster, dns);
 await cluster.stop();

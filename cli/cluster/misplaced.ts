@@ -40,3 +40,8 @@ export function findMisplaced(residents: readonly Pod[], policy: Policy, cluster
   const others = residents.filter((pod) => !cluster.protects(policy, pod));
   return misplacedAmong([...(known === 'unknown' ? [] : known), ...others], policy, cluster);
 }
+
+/** Those that we point out unasked. A gate's taints are expected to go, so they are no reason to evict a pod. */
+export function worthMoving(residents: readonly Pod[], policy: Policy, cluster: Cluster): Misplaced[] {
+  return findMisplaced(residents, policy, cluster).filter(({ why }) => !policy.until || why !== 'Unprotected');
+}

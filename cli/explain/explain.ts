@@ -4,7 +4,7 @@ import { compareText } from '../../shared/api/meta.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
 import { asAdmitted } from '../../shared/decide/admission/new-pod.ts';
 import { asksForNoPool, blocksOfDaemonSet, blocksOfPod } from '../../shared/decide/audit/blocks.ts';
-import { type Explanation, explainOn } from '../../shared/decide/reports/explain.ts';
+import { type Explanation, type Remedy, explainOn } from '../../shared/decide/reports/explain.ts';
 import { withDefaultTolerations, withImposedSelector } from '../../shared/decide/scheduling/namespace-defaults.ts';
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import { clusterOf, reportedObservations } from '../../shared/decide/state/inventory.ts';
@@ -62,8 +62,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
     cause: causeOf(waiting[0], scheduler, blocks, inventory.nodes),
     protectedBy: cluster.protections(workload).map(({ policy }) => policy.name),
     notes: [
-      !isInstalled &&
-        `${NOT_INSTALLED}.${sought.length > 0 && blocks.length > 0 ? ' A toleration of your own will do, unless an operator reverts it.' : ''}`,
+      !isInstalled && notInstalled(sought),
       reference.kind === 'Pod' && subject.nodeName && 'A bound pod never moves, so this is about a new one like it.',
       fault && `In this namespace, ${fault.message}.`,
       scheduler && `The scheduler says: ${scheduler}`,
@@ -75,6 +74,11 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
     fixes: mustChoose ? [CHOOSE_A_POOL] : withinSight(fixesFor(sought, { workload, cluster }), { isInstalled, unread }),
   };
   print(flags.output, report, showExplanation);
+}
+
+function notInstalled(sought: Remedy[]): string {
+  const needsToleration = sought.some(({ to }) => to === 'writePolicy');
+  return `${NOT_INSTALLED}.${needsToleration ? ' A toleration of your own will do, unless an operator reverts it.' : ''}`;
 }
 
 function withinSight(fixes: Fix[], { isInstalled, unread }: Omit<Sight, 'inventory'>): Fix[] {

@@ -10,7 +10,7 @@ import type { Preview, Retolerated } from '../../shared/decide/reports/preview.t
 import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import { NOTHING_OBSERVED } from '../../shared/decide/state/observations.ts';
 import { complete } from '../../shared/decide/steps.ts';
-import { findMisplaced } from '../cluster/misplaced.ts';
+import { worthMoving } from '../cluster/misplaced.ts';
 import { changesIn } from '../output/changes.ts';
 import { toMisplacedPod } from '../output/misplaced.ts';
 import { STAND_IN } from './applied.ts';
@@ -38,7 +38,7 @@ export async function reportOn(outcome: Preview, { planned, pruned, original, so
   return {
     policies: planned.map((policy) => ({
       ...summary(policy, after),
-      misplaced: findMisplaced(residents, policy, after)
+      misplaced: worthMoving(residents, policy, after)
         .map(toMisplacedPod)
         .filter(({ name }) => !gone.has(name)),
     })),

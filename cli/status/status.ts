@@ -24,7 +24,7 @@ import { PolicySet, asEnforced } from '../../shared/decide/state/policy-set.ts';
 import { complete } from '../../shared/decide/steps.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { backoff, pause, timestamp } from '../../shared/time.ts';
-import { findMisplaced, listResidents, withoutResidents } from '../cluster/misplaced.ts';
+import { listResidents, withoutResidents, worthMoving } from '../cluster/misplaced.ts';
 import { withRetries } from '../cluster/retry.ts';
 import { choosePolicies, listPolicies, openSession, takeInventory } from '../cluster/session.ts';
 import type { StatusFlags } from '../flags.ts';
@@ -101,7 +101,7 @@ async function report(policy: StoredPolicy, cluster: Cluster, client: Client, re
   );
   const healthy = observed && (status.conditions ?? []).every((condition) => condition.status === 'True');
   if (policy.invalid !== undefined) return { name, healthy, observed, status, nodes: [], misplaced: [] };
-  const misplaced = findMisplaced(residents, policy, cluster).map(toMisplacedPod);
+  const misplaced = worthMoving(residents, policy, cluster).map(toMisplacedPod);
   return { name, healthy, observed, status, nodes: podsByNode(policy, cluster), misplaced };
 }
 

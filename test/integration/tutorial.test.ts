@@ -28,20 +28,15 @@ await t.test('every command of the tutorial gives the output that it shows', asy
   if (!exports) throw new Error('the demo ended before it printed its export line');
   const cwd = scratchDirectory();
 
+  const shell = (command) =>
+    run('sh', ['-c', `${exports}; exec 2>&1; ${command}`], { cwd, env: { PATH: process.env.PATH, HOME: cwd } });
+
   for (const { file, content, command, output } of stepsOf('tutorial.md')) {
     if (file) {
       writeFileSync(join(cwd, file), content);
       continue;
     }
-    const attempt = async () =>
-      plain(
-        (
-          await run('sh', ['-c', `${exports}; exec 2>&1; ${command}`], {
-            cwd,
-            env: { PATH: process.env.PATH, HOME: cwd },
-          })
-        ).stdout,
-      );
+    const attempt = async () => plain((await shell(command)).stdout);
     let actual = await attempt();
     for (
       const deadline = Date.now() + PATIENCE_MS;

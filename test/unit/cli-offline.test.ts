@@ -114,6 +114,14 @@ await t.test("the files' version of a workload or namespace is the one that is j
   t.same([await withoutTeam(byHand), await withoutTeam(applied)], [[], ['NoSuchNamespace', 'PoolTakenAway Pod a/web']]);
 });
 
+await t.test('a pod behind a gate that is closed is not one to move', async (t) => {
+  const misplacedBy = async (spec) =>
+    (await plan([o.policy('p', spec)], [namespace('a'), worker, bare, o.pod('a', 'x', { nodeName: 'lb-1' })])).json
+      .policies[0].misplaced.length;
+  const until = { mode: 'BootstrapOnly', conditions: [{ type: 'Absent', status: 'True' }] };
+  t.same([await misplacedBy({}), await misplacedBy({ until })], [1, 0]);
+});
+
 await t.test('audit offers only what would help, and no more than was asked for', async (t) => {
   const audit = async (...objects) =>
     (await taintkeeper(`audit --suggest -o json --state ${saved([namespace('a'), ...objects])}`)).json;

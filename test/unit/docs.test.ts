@@ -68,7 +68,10 @@ await t.test('the policy reference has every field, with its values and default,
       `the example of ${path}`,
     );
   }
-  t.same(set(firstColumn(section('docs/policy.md', 'Status'))), set(Object.keys(statusSchema.shape)));
+  t.same(
+    set(all(section('docs/policy.md', 'Status'), /^### (.*)/gm).flatMap(words)),
+    set(Object.keys(statusSchema.shape)),
+  );
 });
 
 await t.test('kubectl explain has a description of every field', async (t) => {

@@ -140,7 +140,7 @@ spec:
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       effect:
-                        description: Leave it out, along with the key, to stand for any taint.
+                        description: NoSchedule keeps new pods off, PreferNoSchedule makes the scheduler avoid the node, and NoExecute also evicts. Leave it out, along with the key, to stand for any taint.
                         type: string
                         enum:
                           - NoSchedule
@@ -396,7 +396,7 @@ spec:
                           - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
                             message: "a selector must not be empty: put labels under matchLabels or matchExpressions"
                       placement:
-                        description: New pods also get node affinity for the policy's nodes.
+                        description: Gives new pods node affinity for the policy's nodes. With Required they run nowhere else, and with Preferred they go there while there is room.
                         type: string
                         enum:
                           - Required
@@ -422,7 +422,7 @@ spec:
                         fieldPath: .kind
                 taintManagement:
                   default: Managed
-                  description: "External: someone else sets these taints, and taintkeeper only tolerates them."
+                  description: With Managed, the default, taintkeeper keeps the taints on the nodes. With External, someone else sets them, and taintkeeper only gets the workloads past them.
                   type: string
                   enum:
                     - Managed
@@ -433,13 +433,13 @@ spec:
                   enum:
                     - Enforce
                     - DryRun
-                  description: "DryRun: report in status and change nothing."
+                  description: Enforce, the default, acts. DryRun changes nothing, and reports in status.dryRun what would change.
                   x-kubernetes-validations:
                     - rule: self != 'DryRun' || oldSelf == 'DryRun'
                       message: a live policy cannot go back to DryRun
                 deletionPolicy:
                   default: Release
-                  description: "Orphan: deleting the policy leaves taints, labels and tolerations in place."
+                  description: With Release, the default, deleting the policy removes the taints, labels and tolerations that it added. With Orphan, they stay.
                   type: string
                   enum:
                     - Release
@@ -457,7 +457,7 @@ spec:
                         - None
                     timeoutSeconds:
                       default: 5
-                      description: The longest that a taint stays lifted.
+                      description: How long a lifted taint stays off while the pod does not come.
                       type: integer
                       minimum: 1
                       maximum: 300
@@ -476,7 +476,7 @@ spec:
                         - Continuous
                         - BootstrapOnly
                         - EveryBoot
-                      description: "BootstrapOnly: once the tests have held, never taint the node again. EveryBoot: not until it reboots."
+                      description: What happens if the tests fail again. Continuous puts the taints back. BootstrapOnly never taints the node again. EveryBoot does so only after a reboot.
                     stableSeconds:
                       description: How long the tests must hold before the taints come off.
                       type: integer

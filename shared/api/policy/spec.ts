@@ -13,7 +13,12 @@ const fallback = z.strictObject({
     .describe(
       'Untaint lifts the taints from a node for a moment, for a workload that cannot be given a toleration. None only reports it. The default is Untaint, or None if External.',
     ),
-  timeoutSeconds: z.int().min(1).max(300).default(5).describe('The longest that a taint stays lifted.'),
+  timeoutSeconds: z
+    .int()
+    .min(1)
+    .max(300)
+    .default(5)
+    .describe('How long a lifted taint stays off while the pod does not come.'),
   maxOpenNodes: z.int().min(1).max(100).default(1).describe('How many nodes may be without their taints at once.'),
 });
 
@@ -44,7 +49,7 @@ const until = withRules(
     mode: z
       .enum(['Continuous', 'BootstrapOnly', 'EveryBoot'])
       .describe(
-        'BootstrapOnly: once the tests have held, never taint the node again. EveryBoot: not until it reboots.',
+        'What happens if the tests fail again. Continuous puts the taints back. BootstrapOnly never taints the node again. EveryBoot does so only after a reboot.',
       ),
     stableSeconds: z
       .int()
@@ -83,7 +88,7 @@ const until = withRules(
 const mode = z
   .enum(['Enforce', 'DryRun'])
   .meta({
-    description: 'DryRun: report in status and change nothing.',
+    description: 'Enforce, the default, acts. DryRun changes nothing, and reports in status.dryRun what would change.',
     // A rule about a change has no predicate: only the API server sees both versions.
     'x-kubernetes-validations': [
       { rule: "self != 'DryRun' || oldSelf == 'DryRun'", message: 'a live policy cannot go back to DryRun' },
@@ -102,12 +107,16 @@ export const specSchema = withRules(
     taintManagement: z
       .enum(['Managed', 'External'])
       .default('Managed')
-      .describe('External: someone else sets these taints, and taintkeeper only tolerates them.'),
+      .describe(
+        'With Managed, the default, taintkeeper keeps the taints on the nodes. With External, someone else sets them, and taintkeeper only gets the workloads past them.',
+      ),
     mode,
     deletionPolicy: z
       .enum(['Release', 'Orphan'])
       .default('Release')
-      .describe('Orphan: deleting the policy leaves taints, labels and tolerations in place.'),
+      .describe(
+        'With Release, the default, deleting the policy removes the taints, labels and tolerations that it added. With Orphan, they stay.',
+      ),
     fallback: fallback.prefault({}).describe('What to do where a toleration cannot be injected.'),
     until: until.optional(),
     limits: limits.optional().describe('Bounds what a mistake in the policy, or a change on every node, can do.'),

@@ -14,7 +14,11 @@ const policyTaint = withRules(
       holds: (key) => !key.startsWith(`${GROUP}/`),
     }).optional(),
     value: labelValue.optional().describe("The taint's value. It is empty by default."),
-    effect: taintEffect.optional().describe('Leave it out, along with the key, to stand for any taint.'),
+    effect: taintEffect
+      .optional()
+      .describe(
+        'NoSchedule keeps new pods off, PreferNoSchedule makes the scheduler avoid the node, and NoExecute also evicts. Leave it out, along with the key, to stand for any taint.',
+      ),
     operator: z.enum(['Equal', 'Exists']).optional().describe('Exists stands for any value. It needs External.'),
     tolerationSeconds: z
       .int()

@@ -45,7 +45,9 @@ export const workloadEntry = withRules(
     placement: z
       .enum(['Required', 'Preferred'])
       .optional()
-      .describe("New pods also get node affinity for the policy's nodes."),
+      .describe(
+        "Gives new pods node affinity for the policy's nodes. With Required they run nowhere else, and with Preferred they go there while there is room.",
+      ),
     perNode: z.boolean().optional().describe('Another controller runs one of these pods on each selected node.'),
     optional: z
       .boolean()
