@@ -122,6 +122,17 @@ await t.test('a pod behind a gate that is closed is not one to move', async (t) 
   t.same([await misplacedBy({}), await misplacedBy({ until })], [1, 0]);
 });
 
+await t.test("a toleration that another policy injects is not called the workload's own", async (t) => {
+  const agent = o.daemonSet('a', 'agent');
+  const workloads = [o.entryFor(agent)];
+  const wide = o.policy('wide', { taintManagement: 'External', taints: [{ operator: 'Exists' }], workloads });
+  const injected = withMeta(o.daemonSet('a', 'agent', { tolerations: [{ operator: 'Exists' }] }), {
+    annotations: { [o.INJECTED]: '*=*:*' },
+  });
+  const { json } = await plan([o.policy('p', { workloads })], [namespace('a'), worker, bare, wide, injected]);
+  t.same([json.policies[0].workloads[0].wayIn, json.daemonSetsRolled], ['Injection', []]);
+});
+
 await t.test('audit offers only what would help, and no more than was asked for', async (t) => {
   const audit = async (...objects) =>
     (await taintkeeper(`audit --suggest -o json --state ${saved([namespace('a'), ...objects])}`)).json;

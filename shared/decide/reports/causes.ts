@@ -57,9 +57,10 @@ export function wayInOf(
     const isLiftable = policy.fallback.mode === 'Untaint' && untolerated.every(({ effect }) => effect !== 'NoExecute');
     return { wayIn: isLiftable ? 'Window' : 'None', obstacle };
   }
+  // The toleration may be a wider one, which another policy has injected.
+  const injected = workload.tolerations.filter((one) => workload.injected.includes(textOf(one)));
   const isInjected =
-    untolerated.some((taint) => !obstacleFor(taint)) ||
-    policy.taints.some((taint) => workload.injected.includes(textOf(taint)));
+    untolerated.some((taint) => !obstacleFor(taint)) || policy.taints.some((taint) => isTolerated(taint, injected));
   return { wayIn: isInjected ? 'Injection' : 'OwnToleration' };
 }
 
