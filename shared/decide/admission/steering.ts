@@ -8,6 +8,7 @@ import {
   REQUIRED,
   readSteering,
 } from '../../api/affinity.ts';
+import type { Policy } from '../../api/policy/policy.ts';
 import type { Protection } from '../state/policy-set.ts';
 
 /** A pod's node affinity, and our record of what we added to it. */
@@ -21,7 +22,7 @@ const WEIGHT = 100;
 
 function additionsOf(protections: readonly Protection[], placement: Protection['placement']): Addition[] {
   return protections
-    .filter((protection) => protection.placement === placement && protection.podInjection)
+    .filter((protection) => protection.placement === placement)
     .map(({ policy: { name, nodeSelector } }) => ({
       policy: name,
       matchExpressions: [
@@ -40,9 +41,23 @@ function additionsOf(protections: readonly Protection[], placement: Protection['
     }));
 }
 
+/** Most pods have no node affinity and one policy that steers them, so they all get the same answer. */
+const usualAnswers = { Required: new WeakMap<Policy, Steerable>(), Preferred: new WeakMap<Policy, Steerable>() };
+
 /** Returns `before` itself if there is nothing to add. */
 export function steer(before: Steerable, protections: readonly Protection[]): Steerable {
-  if (protections.every(({ placement }) => !placement)) return before;
+  const steering = protections.filter(({ placement, podInjection }) => placement && podInjection);
+  const [first] = steering;
+  if (!first?.placement) return before;
+  if (steering.length > 1 || before.steered !== undefined || Object.keys(before.affinity).length > 0)
+    return withSteering(before, steering);
+  const answers = usualAnswers[first.placement];
+  const answer = answers.get(first.policy) ?? withSteering(before, steering);
+  answers.set(first.policy, answer);
+  return answer;
+}
+
+function withSteering(before: Steerable, protections: readonly Protection[]): Steerable {
   const record = readSteering(before.steered);
   const affinity = { ...before.affinity };
 
