@@ -8,27 +8,30 @@ import { type AddTolerations, tolerationRepair } from '../../shared/decide/actio
 import { withTolerationsFor } from '../../shared/decide/admission/injection.ts';
 import { TOLERATION_REMOVED } from '../../shared/decide/admission/interference.ts';
 import { isTolerated } from '../../shared/decide/scheduling/tolerations.ts';
+import { forEachInSteps } from '../../shared/decide/steps.ts';
 import { hasStatus, isRefusal } from '../../shared/kube/client.ts';
 import { DRY_RUN, type Options, mergePatch } from '../../shared/kube/requests.ts';
 import { PODS } from '../../shared/kube/resources.ts';
-import { type Context, follow, makeQueue } from '../context.ts';
+import { type Context, follow, makeQueue, runInSlices } from '../context.ts';
 import { Grace, RECHECK_MS, refusal, reportAdded } from './repairs.ts';
+
+/** The key that stands for all pods. There may be so many that even queueing them has to be done in slices. */
+const EVERY_POD = '*';
 
 export function startPodLoop(context: Context): void {
   const { caches, client, clock, observed } = context;
   const noteRepair = ({ nodeName }: Pod): void => void (nodeName && observed.podRepairedAt.set(nodeName, clock.now()));
   const queue = makeQueue(context, 'pods', { concurrency: 8, maxRetryMs: 2000, handle: reconcile });
   const grace = new Grace(context);
-  const enqueue = (pods: Iterable<Pod>): void => {
-    for (const pod of pods) queue.add(keyOf(pod));
-  };
+  const enqueue = (pod: Pod): void => queue.add(keyOf(pod));
   follow(context, (change) => {
-    if (change.of === 'everything') enqueue(caches.pods.values());
-    else if (change.of === 'node') enqueue(caches.pods.onNode(change.name));
+    if (change.of === 'everything') queue.add(EVERY_POD);
+    else if (change.of === 'node') caches.pods.onNode(change.name).forEach(enqueue);
     else if (change.of === 'pod') queue.add(change.key, 'urgent');
   });
 
   async function reconcile(key: string): Promise<void> {
+    if (key === EVERY_POD) return void (await runInSlices(context, forEachInSteps(caches.pods.values(), enqueue)));
     const pod = caches.pods.get(key);
     const action = pod && tolerationRepair(pod, caches.cluster);
     const obstacle = action && (await repair(action));
