@@ -98,8 +98,8 @@ export async function benchWebhook(cluster, { node }) {
     ratioRow('Reviews a second, against bare Node.js', '', rate(100), ['bare node:https', rate('bare')], {}),
     ratioRow('Reviews a second, steering the pod too', '', rate('steering'), ['without', rate(100)], { atLeast: 0.9 }),
     ratioRow('Reviews a second, 1,000 policies', '', rate(1000), ['1 policy', rate(1)], { atLeast: 0.9 }),
-    limitRow('Peak memory of the webhook under that load, 100 policies', 'MiB', loadedMiB, 128),
-    limitRow('Peak memory of the webhook under that load, 1,000 policies', 'MiB', peakMiB(servers[1000]), 128),
+    limitRow('Peak memory of the webhook at full load, 100 policies', 'MiB', loadedMiB, 128),
+    limitRow('Peak memory of the webhook at full load, 1,000 policies', 'MiB', peakMiB(servers[1000]), 128),
     limitRow('Peak memory of the webhook under requests built to exhaust it', 'MiB', peakMiB(servers[100]), 256),
     limitRow('Start to ready, webhook', 's', median(starts) / 1000, 1),
   ];
