@@ -1514,13 +1514,14 @@ webhooks:
             (
               object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() ||
               object.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() ||
-              oldObject.metadata.annotations['taintkeeper.dev/injected'].split(',').exists(entry,
-                oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)) &&
-                !(
-                  entry in object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',') &&
-                  object.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))
-                )
-              )
+              (oldObject.spec.template.spec.?tolerations.orValue([]) != object.spec.template.spec.?tolerations.orValue([]) ||
+                oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('') != object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('')) &&
+              [oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',')].all(record,
+                [object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',')].all(newRecord,
+                size(record) > 1000 || size(oldObject.spec.template.spec.?tolerations.orValue([])) + size(object.spec.template.spec.?tolerations.orValue([])) > 2000 ||
+                [dyn(oldObject.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(had,
+                [dyn(object.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(kept,
+                record.exists(entry, !(entry in kept && entry in dyn(newRecord)) && entry in had)))))
             )
           )
     failurePolicy: Ignore
@@ -1549,13 +1550,14 @@ webhooks:
           (
             object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() ||
             object.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() ||
-            oldObject.metadata.annotations['taintkeeper.dev/injected'].split(',').exists(entry,
-              oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)) &&
-              !(
-                entry in object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',') &&
-                object.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))
-              )
-            )
+            (oldObject.spec.template.spec.?tolerations.orValue([]) != object.spec.template.spec.?tolerations.orValue([]) ||
+              oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('') != object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('')) &&
+            [oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',')].all(record,
+              [object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',')].all(newRecord,
+              size(record) > 1000 || size(oldObject.spec.template.spec.?tolerations.orValue([])) + size(object.spec.template.spec.?tolerations.orValue([])) > 2000 ||
+              [dyn(oldObject.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(had,
+              [dyn(object.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(kept,
+              record.exists(entry, !(entry in kept && entry in dyn(newRecord)) && entry in had)))))
           )
     failurePolicy: Fail
     # An Event, when an operator keeps at it.
@@ -1586,8 +1588,9 @@ webhooks:
           oldObject.metadata.?annotations[?'taintkeeper.dev/owned'].orValue('').contains('"labels"') &&
           oldObject.metadata.?labels.orValue({}).exists(key, !(key in object.metadata.?labels.orValue({})) &&
           oldObject.metadata.annotations['taintkeeper.dev/owned'].contains('"' + key + '=')) &&
-          !oldObject.spec.?taints.orValue([]).exists(old, !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/') &&
-          !object.spec.?taints.orValue([]).exists(t, t.key == old.key && t.effect == old.effect))
+          ![dyn(object.spec.?taints.orValue([]).map(t, t.key + ':' + t.effect))].all(kept,
+          oldObject.spec.?taints.orValue([]).exists(old, !(old.key + ':' + old.effect in kept) &&
+          !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/')))
 
   # Puts back a taint that a policy keeps, before the scheduler can see the node without it.
   - name: taints.taintkeeper.dev
@@ -1610,8 +1613,51 @@ webhooks:
           request.userInfo.?username.orValue('') != 'system:serviceaccount:taintkeeper:taintkeeper-reconciler'
       - name: drops-a-taint
         expression: |-
-          oldObject.spec.?taints.orValue([]).exists(old, !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/') &&
-          !object.spec.?taints.orValue([]).exists(t, t.key == old.key && t.effect == old.effect))
+          [dyn(object.spec.?taints.orValue([]).map(t, t.key + ':' + t.effect))].all(kept,
+          oldObject.spec.?taints.orValue([]).exists(old, !(old.key + ':' + old.effect in kept) &&
+          !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/')))
+
+  # Applying a Pod's manifest again drops what we added, and the API server would refuse that update. This puts it back.
+  - name: pod-updates.taintkeeper.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        namespace: "taintkeeper"
+        name: taintkeeper-webhook
+        path: /mutate
+    timeoutSeconds: 5
+    namespaceSelector:
+      matchLabels:
+        taintkeeper.dev/inject: enabled
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+    matchConditions:
+      - name: is-not-our-own-write
+        expression: >-
+          dyn(request).?options.?fieldManager.orValue('') != 'taintkeeper' &&
+          request.userInfo.?username.orValue('') != 'system:serviceaccount:taintkeeper:taintkeeper-reconciler'
+      # A time limit that has taken the place of another toleration is lost without a refusal, so there a change of time
+      # counts too. A pod with a scheduling gate may gain requirements, and may change its preferences.
+      - name: drops-what-was-added
+        expression: |-
+          oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('') != '' &&
+          object.spec.?tolerations != oldObject.spec.?tolerations && (
+            oldObject.metadata.annotations[?'taintkeeper.dev/time-limits'].orValue('').contains('"displaced"') ?
+            oldObject.spec.?tolerations.orValue([]).exists(t, !(t in dyn(object.spec.?tolerations.orValue([])))) :
+            [dyn(object.spec.?tolerations.orValue([]).map(t, t.?key.orValue('') + ' ' + t.?operator.orValue('') + ' ' + t.?value.orValue('') + ' ' + t.?effect.orValue('')))].all(kept,
+            dyn(oldObject.spec.?tolerations.orValue([]).map(t, t.?key.orValue('') + ' ' + t.?operator.orValue('') + ' ' + t.?value.orValue('') + ' ' + t.?effect.orValue(''))).exists(t, !(t in kept)))
+          ) ||
+          oldObject.metadata.?annotations[?'taintkeeper.dev/steered'].hasValue() &&
+          object.spec.?affinity.?nodeAffinity != oldObject.spec.?affinity.?nodeAffinity && (
+            size(oldObject.spec.?schedulingGates.orValue([])) == 0 ||
+            oldObject.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).exists(old,
+            !object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).exists(term,
+            old.?matchExpressions.orValue([]).all(e, e in term.?matchExpressions.orValue([]))))
+          )
+    failurePolicy: Ignore
+    sideEffects: None
+    # PodTolerationRestriction runs again after our answer, and may drop the toleration again.
+    reinvocationPolicy: IfNeeded
 ---
 # Source: taintkeeper/templates/tls.yaml
 # A CA that outlives the serving certificates, so that renewing one changes nothing that the API server trusts.
@@ -1738,9 +1784,17 @@ spec:
         variables.both.map(o, dyn(variables.kind == 'DaemonSet' ? o.spec.template : o).?spec.?tolerations.orValue([]))
     - name: records
       expression: >-
-        variables.both.map(o, o.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',').filter(e, e != ''))
+        variables.both.map(o, dyn(o.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',').filter(e, e != '')))
+    # The next three are tolerations, written as entries of the record.
+    - name: oldEntries
+      expression: >-
+        dyn(variables.tolerations[1].map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))
     - name: added
-      expression: variables.tolerations[0].filter(t, !(t in variables.tolerations[1]))
+      expression: >-
+        variables.tolerations[0].filter(t, !(t in dyn(variables.tolerations[1]))).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))
+    - name: removed
+      expression: >-
+        variables.tolerations[1].filter(t, !(t in dyn(variables.tolerations[0]))).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))
   validations:
     - expression: size(variables.forbidden) == 0
       messageExpression: >-
@@ -1754,9 +1808,8 @@ spec:
       reason: Forbidden
 
     - expression: >-
-        variables.added.all(t, variables.records[0].exists(entry, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))) &&
-        variables.tolerations[1].all(t, t in variables.tolerations[0] ||
-        variables.records[1].exists(entry, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))
+        variables.added.all(entry, entry in variables.records[0]) &&
+        variables.removed.all(entry, entry in variables.records[1])
       messageExpression: >-
         'the reconciler may add and remove only tolerations that it records; if another mutating webhook changed ' +
         variables.ours[0] + ', make it skip this account, or add that path to the value fence.allow'
@@ -1765,7 +1818,7 @@ spec:
     # Otherwise it could record someone else's toleration, and then remove it.
     - expression: >-
         variables.records[0].all(entry, entry in variables.records[1] ||
-        !variables.tolerations[1].exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)) && variables.added.exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))
+        !(entry in variables.oldEntries) && entry in dyn(variables.added))
       message: >-
         the reconciler may record only tolerations that it adds; if another mutating webhook removed the toleration, have it leave it
       reason: Forbidden
@@ -1854,9 +1907,14 @@ spec:
     - name: selectedNodes
       expression: >-
         [object, oldObject].map(claim, claim.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue(''))
+    # Each toleration that names a NoSchedule taint, as key=value. Finding a taint here spares the costly test below.
+    - name: named
+      expression: >-
+        dyn(object.spec.?tolerations.orValue([]).filter(t, t.?effect.orValue('') == 'NoSchedule' && t.?operator.orValue('') == 'Equal')
+        .map(t, t.?key.orValue('') + '=' + t.?value.orValue('')))
     - name: tolerates
       expression: >-
-        variables.taints.all(taint, object.spec.?tolerations.orValue([]).exists(t,
+        variables.taints.all(taint, taint[0] + '=' + taint[1] in variables.named || object.spec.?tolerations.orValue([]).exists(t,
         t.?effect.orValue('') in ['', 'NoSchedule'] && t.?key.orValue('') in ['', taint[0]] &&
         (t.?operator.orValue('') == 'Exists' || t.?operator.orValue('') in ['', 'Equal'] && t.?value.orValue('') == taint[1] ||
         t.?operator.orValue('') in ['Gt', 'Lt'] && [string(taint[1]), string(t.?value.orValue(''))].all(text, text.matches('^(0|-?[1-9][0-9]{0,17})$') || text.matches('^[1-9][0-9]{18}$') && text <= '9223372036854775807' || text.matches('^-[1-9][0-9]{18}$') && text <= '-9223372036854775808') &&

@@ -27,31 +27,40 @@ spec:
         request.operation == 'UPDATE' && !has(object.metadata.deletionTimestamp) &&
         oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('') != '' &&
         !(object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue()) &&
-        oldObject.metadata.annotations['taintkeeper.dev/injected'].split(',').exists(entry,
-          oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)) &&
-          !(
-            entry in object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',') &&
-            object.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))
-          )
-        )
+        (oldObject.spec.template.spec.?tolerations.orValue([]) != object.spec.template.spec.?tolerations.orValue([]) ||
+          oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('') != object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('')) &&
+        [oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',')].all(record,
+          [object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',')].all(newRecord,
+          size(record) > 1000 || size(oldObject.spec.template.spec.?tolerations.orValue([])) + size(object.spec.template.spec.?tolerations.orValue([])) > 2000 ||
+          [dyn(oldObject.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(had,
+          [dyn(object.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(kept,
+          record.exists(entry, !(entry in kept && entry in dyn(newRecord)) && entry in had)))))
   variables:
+    - name: old
+      expression: oldObject.spec.template.spec.?tolerations.orValue([])
+    - name: had
+      expression: |-
+        variables.old.map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))
     - name: kept
       expression: |-
-        oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',').filter(entry,
-        oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))
+        object.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))
+    # The entries of the stored record whose toleration is there.
+    - name: ours
+      expression: |-
+        oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',').filter(entry, entry in dyn(variables.had))
     - name: both
       expression: |-
-        variables.kept + object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',').filter(entry,
-        object.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))
+        variables.ours + object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',').filter(entry,
+        !(entry in dyn(variables.ours)) && entry in dyn(variables.kept))
+    # Only an edit by hand makes a duplicate, and looking for one in a long list would cost too much.
     - name: record
-      expression: variables.both.transformList(i, entry, variables.both.indexOf(entry) == i, entry)
+      expression: |-
+        variables.both.transformList(i, entry, size(variables.both) > 100 || variables.both.indexOf(entry) == i, entry)
     # Of two equal tolerations, the later is ours.
     - name: dropped
       expression: |-
-        variables.record.filter(entry,
-        !object.spec.template.spec.?tolerations.orValue([]).exists(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))
-        .map(entry, oldObject.spec.template.spec.tolerations.filter(t, !has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))
-        .map(equal, equal[size(equal) - 1])
+        variables.had.transformList(i, entry, !(entry in dyn(variables.kept)) && entry in dyn(variables.ours) &&
+        (size(variables.had) > 100 || variables.had.lastIndexOf(entry) == i), variables.old[i])
   mutations:
     # Each toleration is added by itself, because a list of objects as a value makes some API servers panic.
     #

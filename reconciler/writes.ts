@@ -1,11 +1,11 @@
 // How each action is sent to the API server, by the reconciler and by `cleanup`. Tolerations are in `workloads/`.
-import { NAME, POLICY_FINALIZER } from '../shared/api/names.ts';
+import { POLICY_FINALIZER } from '../shared/api/names.ts';
 import type { Node } from '../shared/api/node.ts';
 import type { StoredPolicy } from '../shared/api/policy/policy.ts';
 import type { SetFinalizer, UpdateNode } from '../shared/decide/actions.ts';
 import { nodePatch } from '../shared/decide/nodes/update.ts';
 import type { Client } from '../shared/kube/client.ts';
-import { type Options, ifFound, mergePatch } from '../shared/kube/requests.ts';
+import { OUR_WRITE, type Options, ifFound, mergePatch } from '../shared/kube/requests.ts';
 import { NODES, POLICIES } from '../shared/kube/resources.ts';
 
 /** Returns the node afterwards, or undefined if it is gone. The write fails with 409 if the node has changed since. */
@@ -16,8 +16,7 @@ export async function updateNode(
 ): Promise<Node | undefined> {
   // A cache moves a node's version on in place, so it is read before the answer can arrive.
   const { resourceVersion } = target;
-  // The field manager is how the webhook knows that it must let this write remove a taint.
-  const query = { ...options?.query, fieldManager: NAME };
+  const query = { ...options?.query, ...OUR_WRITE.query };
   const raw = await ifFound(
     mergePatch(client, NODES.path(target), nodePatch(target, desired) ?? {}, { ...options, query }),
   );

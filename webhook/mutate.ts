@@ -1,15 +1,24 @@
 // From a review to its patch. No I/O.
+import { isDeepStrictEqual } from 'node:util';
+import type { NodeAffinity } from '../shared/api/affinity.ts';
 import { type Labels, splitList } from '../shared/api/meta.ts';
-import { HAND_OVER, INJECTED, NAME, ORPHAN, OWNED, RELEASE, STEERED } from '../shared/api/names.ts';
+import { HAND_OVER, INJECTED, NAME, ORPHAN, OWNED, RELEASE, STEERED, TIME_LIMITS } from '../shared/api/names.ts';
 import type { Namespace, Node } from '../shared/api/node.ts';
-import { type Injection, admitDaemonSet, droppedTolerations } from '../shared/decide/admission/injection.ts';
+import {
+  type Injection,
+  MAX_INJECTED,
+  TOO_MANY,
+  admitDaemonSet,
+  droppedTolerations,
+} from '../shared/decide/admission/injection.ts';
 import { keptTaints } from '../shared/decide/admission/kept-taints.ts';
 import { admitPod } from '../shared/decide/admission/new-pod.ts';
 import { taintsAtRegistration } from '../shared/decide/admission/node-registration.ts';
+import { keptAffinity, keptTolerations } from '../shared/decide/admission/pod-update.ts';
 import type { NodeChange } from '../shared/decide/nodes/ownership.ts';
 import type { PolicySet } from '../shared/decide/state/policy-set.ts';
 import { type Operation, annotationPatch, listPatch } from './patch.ts';
-import { type Review, type Target, readDaemonSet, readNode, readPod } from './review.ts';
+import { type PodTarget, type Review, type Target, readDaemonSet, readNode, readPod } from './review.ts';
 
 /** A request that would have undone something that we added. */
 export type Undoing =
@@ -31,6 +40,8 @@ export function mutate(review: Review, namespace: Namespace | undefined, policie
   switch (subResource ? '' : `${operation} ${kind.group ?? ''}/${kind.kind}`) {
     case 'CREATE /Pod':
       return mutatePod(review, namespace, policies);
+    case 'UPDATE /Pod':
+      return keepPodAdditions(review);
     case 'CREATE apps/DaemonSet':
     case 'UPDATE apps/DaemonSet':
       return mutateDaemonSet(review, namespace, policies);
@@ -49,19 +60,44 @@ function mutatePod(review: Review, namespace: Namespace | undefined, policies: P
   return { kind: 'Pod', target, patch: podPatch(target, namespace, policies) };
 }
 
-function podPatch(subject: ReturnType<typeof readPod>, namespace: Namespace, policies: PolicySet): Operation[] {
+function podPatch(subject: PodTarget, namespace: Namespace, policies: PolicySet): Operation[] {
   // The mirror of a static pod describes what the kubelet already runs.
   if (subject.owner.kind === 'Node') return [];
   const after = admitPod(subject, subject.steering, namespace, policies);
-  const { affinity: nodeAffinity, steered } = after.steering;
-  if (after.steering === subject.steering)
-    return after.tolerations.length > subject.tolerations.length ? injectionPatch(subject, after) : [];
+  const isSteered = after.steering !== subject.steering;
+  const isTolerating = !isDeepStrictEqual(after.tolerations, subject.tolerations);
+  if (!isSteered && !isTolerating && after.timeLimits === subject.timeLimits) return [];
+  const records = { [STEERED]: after.steering.steered, [TIME_LIMITS]: after.timeLimits };
   return [
-    ...injectionPatch(subject, after, { [STEERED]: steered }),
-    subject.hasAffinity
-      ? { op: 'add', path: '/spec/affinity/nodeAffinity', value: nodeAffinity }
-      : { op: 'add', path: '/spec/affinity', value: { nodeAffinity } },
+    ...injectionPatch(subject, isTolerating ? after : { ...after, tolerations: subject.tolerations }, records),
+    ...(isSteered ? [affinityPatch(subject, after.steering.affinity)] : []),
   ];
+}
+
+function affinityPatch({ hasAffinity }: PodTarget, nodeAffinity: NodeAffinity): Operation {
+  return hasAffinity
+    ? { op: 'add', path: '/spec/affinity/nodeAffinity', value: nodeAffinity }
+    : { op: 'add', path: '/spec/affinity', value: { nodeAffinity } };
+}
+
+function keepPodAdditions(review: Review): Mutation {
+  const [target, old] = [
+    readPod(review.object, review.namespace ?? ''),
+    readPod(review.oldObject, review.namespace ?? ''),
+  ];
+  const tolerations = keptTolerations(target.tolerations, old);
+  const affinity = keptAffinity(target.steering.affinity, old.steering);
+  const patch: Operation[] = [];
+  if (!isDeepStrictEqual(tolerations, target.tolerations))
+    patch.push({ op: 'add', path: '/spec/tolerations', value: tolerations });
+  if (!isDeepStrictEqual(affinity, target.steering.affinity)) patch.push(affinityPatch(target, affinity));
+  // A client that replaces the whole pod drops our records too.
+  const records = Object.fromEntries([INJECTED, STEERED, TIME_LIMITS].map((key) => [key, old.annotations?.[key]]));
+  return {
+    kind: 'Pod',
+    target,
+    patch: patch.length > 0 ? [...patch, ...annotationPatch(target.annotations, records)] : [],
+  };
 }
 
 function mutateDaemonSet(review: Review, namespace: Namespace | undefined, policies: PolicySet): Mutation {
@@ -80,13 +116,19 @@ function mutateDaemonSet(review: Review, namespace: Namespace | undefined, polic
   const isRevert = old && (subject.wasReverted || droppedTolerations(subject, old).length > 0);
   const isMistaken =
     subject.annotations?.[HAND_OVER] !== undefined && !handOver.some((entry) => old?.injected.includes(entry));
+  const warnings = [
+    ...(isMistaken
+      ? [`nothing was handed over: give all, or entries of ${INJECTED}, which has ${old?.injected.join() || 'none'}`]
+      : []),
+    ...(after.injected.length >= MAX_INJECTED
+      ? [`this DaemonSet gets no more from taintkeeper: ${TOO_MANY.message}`]
+      : []),
+  ];
   return {
     kind: 'DaemonSet',
     target: subject,
     patch: injectionPatch(subject, after, { [HAND_OVER]: undefined }),
-    warnings: isMistaken
-      ? [`nothing was handed over: give all, or entries of ${INJECTED}, which has ${old?.injected.join() || 'none'}`]
-      : [],
+    warnings,
     undoing: isRevert ? { kind: 'DaemonSet', daemonSet: old } : undefined,
   };
 }

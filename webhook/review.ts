@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { nodeAffinitySchema } from '../shared/api/affinity.ts';
 import { type Labels, splitList, text, textMap } from '../shared/api/meta.ts';
-import { HAND_OVER, INJECTED, ORPHAN, OWNED, RELEASE, REVERTED, STEERED } from '../shared/api/names.ts';
+import { HAND_OVER, INJECTED, ORPHAN, OWNED, RELEASE, REVERTED, STEERED, TIME_LIMITS } from '../shared/api/names.ts';
 import { type Node, nodeSchema } from '../shared/api/node.ts';
 import { tolerationSchema } from '../shared/api/taints.ts';
 import { type Subject, ownerOfPod, ownerReferences } from '../shared/api/workload.ts';
@@ -57,6 +57,7 @@ const annotations = z
   .object({
     [INJECTED]: annotation,
     [STEERED]: annotation,
+    [TIME_LIMITS]: annotation,
     [RELEASE]: annotation,
     [ORPHAN]: annotation,
     [HAND_OVER]: annotation,
@@ -77,7 +78,9 @@ const daemonSet = z.object({
   status: z.object({ conditions: z.array(z.object({ type: z.string() })).nullish() }).nullish(),
 });
 
-export function readPod(raw: unknown, namespace: string): Target & { steering: Steerable; hasAffinity: boolean } {
+export type PodTarget = Target & { steering: Steerable; hasAffinity: boolean };
+
+export function readPod(raw: unknown, namespace: string): PodTarget {
   const { metadata, spec } = checked(pod, raw);
   return {
     kind: 'Pod',
@@ -88,6 +91,7 @@ export function readPod(raw: unknown, namespace: string): Target & { steering: S
     owner: ownerOfPod(metadata),
     tolerations: spec.tolerations ?? [],
     injected: splitList(metadata.annotations?.[INJECTED]),
+    timeLimits: metadata.annotations?.[TIME_LIMITS],
     nodeSelector: spec.nodeSelector ?? {},
     nodeName: spec.nodeName ?? '',
     steering: { affinity: spec.affinity?.nodeAffinity ?? {}, steered: metadata.annotations?.[STEERED] },

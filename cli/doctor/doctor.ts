@@ -14,6 +14,7 @@ import { checkGuard, checkInjection } from './admission.ts';
 import { checkCertificates } from './certificate.ts';
 import { checkDaemonSets } from './daemon-sets.ts';
 import { type Finding, REAPPLY, failed, ok, seePods, unchecked, warning } from './finding.ts';
+import { checkFrozenPods } from './frozen-pods.ts';
 import { checkRights } from './rights.ts';
 
 type Checks = Record<string, () => Promise<Finding | Finding[]> | Finding[]>;
@@ -75,6 +76,7 @@ async function checksOf(
         webhook ? checkInjection({ client, namespace, webhook, policies: new PolicySet(stored) }) : noWebhook,
       ),
     daemonsets: () => checkDaemonSets(client, reconciler.client, stored),
+    pods: () => checkFrozenPods(client),
     reverts: () => checkRevertPolicy(client),
     guard: () => checkGuard(client, namespace),
   };
@@ -115,6 +117,8 @@ function show(page: Page, { findings }: { findings: Finding[] }): void {
   for (const { result, message, fix } of findings) {
     const [mark, tone] = MARKS[result];
     page.text(message, mark, tone);
-    if (fix) page.text(fix, '      fix: ');
+    // A command is not wrapped, so that it can be pasted.
+    if (fix?.startsWith('kubectl ')) page.code(`      fix: ${fix}`);
+    else if (fix) page.text(fix, '      fix: ');
   }
 }

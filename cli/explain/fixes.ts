@@ -86,6 +86,15 @@ function clearing({ obstacle, taint }: Extract<Remedy, { to: 'clear' }>, workloa
       return { advice: `Allow a toleration for ${textOf(taint)} in the admission rule that refuses it.` };
     case 'TolerationRemoved':
       return { advice: `Have the mutating admission rule that removes the toleration for ${textOf(taint)} leave it.` };
+    case 'TolerationMerged':
+      return {
+        advice: 'Replace the pod, since only a new pod can be given the toleration:',
+        command: `kubectl delete pod ${workload.name} -n ${workload.namespace}`,
+      };
+    case 'TooManyTolerations':
+      return {
+        advice: `List the key ${taint.key} with operator Exists in an External policy, in place of its values.`,
+      };
     case 'PodInjectionDisabled':
     case 'TemplateInjectionDisabled':
     case 'NamespaceHidden':

@@ -78,6 +78,7 @@ export class AppliedObjects {
     const daemonSets = replacing(inventory.daemonSets, this.#daemonSets, (written, old) => ({
       ...written,
       ...admitDaemonSet({ subject: written, old }, undefined, new PolicySet([])),
+      kind: written.kind,
       uid: old?.uid ?? STAND_IN,
       templateGeneration: old?.templateGeneration ?? '',
     }));

@@ -78,6 +78,7 @@ export class ObservationStore implements Observations {
   readonly #changes: ChangeFeed;
   readonly #health: WatchHealth;
   #revision = 0;
+  #mergesTolerations = false;
 
   constructor(changes: ChangeFeed, { clock, health }: WatchContext) {
     const updateStatus = (): void => changes.announce({ of: 'status' });
@@ -114,6 +115,16 @@ export class ObservationStore implements Observations {
     else this.#obstacles.delete(workload.uid);
     this.#revision += 1;
     this.#changes.announce(changeOf(workload));
+  }
+
+  mergesTolerations(): boolean {
+    return this.#mergesTolerations;
+  }
+
+  setMergesTolerations(merges: boolean): void {
+    if (merges === this.#mergesTolerations) return;
+    this.#mergesTolerations = merges;
+    this.#changes.announce({ of: 'status' });
   }
 
   nodeFailure(node: string): string | undefined {

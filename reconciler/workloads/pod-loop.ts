@@ -5,14 +5,17 @@ import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import type { Pod } from '../../shared/api/workload.ts';
 import { type AddTolerations, tolerationRepair } from '../../shared/decide/actions.ts';
+import { mergeRefusal } from '../../shared/decide/admission/frozen-pods.ts';
 import { withTolerationsFor } from '../../shared/decide/admission/injection.ts';
 import { TOLERATION_REMOVED } from '../../shared/decide/admission/interference.ts';
 import { isTolerated } from '../../shared/decide/scheduling/tolerations.ts';
 import { forEachInSteps } from '../../shared/decide/steps.ts';
 import { hasStatus, isRefusal } from '../../shared/kube/client.ts';
-import { DRY_RUN, type Options, mergePatch } from '../../shared/kube/requests.ts';
+import { OUR_DRY_RUN, OUR_WRITE, type Options, mergePatch, request } from '../../shared/kube/requests.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { type Context, follow, makeQueue, runInSlices } from '../context.ts';
+import { mergeDetector, refusesTolerations } from './frozen-pods.ts';
+import { bookkeeping } from './release.ts';
 import { Grace, RECHECK_MS, refusal, reportAdded } from './repairs.ts';
 
 /** The key that stands for all pods. There may be so many that even queueing them has to be done in slices. */
@@ -23,6 +26,7 @@ export function startPodLoop(context: Context): void {
   const noteRepair = ({ nodeName }: Pod): void => void (nodeName && observed.podRepairedAt.set(nodeName, clock.now()));
   const queue = makeQueue(context, 'pods', { concurrency: 8, maxRetryMs: 2000, handle: reconcile });
   const grace = new Grace(context);
+  const detectMerge = mergeDetector(context);
   const enqueue = (pod: Pod): void => queue.add(keyOf(pod));
   follow(context, (change) => {
     if (change.of === 'everything') queue.add(EVERY_POD);
@@ -39,25 +43,31 @@ export function startPodLoop(context: Context): void {
     else grace.reset(key);
     // The pod may have gone meanwhile, and nothing would then remove its obstacle.
     if (pod && caches.pods.get(key)?.uid === pod.uid) observed.setObstacle(pod, obstacle);
+    if (pod) await detectMerge(pod);
   }
 
   async function repair({ target: pod, taints }: AddTolerations<Pod>): Promise<Why<ObstacleReason> | undefined> {
     const { tolerations, injected } = withTolerationsFor(taints, pod);
     const metadata = { resourceVersion: pod.resourceVersion, annotations: { [INJECTED]: injected.join() } };
-    const send = async (options?: Options): Promise<Pod> =>
+    const send = async (options: Options): Promise<Pod> =>
       PODS.parse(await mergePatch(client, PODS.path(pod), { metadata, spec: { tolerations } }, options));
     const isRepaired = (after: Pod): boolean => taints.every((taint) => isTolerated(taint, after.tolerations));
     try {
       // A dry run goes first, so that we never store the record of a toleration which another rule has removed.
-      if (!isRepaired(await send(DRY_RUN))) return TOLERATION_REMOVED;
+      if (!isRepaired(await send(OUR_DRY_RUN))) return TOLERATION_REMOVED;
+      const { managedFields } = bookkeeping.parse(await request(client, { path: PODS.path(pod) })).metadata;
       // This is noted before the write too, as the watch may show the node loop the toleration before our answer comes.
       noteRepair(pod);
-      const after = await send();
+      const after = await send(OUR_WRITE);
       noteRepair(pod);
       caches.pods.observe(after);
+      // That write has made us the owner of the list, and a server-side apply of the pod's manifest would conflict.
+      if (managedFields?.some(({ operation }) => operation === 'Apply'))
+        await mergePatch(client, PODS.path(pod), { metadata: { uid: pod.uid, managedFields } }, OUR_WRITE);
       return isRepaired(after) ? void reportAdded(context, pod, taints.map(textOf)) : TOLERATION_REMOVED;
     } catch (error) {
       if (hasStatus(error, 404)) return undefined;
+      if (refusesTolerations(error)) return mergeRefusal(pod, tolerations) ?? refusal(error);
       if (isRefusal(error) || (hasStatus(error, 500) && !grace.excuses(keyOf(pod)))) return refusal(error);
       throw error;
     }

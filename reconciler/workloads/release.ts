@@ -15,10 +15,10 @@ export class Interference extends Error {}
 
 const NO_ASK = { [RELEASE]: null, [ORPHAN]: null };
 
-const bookkeeping = z.object({
+export const bookkeeping = z.object({
   metadata: z.object({
     annotations: z.record(z.string(), z.string()).default({}),
-    managedFields: z.array(z.unknown()).optional(),
+    managedFields: z.array(z.looseObject({ operation: z.string().optional() })).optional(),
   }),
 });
 

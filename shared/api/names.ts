@@ -20,6 +20,8 @@ export const INJECT_ENABLED = 'enabled';
 export const INJECTED = `${GROUP}/injected`;
 /** On a pod: the node affinity that we added. */
 export const STEERED = `${GROUP}/steered`;
+/** On a pod: how its time limits were fitted to PodTolerationRestriction. */
+export const TIME_LIMITS = `${GROUP}/time-limits`;
 /** Asks admission to remove the listed tolerations from a DaemonSet. Never stored. */
 export const RELEASE = `${GROUP}/release`;
 /** Asks admission to leave the listed tolerations in place and forget them. Never stored. */

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { type NodeSelectorTerm, REQUIRED, requiredTerms } from './affinity.ts';
 import { type Amounts, containers, leastRequests } from './amounts.ts';
 import { type Labels, type Meta, metadata, own, splitList, text, textMap, toMeta } from './meta.ts';
-import { HAND_OVER, INJECTED, STEERED } from './names.ts';
+import { HAND_OVER, INJECTED, STEERED, TIME_LIMITS } from './names.ts';
 import { type Toleration, tolerationSchema } from './taints.ts';
 
 export interface Owner {
@@ -26,6 +26,8 @@ export interface Subject {
   tolerations: Toleration[];
   /** Our record of what we added. */
   injected: string[];
+  /** For a pod: our record of how its time limits were fitted to PodTolerationRestriction, unparsed. */
+  timeLimits?: string | undefined;
 }
 
 interface Placement {
@@ -47,6 +49,7 @@ export interface Pod extends Meta, Subject, Placement {
   /** Our record of the node affinity that we added, unparsed. */
   steered: string | undefined;
   hasEmptyDir: boolean;
+  isBestEffort: boolean;
   finished: boolean;
   failed: boolean;
   /** Since when it has been Ready, if it is. */
@@ -144,16 +147,17 @@ export const podSchema = z
   .object({
     metadata: metadata.extend({
       labels: textMap,
-      annotations: z.object({ [INJECTED]: text, [STEERED]: text, [MIRROR]: text }).nullish(),
+      annotations: z.object({ [INJECTED]: text, [STEERED]: text, [TIME_LIMITS]: text, [MIRROR]: text }).nullish(),
       creationTimestamp: text,
       ownerReferences,
     }),
     spec: podSpec,
-    status: z.object({ phase: text, conditions: podConditions }).nullish(),
+    status: z.object({ phase: text, qosClass: text, conditions: podConditions }).nullish(),
   })
   .transform(({ metadata, spec, status }): Pod => {
     const placement = toPlacement(spec);
-    const isMirror = typeof metadata.annotations?.[MIRROR] === 'string';
+    const annotations = metadata.annotations ?? {};
+    const isMirror = typeof annotations[MIRROR] === 'string';
     const owner = isMirror ? { apiGroup: '', kind: 'Node', name: placement.nodeName } : ownerOfPod(metadata);
     const pinned = placement.nodeAffinity?.[0]?.matchFields?.[0]?.values?.[0];
     return {
@@ -163,9 +167,11 @@ export const podSchema = z
       ...toProgress(status?.conditions, metadata.creationTimestamp ?? ''),
       labels: metadata.labels ?? {},
       owner,
-      injected: splitList(metadata.annotations?.[INJECTED]),
+      injected: splitList(annotations[INJECTED]),
       target: owner.kind === 'DaemonSet' ? pinned : undefined,
-      steered: metadata.annotations?.[STEERED] ?? undefined,
+      steered: annotations[STEERED] ?? undefined,
+      timeLimits: annotations[TIME_LIMITS] ?? undefined,
+      isBestEffort: status?.qosClass === 'BestEffort',
       hasEmptyDir: spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false,
       failed: status?.phase === 'Failed',
       finished: ['Succeeded', 'Failed'].includes(status?.phase ?? ''),

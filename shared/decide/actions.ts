@@ -110,9 +110,9 @@ export function resultOf(action: Action): Node | Workload {
     case 'UpdateNode':
       return action.desired;
     case 'AddTolerations':
-      return { ...action.target, ...withTolerationsFor(action.taints, action.target) };
+      return withTolerationsFor(action.taints, action.target);
     case 'ReleaseTolerations':
-      return { ...action.target, ...withoutEntries(action.target, action) };
+      return withoutEntries(action.target, action);
   }
 }
 

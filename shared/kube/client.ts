@@ -31,11 +31,14 @@ export interface Client {
 export class ApiError extends Error {
   readonly status: number;
   readonly retryAfterMs: number;
+  /** The paths of the fields that failed validation. */
+  readonly fields: string[];
 
-  constructor(status: number, message: string, retryAfterMs = 0) {
+  constructor(status: number, message: string, retryAfterMs = 0, fields: string[] = []) {
     super(message);
     this.status = status;
     this.retryAfterMs = retryAfterMs;
+    this.fields = fields;
   }
 }
 
@@ -57,7 +60,10 @@ export function retryAfter(error: unknown): number {
 
 /** Twice the time that the API server gives our webhook, so that a patch outlasts a webhook that hangs. */
 const TIMEOUT_MS = 10_000;
-const failure = z.object({ message: z.string() });
+const failure = z.object({
+  message: z.string(),
+  details: z.object({ causes: z.array(z.object({ field: z.string().optional() })).nullish() }).nullish(),
+});
 
 export function connect(access: Access): Client & { server: string; close(): void } {
   const cluster = access.config.getCurrentCluster();
@@ -84,8 +90,9 @@ export function connect(access: Access): Client & { server: string; close(): voi
     const status = response.statusCode ?? 0;
     if (status < 300) return response;
     const text = await readText(response);
-    const message = readJson(text, failure)?.message ?? `HTTP ${status}: ${text.slice(0, 200).trim()}`;
-    throw new ApiError(status, message, Number(response.headers['retry-after']) * 1000 || 0);
+    const { message = `HTTP ${status}: ${text.slice(0, 200).trim()}`, details } = readJson(text, failure) ?? {};
+    const fields = details?.causes?.flatMap(({ field }) => field ?? []);
+    throw new ApiError(status, message, Number(response.headers['retry-after']) * 1000 || 0, fields);
   }
 
   function send(request: Request, options: https.RequestOptions): Promise<IncomingMessage> {

@@ -1,10 +1,14 @@
 // The verbs. They return unparsed JSON; the caller's schema says what it is.
 import * as z from 'zod';
+import { NAME } from '../api/names.ts';
 import { type Client, type Request, hasStatus, readText } from './client.ts';
 
 export type Options = Pick<Request, 'query' | 'signal' | 'timeoutMs' | 'isRetriedByCaller'>;
 
 export const DRY_RUN = { query: { dryRun: 'All' } } satisfies Options;
+/** By this field manager, the webhook knows that it must leave a write to a node or a live pod alone. */
+export const OUR_WRITE = { query: { fieldManager: NAME } } satisfies Options;
+export const OUR_DRY_RUN = { query: { ...OUR_WRITE.query, ...DRY_RUN.query } } satisfies Options;
 
 export async function request(client: Client, details: Request): Promise<unknown> {
   return JSON.parse(await readText(await client.open(details)));

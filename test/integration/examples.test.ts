@@ -2,10 +2,12 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
+import { OUR_WRITE } from '../../shared/kube/requests.ts';
 import { ref } from '../support/api.ts';
 import * as o from '../support/objects.ts';
+import { FINALIZER } from '../support/owners.ts';
 import { startDev } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, story as plainStory } from '../support/setup.ts';
 import { ROOT } from '../support/tools.ts';
 
 const cluster = await clusterFor(t);
@@ -20,6 +22,28 @@ async function apply(file) {
   if (stderr) throw new Error(stderr);
   applied.add(file);
   return cluster.ready(JSON.parse(stdout));
+}
+
+/**
+ * The API server runs PodTolerationRestriction, which merges the tolerations of a pod with requests at every update. After
+ * each story, such a copy of every pod must take an update without the webhook's help.
+ */
+function story(t, cluster, name, body) {
+  return plainStory(t, cluster, name, async (t) => {
+    await body(t);
+    for (const { metadata, spec } of cluster.mirror.all('Pod')) {
+      const { namespace, labels, ownerReferences } = metadata;
+      const { nodeSelector } = spec;
+      const copy = o.pod(namespace, `${metadata.name}-sized`, { cpu: '1', nodeSelector });
+      // The finalizer keeps the copy, which its controller deletes as one too many.
+      Object.assign(copy.metadata, { labels, ownerReferences, finalizers: [FINALIZER] });
+      await api.create(copy);
+      await t.resolves(
+        api.patch(copy, { metadata: { finalizers: null } }, OUR_WRITE),
+        `${metadata.name} can be updated`,
+      );
+    }
+  });
 }
 
 async function staysOut(namespace, options) {
@@ -142,6 +166,13 @@ await story(t, cluster, 'fast failover', async (t) => {
   t.same(
     spec.tolerations.map(({ tolerationSeconds }) => tolerationSeconds),
     [30, 30, 300, 300],
+  );
+  await cluster.addNode('w-1');
+  const sized = await api.create(o.pod('storefront', 'db', { cpu: '1' }));
+  await cluster.runsOn(sized, ['w-1']);
+  t.same(
+    (await api.patch(sized, { metadata: { labels: { a: 'b' } } })).spec.tolerations.map((one) => one.tolerationSeconds),
+    [30, 30, undefined],
   );
 });
 

@@ -70,6 +70,7 @@ export async function startControlPlane({
   controllers = true,
   evictions = false,
   stockScheduler = false,
+  tolerationPlugin = true,
   apiServerFlags = [],
 } = {}) {
   const directory = scratchDirectory();
@@ -116,7 +117,7 @@ export async function startControlPlane({
     `--tls-private-key-file=${file('tls.key', pair.key)}`,
     `--token-auth-file=${file('tokens.csv', tokens)}`,
     '--authorization-mode=Node,RBAC',
-    '--enable-admission-plugins=NodeRestriction,PodTolerationRestriction',
+    `--enable-admission-plugins=NodeRestriction${tolerationPlugin ? ',PodTolerationRestriction' : ''}`,
     '--service-cluster-ip-range=127.64.0.0/16',
     `--service-account-key-file=${file('sa.key', signingKey)}`,
     `--service-account-signing-key-file=${file('sa.key')}`,

@@ -7,7 +7,13 @@ import { DRY_RUN } from '../../shared/kube/requests.ts';
  * Someone else's mutating webhook, on updates of the probe's kind, until the story ends or the result is called. It runs
  * after ours, by its name. `answer` gives its patch for a request, or throws for a 500.
  */
-export async function otherWebhook(cluster, certificate, probe, answer) {
+export async function otherWebhook(
+  cluster,
+  certificate,
+  probe,
+  answer,
+  { operations = ['UPDATE'], reinvocationPolicy } = {},
+) {
   const { api } = cluster;
   let calls = 0;
   const server = https.createServer(certificate.pair, async (incoming, outgoing) => {
@@ -32,10 +38,9 @@ export async function otherWebhook(cluster, certificate, probe, answer) {
     name: 'other.example.com',
     admissionReviewVersions: ['v1'],
     sideEffects: 'None',
+    reinvocationPolicy,
     clientConfig: { url: `https://127.0.0.1:${server.address().port}`, caBundle: btoa(certificate.ca.cert) },
-    rules: [
-      { apiGroups: ['*'], apiVersions: ['v1'], resources: [`${probe.kind.toLowerCase()}s`], operations: ['UPDATE'] },
-    ],
+    rules: [{ apiGroups: ['*'], apiVersions: ['v1'], resources: [`${probe.kind.toLowerCase()}s`], operations }],
   };
   const configuration = await api.create({
     kind: 'MutatingWebhookConfiguration',

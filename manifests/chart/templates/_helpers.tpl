@@ -26,9 +26,25 @@ app.kubernetes.io/component: {{ . }}
 {{- end }}
 {{- end }}
 
-{{- /* CEL: whether the toleration t is the one that this entry of taintkeeper.dev/injected stands for. */}}
-{{- define "taintkeeper.isEntry" -}}
-!has(t.tolerationSeconds) && entry == (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)
+{{- /*
+The API server stops a CEL expression that costs too much, and a request that fails closed is then refused. So no
+expression here compares every toleration with every other in a nested loop. Each list is turned into text once, and
+searched with `in`, which counts as one step on a list of type dyn. `[value].all(name, ...)` gives a value a name where there are no variables.
+*/}}
+
+{{- /* CEL: the text of each toleration in a list, as taintkeeper.dev/injected has it. One with a time gives "," which no entry is. */}}
+{{- define "taintkeeper.asEntries" -}}
+map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))
+{{- end }}
+
+{{- /* CEL: the tolerations in a DaemonSet's template. Takes "object" or "oldObject". */}}
+{{- define "taintkeeper.templateTolerations" -}}
+{{ . }}.spec.template.spec.?tolerations.orValue([])
+{{- end }}
+
+{{- /* CEL: the annotation taintkeeper.dev/injected. Takes the object. */}}
+{{- define "taintkeeper.record" -}}
+{{ . }}.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('')
 {{- end }}
 
 {{- define "taintkeeper.optedIn" -}}
@@ -40,7 +56,7 @@ namespaceSelector:
 {{- /* CEL: whether this is an update of a DaemonSet that has our record, and is not being deleted. */}}
 {{- define "taintkeeper.updatesInjected" -}}
 request.operation == 'UPDATE' && !has(object.metadata.deletionTimestamp) &&
-oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('') != ''
+{{ include "taintkeeper.record" "oldObject" }} != ''
 {{- end }}
 
 {{- /* CEL: whether the update adds this annotation of ours. */}}
@@ -48,13 +64,19 @@ oldObject.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('') != ''
 object.metadata.?annotations[?'taintkeeper.dev/{{ . }}'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/{{ . }}'].hasValue()
 {{- end }}
 
-{{- /* CEL: whether that update drops a toleration of ours, or its entry in the record. */}}
+{{- /*
+CEL: whether that update drops a toleration of ours, or its entry in the record. With lists that are too long to search,
+any change of the tolerations or the record counts.
+*/}}
 {{- define "taintkeeper.dropsInjected" -}}
-oldObject.metadata.annotations['taintkeeper.dev/injected'].split(',').exists(entry,
-  oldObject.spec.template.spec.?tolerations.orValue([]).exists(t, {{ include "taintkeeper.isEntry" . }}) &&
-  !(
-    entry in object.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',') &&
-    object.spec.template.spec.?tolerations.orValue([]).exists(t, {{ include "taintkeeper.isEntry" . }})
-  )
-)
+{{- $old := include "taintkeeper.templateTolerations" "oldObject" }}{{ $new := include "taintkeeper.templateTolerations" "object" }}
+{{- $oldRecord := include "taintkeeper.record" "oldObject" }}{{ $newRecord := include "taintkeeper.record" "object" -}}
+({{ $old }} != {{ $new }} ||
+  {{ $oldRecord }} != {{ $newRecord }}) &&
+[{{ $oldRecord }}.split(',')].all(record,
+  [{{ $newRecord }}.split(',')].all(newRecord,
+  size(record) > 1000 || size({{ $old }}) + size({{ $new }}) > 2000 ||
+  [dyn({{ $old }}.{{ include "taintkeeper.asEntries" . }})].all(had,
+  [dyn({{ $new }}.{{ include "taintkeeper.asEntries" . }})].all(kept,
+  record.exists(entry, !(entry in kept && entry in dyn(newRecord)) && entry in had)))))
 {{- end }}

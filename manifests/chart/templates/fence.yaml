@@ -75,9 +75,17 @@ spec:
         variables.both.map(o, dyn(variables.kind == 'DaemonSet' ? o.spec.template : o).?spec.?tolerations.orValue([]))
     - name: records
       expression: >-
-        variables.both.map(o, o.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',').filter(e, e != ''))
+        variables.both.map(o, dyn({{ include "taintkeeper.record" "o" }}.split(',').filter(e, e != '')))
+    # The next three are tolerations, written as entries of the record.
+    - name: oldEntries
+      expression: >-
+        dyn(variables.tolerations[1].{{ include "taintkeeper.asEntries" . }})
     - name: added
-      expression: variables.tolerations[0].filter(t, !(t in variables.tolerations[1]))
+      expression: >-
+        variables.tolerations[0].filter(t, !(t in dyn(variables.tolerations[1]))).{{ include "taintkeeper.asEntries" . }}
+    - name: removed
+      expression: >-
+        variables.tolerations[1].filter(t, !(t in dyn(variables.tolerations[0]))).{{ include "taintkeeper.asEntries" . }}
   validations:
     - expression: size(variables.forbidden) == 0
       messageExpression: >-
@@ -91,9 +99,8 @@ spec:
       reason: Forbidden
 
     - expression: >-
-        variables.added.all(t, variables.records[0].exists(entry, {{ include "taintkeeper.isEntry" . }})) &&
-        variables.tolerations[1].all(t, t in variables.tolerations[0] ||
-        variables.records[1].exists(entry, {{ include "taintkeeper.isEntry" . }}))
+        variables.added.all(entry, entry in variables.records[0]) &&
+        variables.removed.all(entry, entry in variables.records[1])
         {{- with .Values.fence.allow }}
         || variables.ours[?0].orValue('') in {{ toJson . }}
         {{- end }}
@@ -105,7 +112,7 @@ spec:
     # Otherwise it could record someone else's toleration, and then remove it.
     - expression: >-
         variables.records[0].all(entry, entry in variables.records[1] ||
-        !variables.tolerations[1].exists(t, {{ include "taintkeeper.isEntry" . }}) && variables.added.exists(t, {{ include "taintkeeper.isEntry" . }}))
+        !(entry in variables.oldEntries) && entry in dyn(variables.added))
       message: >-
         the reconciler may record only tolerations that it adds; if another mutating webhook removed the toleration, have it leave it
       reason: Forbidden

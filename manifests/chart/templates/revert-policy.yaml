@@ -1,9 +1,3 @@
-{{- /* CEL: the entries of the object's record whose toleration it has. Takes "object" or "oldObject". */}}
-{{- define "taintkeeper.recordOf" -}}
-{{ . }}.metadata.?annotations[?'taintkeeper.dev/injected'].orValue('').split(',').filter(entry,
-{{ . }}.spec.template.spec.?tolerations.orValue([]).exists(t, {{ include "taintkeeper.isEntry" . }}))
-{{- end }}
-
 {{- $version := "" }}
 {{- range list "v1beta1" "v1" }}
 {{- if $.Capabilities.APIVersions.Has (print "admissionregistration.k8s.io/" . "/MutatingAdmissionPolicy") }}
@@ -35,21 +29,31 @@ spec:
         !({{ include "taintkeeper.asksFor" "release" }}) &&
         {{- include "taintkeeper.dropsInjected" . | nindent 8 }}
   variables:
+    - name: old
+      expression: {{ include "taintkeeper.templateTolerations" "oldObject" }}
+    - name: had
+      expression: |-
+        variables.old.{{ include "taintkeeper.asEntries" . }}
     - name: kept
       expression: |-
-        {{- include "taintkeeper.recordOf" "oldObject" | nindent 8 }}
+        {{ include "taintkeeper.templateTolerations" "object" }}.{{ include "taintkeeper.asEntries" . }}
+    # The entries of the stored record whose toleration is there.
+    - name: ours
+      expression: |-
+        {{ include "taintkeeper.record" "oldObject" }}.split(',').filter(entry, entry in dyn(variables.had))
     - name: both
       expression: |-
-        variables.kept + {{ include "taintkeeper.recordOf" "object" | indent 8 | trim }}
+        variables.ours + {{ include "taintkeeper.record" "object" }}.split(',').filter(entry,
+        !(entry in dyn(variables.ours)) && entry in dyn(variables.kept))
+    # Only an edit by hand makes a duplicate, and looking for one in a long list would cost too much.
     - name: record
-      expression: variables.both.transformList(i, entry, variables.both.indexOf(entry) == i, entry)
+      expression: |-
+        variables.both.transformList(i, entry, size(variables.both) > 100 || variables.both.indexOf(entry) == i, entry)
     # Of two equal tolerations, the later is ours.
     - name: dropped
       expression: |-
-        variables.record.filter(entry,
-        !object.spec.template.spec.?tolerations.orValue([]).exists(t, {{ include "taintkeeper.isEntry" . }}))
-        .map(entry, oldObject.spec.template.spec.tolerations.filter(t, {{ include "taintkeeper.isEntry" . }}))
-        .map(equal, equal[size(equal) - 1])
+        variables.had.transformList(i, entry, !(entry in dyn(variables.kept)) && entry in dyn(variables.ours) &&
+        (size(variables.had) > 100 || variables.had.lastIndexOf(entry) == i), variables.old[i])
   mutations:
     # Each toleration is added by itself, because a list of objects as a value makes some API servers panic.
     #

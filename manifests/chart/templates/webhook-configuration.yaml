@@ -23,8 +23,25 @@ timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
 
 {{- /* Whether a node update drops a taint that a policy could want. Kubernetes' own taints come and go too often. */}}
 {{- define "taintkeeper.dropsTaint" -}}
-oldObject.spec.?taints.orValue([]).exists(old, !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/') &&
-!object.spec.?taints.orValue([]).exists(t, t.key == old.key && t.effect == old.effect))
+[dyn(object.spec.?taints.orValue([]).map(t, t.key + ':' + t.effect))].all(kept,
+oldObject.spec.?taints.orValue([]).exists(old, !(old.key + ':' + old.effect in kept) &&
+!old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/')))
+{{- end }}
+
+{{- define "taintkeeper.notOurOwnWrite" -}}
+- name: is-not-our-own-write
+  expression: >-
+    dyn(request).?options.?fieldManager.orValue('') != 'taintkeeper' &&
+    request.userInfo.?username.orValue('') != 'system:serviceaccount:{{ .Release.Namespace }}:taintkeeper-reconciler'
+{{- end }}
+
+{{- /* CEL: a pod's tolerations as text, without their times, which are all that an update may change. Takes the pod. */}}
+{{- define "taintkeeper.untimedTolerations" -}}
+dyn({{ . }}.spec.?tolerations.orValue([]).map(t, t.?key.orValue('') + ' ' + t.?operator.orValue('') + ' ' + t.?value.orValue('') + ' ' + t.?effect.orValue('')))
+{{- end }}
+
+{{- define "taintkeeper.requiredTerms" -}}
+{{ . }}.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])
 {{- end }}
 
 {{- /* Starts the matchConditions of an entry for node updates. A window must never wait for the webhook. */}}
@@ -35,10 +52,7 @@ failurePolicy: Ignore
 # An Event, when a controller keeps at it.
 sideEffects: NoneOnDryRun
 matchConditions:
-  - name: is-not-our-own-write
-    expression: >-
-      dyn(request).?options.?fieldManager.orValue('') != 'taintkeeper' &&
-      request.userInfo.?username.orValue('') != 'system:serviceaccount:{{ .Release.Namespace }}:taintkeeper-reconciler'
+  {{- include "taintkeeper.notOurOwnWrite" . | nindent 2 }}
 {{- end -}}
 
 apiVersion: admissionregistration.k8s.io/v1
@@ -132,3 +146,34 @@ webhooks:
       - name: drops-a-taint
         expression: |-
           {{- include "taintkeeper.dropsTaint" . | nindent 10 }}
+
+  # Applying a Pod's manifest again drops what we added, and the API server would refuse that update. This puts it back.
+  - name: pod-updates.taintkeeper.dev
+    {{- include "taintkeeper.webhookEntry" . | nindent 4 }}
+    {{- include "taintkeeper.optedIn" . | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+    matchConditions:
+      {{- include "taintkeeper.notOurOwnWrite" . | nindent 6 }}
+      # A time limit that has taken the place of another toleration is lost without a refusal, so there a change of time
+      # counts too. A pod with a scheduling gate may gain requirements, and may change its preferences.
+      - name: drops-what-was-added
+        expression: |-
+          {{ include "taintkeeper.record" "oldObject" }} != '' &&
+          object.spec.?tolerations != oldObject.spec.?tolerations && (
+            oldObject.metadata.annotations[?'taintkeeper.dev/time-limits'].orValue('').contains('"displaced"') ?
+            oldObject.spec.?tolerations.orValue([]).exists(t, !(t in dyn(object.spec.?tolerations.orValue([])))) :
+            [{{ include "taintkeeper.untimedTolerations" "object" }}].all(kept,
+            {{ include "taintkeeper.untimedTolerations" "oldObject" }}.exists(t, !(t in kept)))
+          ) ||
+          oldObject.metadata.?annotations[?'taintkeeper.dev/steered'].hasValue() &&
+          object.spec.?affinity.?nodeAffinity != oldObject.spec.?affinity.?nodeAffinity && (
+            size(oldObject.spec.?schedulingGates.orValue([])) == 0 ||
+            {{ include "taintkeeper.requiredTerms" "oldObject" }}.exists(old,
+            !{{ include "taintkeeper.requiredTerms" "object" }}.exists(term,
+            old.?matchExpressions.orValue([]).all(e, e in term.?matchExpressions.orValue([]))))
+          )
+    failurePolicy: Ignore
+    sideEffects: None
+    # PodTolerationRestriction runs again after our answer, and may drop the toleration again.
+    reinvocationPolicy: IfNeeded

@@ -19,10 +19,12 @@ export const OBSTACLE_REASONS = [
   'TemplateInjectionDisabled',
   'PodInjectionDisabled',
   'TolerationNotAllowed',
+  'TooManyTolerations',
   'NamespaceHidden',
   'WebhookUnreachable',
   'TolerationRefused',
   'TolerationRemoved',
+  'TolerationMerged',
 ] as const;
 
 /** Why a window may not open. */
@@ -65,6 +67,8 @@ export const POLICY_REASONS = [
   'KeptOffByTaint',
   'TemplateLacksToleration',
   'ReleaseFailed',
+  'PodFrozen',
+  'TimeLimitOmitted',
   'Misplaced',
   'PoolRuledOut',
   'WatchFailing',

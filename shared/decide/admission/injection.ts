@@ -4,13 +4,22 @@ import { type Namespace, WHITELIST } from '../../api/node.ts';
 import type { ObstacleReason, Why } from '../../api/policy/reasons.ts';
 import type { PolicyTaint } from '../../api/policy/taints.ts';
 import { type Taint, type Toleration, isWildcard, textOf } from '../../api/taints.ts';
+import { readTimeLimits } from '../../api/time-limits.ts';
 import { type Subject, isDaemon } from '../../api/workload.ts';
 import { DAEMON_TOLERATIONS } from '../scheduling/fit.ts';
 import { isTolerated, isWhitelisted, narrowestToleration } from '../scheduling/tolerations.ts';
 import type { PolicySet, Protection } from '../state/policy-set.ts';
 
 /** A toleration list, and our record of which entries are ours. */
-export type Injection = Pick<Subject, 'tolerations' | 'injected'>;
+export type Injection = Pick<Subject, 'kind' | 'tolerations' | 'injected' | 'timeLimits'>;
+
+/** The most tolerations that one pod or DaemonSet is given. The API server limits what the chart's CEL may cost. */
+export const MAX_INJECTED = 500;
+
+export const TOO_MANY: Why<ObstacleReason> = {
+  reason: 'TooManyTolerations',
+  message: `it has been given ${MAX_INJECTED} tolerations, which is the most; list a key with operator Exists in place of its values`,
+};
 
 /** The rule that forbids adding anything at all to a pod, if there is one. */
 export function injectionBan(namespace: Namespace, podInjection: boolean): Why<ObstacleReason> | undefined {
@@ -45,6 +54,7 @@ export function prohibition(
     const message = `${WHITELIST} on namespace ${namespace.name} does not allow ${textOf(taint)}`;
     return { reason: 'TolerationNotAllowed', message };
   }
+  if (subject.injected.length >= MAX_INJECTED && !isTolerated(taint, subject.tolerations)) return TOO_MANY;
   return undefined;
 }
 
@@ -59,42 +69,54 @@ export function injectableTaints(subject: Subject, namespace: Namespace, protect
   return taints.some(isWildcard) ? taints.sort((a, b) => Number(isWildcard(b)) - Number(isWildcard(a))) : taints;
 }
 
-export function withTolerationsFor(taints: readonly Taint[], before: Injection): Injection {
+export function withTolerationsFor<I extends Injection>(taints: readonly Taint[], before: I): I {
   const tolerations = [...before.tolerations];
   const injected = new Set(before.injected);
   for (const taint of taints) {
-    if (isTolerated(taint, tolerations)) continue;
+    if (injected.size >= MAX_INJECTED || isTolerated(taint, tolerations)) continue;
     tolerations.push(narrowestToleration(taint));
     injected.add(textOf(taint));
   }
-  return { tolerations, injected: [...injected] };
+  return { ...before, tolerations, injected: [...injected] };
 }
 
 /**
- * The toleration that an entry of our record stands for. We append ours, so of two equal tolerations the later is
- * ours. We never set tolerationSeconds in a template.
+ * The toleration that each entry of our record stands for, if it is there. Several may have the entry's text. In a pod the
+ * first is ours, because we add a second only to put a time limit in front. In a template the last one without a time is
+ * ours, because there we only append, and never set a time.
  */
-export function findOurs({ tolerations }: Injection, entry: string): Toleration | undefined {
-  return tolerations.findLast((one) => textOf(one) === entry && typeof one.tolerationSeconds !== 'number');
+export function ourTolerations({ kind, tolerations, injected }: Injection): Map<string, Toleration> {
+  const candidates =
+    kind === 'Pod' ? tolerations.toReversed() : tolerations.filter((one) => typeof one.tolerationSeconds !== 'number');
+  const byText = new Map(injected.length > 0 ? candidates.map((one) => [textOf(one), one]) : []);
+  return new Map(injected.flatMap((entry) => [byText.get(entry) ?? []].flat().map((one) => [entry, one] as const)));
 }
 
-export function withoutEntries(
-  before: Injection,
+export function withoutEntries<I extends Injection>(
+  before: I,
   { release, orphan }: { release: readonly string[]; orphan: readonly string[] },
-): Injection {
-  const released = before.injected.filter((entry) => release.includes(entry)).map((entry) => findOurs(before, entry));
+): I {
+  const ours = ourTolerations(before);
+  const released = new Set(release.map((entry) => ours.get(entry)));
   return {
-    tolerations: before.tolerations.filter((toleration) => !released.includes(toleration)),
+    ...before,
+    tolerations: before.tolerations.filter((toleration) => !released.has(toleration)),
     injected: before.injected.filter((entry) => !release.includes(entry) && !orphan.includes(entry)),
   };
 }
 
-/** What we added to the stored object and the request would drop. */
+/** The subject with the tolerations that it had before we changed any. */
+export function withOwnTolerations<I extends Injection>(subject: I): I {
+  const own = withoutEntries(subject, { release: subject.injected, orphan: [] });
+  const { displaced = [] } = readTimeLimits(subject.timeLimits);
+  return { ...own, tolerations: [...own.tolerations, ...displaced], timeLimits: undefined };
+}
+
+/** What we added to the stored DaemonSet and the request would drop, in the stored order. */
 export function droppedTolerations(subject: Injection, old: Injection): Toleration[] {
-  return [...new Set(old.injected)]
-    .filter((entry) => !findOurs(subject, entry))
-    .map((entry) => findOurs(old, entry))
-    .filter((toleration) => toleration !== undefined);
+  const kept = ourTolerations({ ...subject, injected: old.injected });
+  const dropped = new Set([...ourTolerations(old)].flatMap(([entry, one]) => (kept.has(entry) ? [] : one)));
+  return old.tolerations.filter((one) => dropped.has(one));
 }
 
 interface AdmissionRequest {
@@ -121,13 +143,12 @@ export function admitDaemonSet(
   namespace: Namespace | undefined,
   policies: PolicySet,
 ): Injection {
-  const { subject, old = { tolerations: [], injected: [] }, release = [], orphan = [], handOver = [] } = request;
+  const { subject, old = { ...subject, injected: [] }, release = [], orphan = [], handOver = [] } = request;
   const wanted = namespace ? injectableTaints(subject, namespace, policies.protections(subject, namespace)) : [];
-  const recorded = ({ injected, tolerations }: Injection): string[] =>
-    injected.filter((entry) => findOurs({ injected, tolerations }, entry));
   const carried = {
+    kind: subject.kind,
     tolerations: [...subject.tolerations, ...droppedTolerations(subject, old)],
-    injected: [...new Set([...recorded(old), ...recorded(subject)])],
+    injected: [...new Set([...ourTolerations(old).keys(), ...ourTolerations(subject).keys()])],
   };
   const isUnwanted = (entry: string): boolean => !wanted.some((taint) => textOf(taint) === entry);
   const kept = withoutEntries(carried, {

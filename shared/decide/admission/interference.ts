@@ -2,7 +2,7 @@
 import { HAND_OVER } from '../../api/names.ts';
 import type { ObstacleReason, Why } from '../../api/policy/reasons.ts';
 import { textOf } from '../../api/taints.ts';
-import { type Injection, findOurs } from './injection.ts';
+import { type Injection, ourTolerations } from './injection.ts';
 
 /** The entries that admission recorded, and whose toleration is gone. Our webhook always adds the two together. */
 export function injectionsUndone({ injected, tolerations }: Injection): string[] {
@@ -13,9 +13,9 @@ export function injectionsUndone({ injected, tolerations }: Injection): string[]
 export function releasesUndone(before: Injection, after: Injection, release: readonly string[]): string[] {
   const copies = ({ tolerations }: Injection, entry: string): number =>
     tolerations.filter((one) => textOf(one) === entry).length;
+  const ours = ourTolerations(before);
   return release.filter(
-    (entry) =>
-      findOurs(before, entry) && !after.injected.includes(entry) && copies(after, entry) >= copies(before, entry),
+    (entry) => ours.has(entry) && !after.injected.includes(entry) && copies(after, entry) >= copies(before, entry),
   );
 }
 

@@ -1,13 +1,13 @@
 // Everything that admission gives a new pod.
 import { REQUIRED, readSteering } from '../../api/affinity.ts';
 import type { Namespace } from '../../api/node.ts';
-import { textOf } from '../../api/taints.ts';
 import type { Pod, Subject } from '../../api/workload.ts';
 import type { Cluster } from '../state/cluster.ts';
 import type { PolicySet } from '../state/policy-set.ts';
-import { type Injection, injectableTaints, withTolerationsFor } from './injection.ts';
+import { type Injection, injectableTaints, withOwnTolerations } from './injection.ts';
+import { newPodTolerations } from './pod-tolerations.ts';
 import { type Steerable, steer, withoutAdditions } from './steering.ts';
-import { leadingTaints, withTimeLimits } from './time-limits.ts';
+import { leadingTaints } from './time-limits.ts';
 
 export interface AdmittedPod extends Injection {
   steering: Steerable;
@@ -20,27 +20,22 @@ export function admitPod(
   policies: PolicySet,
 ): AdmittedPod {
   const protections = policies.protections(subject, namespace);
-  // A pod that was copied from another may have a record of tolerations that it lacks.
-  const injected = subject.injected.filter((entry) => subject.tolerations.some((one) => textOf(one) === entry));
-  const limited = withTimeLimits(leadingTaints(subject, namespace, protections), {
-    tolerations: subject.tolerations,
-    injected,
-  });
+  const { kind, tolerations, injected, timeLimits } = subject;
+  const injection = newPodTolerations(
+    leadingTaints(subject, namespace, protections),
+    injectableTaints(subject, namespace, protections),
+    { kind, tolerations, injected, timeLimits },
+  );
   // A kubelet refuses a pod that names its node, if the affinity does not fit.
   const maySteer = namespace.optedIn && !subject.nodeName;
-  return {
-    ...withTolerationsFor(injectableTaints(subject, namespace, protections), limited),
-    steering: maySteer ? steer(steering, protections) : steering,
-  };
+  return { ...injection, steering: maySteer ? steer(steering, protections) : steering };
 }
 
 /** The pod as its controller would make it again, before admission. */
 export function asRequested(pod: Pod): Pod {
   return {
-    ...pod,
+    ...withOwnTolerations(pod),
     nodeName: '',
-    tolerations: pod.tolerations.filter((one) => !pod.injected.includes(textOf(one))),
-    injected: [],
     nodeAffinity: withoutAdditions(pod.nodeAffinity, readSteering(pod.steered).required),
     steered: undefined,
   };
@@ -53,5 +48,5 @@ export function asAdmitted(pod: Pod, { state, policies }: Cluster): Pod {
   const affinity = { [REQUIRED]: pod.nodeAffinity && { nodeSelectorTerms: pod.nodeAffinity } };
   const { steering, ...injection } = admitPod(pod, { affinity, steered: pod.steered }, namespace, policies);
   const nodeAffinity = steering.affinity[REQUIRED]?.nodeSelectorTerms ?? undefined;
-  return { ...pod, ...injection, nodeAffinity, steered: steering.steered };
+  return { ...pod, ...injection, kind: 'Pod', nodeAffinity, steered: steering.steered };
 }

@@ -1,11 +1,12 @@
 // When a toleration that we injected may be taken back. It stays until its taint has left every node.
-import { mayEvict, textOf } from '../../api/taints.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import { type Toleration, mayEvict, textOf } from '../../api/taints.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 import { planOf } from '../nodes/plan.ts';
 import { covers, isWhitelisted, tolerates } from '../scheduling/tolerations.ts';
 import type { Cluster } from '../state/cluster.ts';
 import { closedTaints } from '../windows/lift.ts';
-import { findOurs } from './injection.ts';
+import { ourTolerations } from './injection.ts';
 
 /** The entries of a DaemonSet's record that no policy wants any more, by what is to become of them. */
 interface Unwanted {
@@ -34,34 +35,35 @@ export function unwantedTolerations(daemonSet: DaemonSet, cluster: Cluster): Unw
     .filter((policy) => policy.deleting && policy.deletionPolicy === 'Orphan' && cluster.protects(policy, daemonSet))
     .flatMap((policy) => policy.taintsToPass.map(textOf));
 
-  const isSuspended = (entry: string): boolean =>
-    cluster.policies.suspended.some(
-      (policy) => cluster.protects(policy, daemonSet) || policy.taintsToPass.map(textOf).includes(entry),
-    );
+  const { suspended } = cluster.policies;
+  const frozen = new Set(suspended.flatMap(({ taintsToPass }) => taintsToPass.map(textOf)));
+  // While any policy cannot be read, we release nothing, because that policy may want the toleration.
+  const holdsAll = valid.length < stored.length || suspended.some((policy) => cluster.protects(policy, daemonSet));
+  const leaving = new Set(valid.flatMap(({ deleting, taints }) => (deleting ? taints.map(textOf) : [])));
+  const protecting = cluster.protections(daemonSet).map(({ policy }) => policy);
+  const ours = ourTolerations(daemonSet);
+  const isHeld = (entry: string): boolean => {
+    const toleration = ours.get(entry);
+    if (holdsAll || frozen.has(entry) || !toleration) return holdsAll || frozen.has(entry);
+    // A wildcard would be held by any taint at all. What it let the workload pass is in `taintsToPass` by name.
+    return isStillNeeded(toleration, leaving.has(entry) || !toleration.key ? [] : protecting, cluster);
+  };
 
   for (const entry of daemonSet.injected.filter((entry) => !wanted.includes(entry))) {
     if ([...orphaned, ...daemonSet.handOver].includes(entry) || daemonSet.handOver.includes('all'))
       unwanted.orphan.push(entry);
-    // While any policy cannot be read, we release nothing, because that policy may want the toleration.
-    else if (valid.length < stored.length || isSuspended(entry) || isStillNeeded(entry, daemonSet, cluster))
-      unwanted.held.push(entry);
+    else if (isHeld(entry)) unwanted.held.push(entry);
     else unwanted.release.push(entry);
   }
   return unwanted;
 }
 
-function isStillNeeded(entry: string, daemonSet: DaemonSet, cluster: Cluster): boolean {
-  const toleration = findOurs(daemonSet, entry);
-  if (!toleration) return false;
-  const isLeaving = cluster.policies.valid.some(
-    (policy) => policy.deleting && policy.taints.some((taint) => textOf(taint) === entry),
-  );
-  // A wildcard would be held by any taint at all. What it let the workload pass is in `taintsToPass` by name.
-  const protecting = isLeaving || !toleration.key ? [] : cluster.protections(daemonSet).map(({ policy }) => policy);
+function isStillNeeded(toleration: Toleration, protecting: readonly Policy[], cluster: Cluster): boolean {
   for (const node of cluster.state.nodes.values()) {
     const plan = planOf(node, cluster);
     if (plan.outgoing.some((taint) => tolerates(toleration, taint))) return true;
     // The policy's taint has changed, but the old one is someone else's and has stayed.
+    if (protecting.length === 0) continue;
     const current = plan.selected.filter((policy) => protecting.includes(policy)).flatMap(({ taints }) => taints);
     const isSuperseded = closedTaints(node).some(
       (taint) => tolerates(toleration, taint) && !current.some((policyTaint) => covers(policyTaint, taint)),

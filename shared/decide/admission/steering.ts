@@ -75,7 +75,7 @@ function withSteering(before: Steerable, protections: readonly Protection[]): St
 
   for (const addition of additionsOf(protections, 'Preferred')) {
     const preferences = affinity[PREFERRED] ?? [];
-    const wanted = { weight: WEIGHT, preference: { matchExpressions: addition.matchExpressions } };
+    const wanted = preferenceFor(addition);
     if (preferences.some((one) => isDeepStrictEqual(one, wanted))) continue;
     affinity[PREFERRED] = [...preferences, wanted];
     record.preferred = [...(record.preferred ?? []), addition];
@@ -83,6 +83,8 @@ function withSteering(before: Steerable, protections: readonly Protection[]): St
   const isSame = affinity[REQUIRED] === before.affinity[REQUIRED] && affinity[PREFERRED] === before.affinity[PREFERRED];
   return isSame ? before : { affinity, steered: JSON.stringify(record) };
 }
+
+export const preferenceFor = ({ matchExpressions }: Addition) => ({ weight: WEIGHT, preference: { matchExpressions } });
 
 /** An empty term matches no node. Adding a requirement to it would make it match some. */
 const isEmpty = ({ matchExpressions, matchFields }: NodeSelectorTerm): boolean =>
@@ -95,7 +97,7 @@ function keepsTo(terms: NodeSelectorTerm[] | undefined, additions: Addition[]): 
 }
 
 /** Terms are alternatives, so each of the pod's terms is repeated for each policy. */
-function withAdditions(terms: NodeSelectorTerm[] | undefined, additions: Addition[]): NodeSelectorTerm[] {
+export function withAdditions(terms: NodeSelectorTerm[] | undefined, additions: Addition[]): NodeSelectorTerm[] {
   const joined = (term: NodeSelectorTerm): NodeSelectorTerm[] =>
     additions.map(({ matchExpressions }) => ({
       ...term,

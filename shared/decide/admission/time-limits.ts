@@ -3,11 +3,11 @@
 import { isReserved } from '../../api/names.ts';
 import type { Namespace } from '../../api/node.ts';
 import type { PolicyTaint } from '../../api/policy/taints.ts';
-import { type Toleration, isWildcard, textOf } from '../../api/taints.ts';
+import { type Toleration, isWildcard } from '../../api/taints.ts';
 import type { Subject } from '../../api/workload.ts';
-import { covers, narrowestToleration, tolerates } from '../scheduling/tolerations.ts';
+import { covers, tolerates } from '../scheduling/tolerations.ts';
 import type { Protection } from '../state/policy-set.ts';
-import { type Injection, prohibition } from './injection.ts';
+import { prohibition } from './injection.ts';
 
 /** Listing one of Kubernetes' own taints with no `tolerationSeconds` sets a time too: for ever, in place of 300 s. */
 export function setsTimeLimit({ key, effect, tolerationSeconds }: PolicyTaint): boolean {
@@ -38,17 +38,4 @@ const stay = ({ tolerationSeconds }: PolicyTaint): number => tolerationSeconds ?
 export function hasTimeLimit(taint: PolicyTaint, tolerations: readonly Toleration[]): boolean {
   const first = tolerations.find((toleration) => tolerates(toleration, taint));
   return first !== undefined && (first.tolerationSeconds ?? undefined) === taint.tolerationSeconds;
-}
-
-/** All go in front if one must, because a wide toleration would otherwise hide a narrow one that is already there. */
-export function withTimeLimits(leading: readonly PolicyTaint[], before: Injection): Injection {
-  if (leading.every((taint) => hasTimeLimit(taint, before.tolerations))) return before;
-  const ours = leading.map((taint) => ({
-    ...narrowestToleration(taint),
-    ...(taint.tolerationSeconds !== undefined && { tolerationSeconds: taint.tolerationSeconds }),
-  }));
-  return {
-    tolerations: [...ours, ...before.tolerations],
-    injected: [...new Set([...before.injected, ...leading.map(textOf)])],
-  };
 }

@@ -2,6 +2,7 @@
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import { readTimeLimits } from '../../api/time-limits.ts';
 import type { Pod } from '../../api/workload.ts';
 import { prohibition } from '../admission/injection.ts';
 import { pointsTo } from '../admission/matching.ts';
@@ -68,6 +69,13 @@ export function withTimeLimitFaults(found: Coverage, pods: readonly Pod[], polic
   const [pod] = lacking;
   if (!pod) return found;
   const fact = `${lacking.length} of its pods would not stay under a NoExecute taint for as long as the policy says`;
+  const [omitted] = lacking.flatMap(({ timeLimits }) => readTimeLimits(timeLimits).omitted ?? []);
+  if (omitted) {
+    const message =
+      `${fact}, because PodTolerationRestriction would merge the time limit for ${omitted} into a wider toleration; ` +
+      'narrow that toleration, in the workload or in the policy that adds it';
+    return found.covered ? { ...found, why: { reason: 'TimeLimitOmitted', message }, covered: false } : found;
+  }
   const protection = cluster.protections(pod).find((one) => one.policy === policy);
   const ban =
     protection &&

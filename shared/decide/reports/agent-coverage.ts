@@ -6,7 +6,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import { textOf } from '../../api/taints.ts';
 import { type Pod, type Workload, isLive } from '../../api/workload.ts';
-import { withoutEntries } from '../admission/injection.ts';
+import { withOwnTolerations } from '../admission/injection.ts';
 import { type Agent, agentOfPod, agentsOf, podsOfAgent } from '../nodes/agents.ts';
 import { type Barrier, barriersTo, describeBarrier } from '../nodes/belonging.ts';
 import { planOf } from '../nodes/plan.ts';
@@ -125,7 +125,7 @@ function whyAbsent(agent: Agent, policy: Policy, nodes: Node[], cluster: Cluster
 
 /** Another controller chooses nodes from its own template, which has none of the tolerations that we gave its pods. */
 function whyNoPod(pod: Pod, node: Node, policy: Policy, cluster: Cluster): Why {
-  const bare = { ...pod, ...withoutEntries(pod, { release: pod.injected, orphan: [] }) };
+  const bare = withOwnTolerations(pod);
   const taint = blockingTaints(bare, planOf(node, cluster).taints).find((one) => letsPass(policy, one));
   const fact = `its controller has made no pod for ${node.name}`;
   if (!taint) return { reason: 'PodsMissing', message: fact };

@@ -8,6 +8,7 @@ import { MAX_WORKLOADS, reportKey } from '../../api/policy/status.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import { textOf } from '../../api/taints.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
+import { commandToFree, describeFrozen, mayBeFrozen } from '../admission/frozen-pods.ts';
 import { identify, workloadKey } from '../admission/matching.ts';
 import { absentAgents, agentOfPod, agentsOf, isPerNode, lacksAgents } from '../nodes/agents.ts';
 import { planOf } from '../nodes/plan.ts';
@@ -45,8 +46,9 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
     all.push(...ofPods(group, isDiagnosed ? wanting : [], policy, cluster, basis));
     yield;
   }
+  const frozen = basis.observed.mergesTolerations() ? frozenTroubles(yield* filterInSteps(pods, mayBeFrozen)) : [];
   const rank = ({ covered, why }: Coverage): number => (why?.message === POD_FIGHT ? 0 : covered ? (why ? 2 : 3) : 1);
-  return withTroubles(all, troublesOf(policy, cluster, basis)).sort(
+  return withTroubles(all, [...frozen, ...troublesOf(policy, cluster, basis)]).sort(
     (a, b) => rank(a) - rank(b) || compareText(a.key, b.key),
   );
 }
@@ -88,6 +90,19 @@ function troublesOf(policy: Policy, cluster: Cluster, { observed }: Basis): Trou
     return { ...identify(daemonSet), why: { reason: 'ReleaseFailed', message } };
   });
   return [...unreleased, ...replaced];
+}
+
+/** A frozen pod that has finished, or is being deleted, counts too, since its finalizers cannot be removed. */
+function frozenTroubles(pods: Pod[]): Trouble[] {
+  const byName = pods.toSorted((a, b) => compareText(a.name, b.name));
+  return [...groupBy(byName, (pod) => [workloadKey(pod)]).values()].flatMap(([pod, ...others]): Trouble | [] => {
+    if (!pod) return [];
+    const more = others.length > 0 ? ` (taintkeeper doctor lists ${others.length} more)` : '';
+    const command = commandToFree(pod);
+    // A message is cut at 512 characters, and half a command is of no use.
+    const message = `${describeFrozen(pod)}${more}; run ${command.length + pod.name.length < 380 ? command : 'taintkeeper doctor'}`;
+    return { ...identify(pod), why: { reason: 'PodFrozen', message } };
+  });
 }
 
 function withTroubles(all: Coverage[], troubles: Trouble[]): Coverage[] {

@@ -72,6 +72,7 @@ export function reportedObservations(policies: readonly StoredPolicy[]): Observa
       const report = reports.get(workloadKey(daemonSet));
       return report?.reason === 'ReleaseFailed' ? report.message : undefined;
     },
+    mergesTolerations: () => [...reports.values()].some(({ reason }) => reason === 'PodFrozen'),
     replacedWorkloads: () => [...reports.values()].filter(({ message }) => message === POD_FIGHT),
     nodeFight: ({ name }) => problems.find(({ node, reason }) => node === name && reason === 'NodeFight')?.message,
   };

@@ -26,6 +26,8 @@ export interface Observations {
   watchFailure(): string | undefined;
   /** Whether the entry names a workload that exists and wants no pods, such as a Deployment that is scaled to zero. */
   isIdle(entry: WorkloadEntry): boolean;
+  /** Whether the API server has been seen to run PodTolerationRestriction. */
+  mergesTolerations(): boolean;
 }
 
 export const NOTHING_OBSERVED: Observations = {
@@ -34,6 +36,7 @@ export const NOTHING_OBSERVED: Observations = {
   lastWindow: () => undefined,
   isFighting: () => false,
   isIdle: () => false,
+  mergesTolerations: () => false,
   releaseFailure: () => undefined,
   replacedWorkloads: () => [],
   nodeFight: () => undefined,
