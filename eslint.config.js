@@ -20,12 +20,13 @@ const onlyPure = (paths) => ({
   regex: `^(?!zod$|node:util$|(\\./|(\\.\\./)+)(${paths})$)`,
   message: 'Decisions and schemas do no I/O.',
 });
-const DECISIONS = '(scheduling|admission|nodes|windows|placement|audit|reports|state)/[\\w-]+|api/[\\w/-]+';
+const DECISIONS = '(?!kube/)\\w+/[\\w-]+|api/[\\w/-]+';
 const FILE = '(?!time\\.|errors\\.)[\\w-]+';
 
 export default defineConfig(
   { ignores: ['dist/', '.cache/', '.tap/'] },
   js.configs.recommended,
+  { files: ['*.cjs'], languageOptions: { sourceType: 'commonjs' } },
   tseslint.configs.recommended,
   {
     files: SOURCE,

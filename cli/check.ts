@@ -3,14 +3,14 @@ import { keyOf } from '../shared/api/meta.ts';
 import type { Node } from '../shared/api/node.ts';
 import { reportKey } from '../shared/api/policy/status.ts';
 import { type Pod, isDaemon } from '../shared/api/workload.ts';
+import { clusterOf } from '../shared/decide/advice/inventory.ts';
+import { podsToEnforce } from '../shared/decide/cluster/pod-scope.ts';
+import { PolicySet } from '../shared/decide/cluster/policy-set.ts';
+import { closedTaints } from '../shared/decide/kubernetes/lift.ts';
 import { absentAgents, mayHavePodAgents } from '../shared/decide/nodes/agents.ts';
 import { describeBarrier, isTemporary } from '../shared/decide/nodes/belonging.ts';
 import { planOf } from '../shared/decide/nodes/plan.ts';
-import { missingFrom } from '../shared/decide/reports/agent-coverage.ts';
-import { clusterOf } from '../shared/decide/state/inventory.ts';
-import { podsToEnforce } from '../shared/decide/state/pod-scope.ts';
-import { PolicySet } from '../shared/decide/state/policy-set.ts';
-import { closedTaints } from '../shared/decide/windows/lift.ts';
+import { missingFrom } from '../shared/decide/status/agent-coverage.ts';
 import { type Client, hasStatus } from '../shared/kube/client.ts';
 import { request } from '../shared/kube/requests.ts';
 import { DAEMON_SETS, NAMESPACES, NODES, listPodsOn, readAll } from '../shared/kube/resources.ts';
@@ -92,11 +92,11 @@ async function uncovered(client: Client, present: Node, pods: Pod[]): Promise<st
   ]);
   if (!policies) throw new Error(NOT_INSTALLED);
   // An agent that is no built-in DaemonSet shows only by its pods, which may all be on other nodes.
-  const scope = podsToEnforce(new PolicySet(policies).active.filter(mayHavePodAgents), namespaces);
+  const scope = podsToEnforce(new PolicySet(policies).enforced.filter(mayHavePodAgents), namespaces);
   const elsewhere = (await listPods(client, scope)).filter(({ nodeName }) => nodeName !== node.name);
   const objects = { nodes: [node], namespaces, daemonSets, pods: [...pods, ...elsewhere] };
   const cluster = clusterOf({ ...objects, podScope: 'everywhere', policies, webhook: undefined });
-  const missing = cluster.policies.active.flatMap((policy) => missingFrom(node, policy, cluster));
+  const missing = cluster.policies.enforced.flatMap((policy) => missingFrom(node, policy, cluster));
   const absent = planOf(node, cluster).selected.flatMap((policy) => absentAgents(policy, cluster));
   return [
     ...new Set(

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { API_VERSION, POLICY_KIND } from '../shared/api/names.ts';
 import type { Node } from '../shared/api/node.ts';
-import type { Steps } from '../shared/decide/steps.ts';
+import type { Steps } from '../shared/decide/kubernetes/steps.ts';
 import { messageOf } from '../shared/errors.ts';
 import { hasStatus } from '../shared/kube/client.ts';
 import type { EventReason, Recorder } from '../shared/kube/events.ts';

@@ -102,7 +102,7 @@ async function runTerm(context: Context, tls: SelfManagedTls | undefined): Promi
   // the last leader's work.
   await Promise.race([Promise.all([policiesAreFresh, caches.ready]), ended]);
   // For the same reason, the nodes that the last leader tainted are not counted from a standby's watch.
-  if (caches.cluster.policies.acting.some(({ limits }) => limits?.maxTaintedNodes !== undefined)) {
+  if (caches.cluster.policies.unsuspended.some(({ limits }) => limits?.maxTaintedNodes !== undefined)) {
     await Promise.race([caches.nodes.resync(), ended]);
   }
   if (!signal.aborted) {

@@ -2,7 +2,7 @@
 import { POLICY_FINALIZER } from '../shared/api/names.ts';
 import type { Node } from '../shared/api/node.ts';
 import type { StoredPolicy } from '../shared/api/policy/policy.ts';
-import type { SetFinalizer, UpdateNode } from '../shared/decide/actions.ts';
+import type { SetFinalizer, UpdateNode } from '../shared/decide/actions/actions.ts';
 import { nodePatch } from '../shared/decide/nodes/update.ts';
 import type { Client } from '../shared/kube/client.ts';
 import { OUR_WRITE, type Options, ifFound, mergePatch } from '../shared/kube/requests.ts';

@@ -2,8 +2,8 @@
 import type { Logger } from 'pino';
 import * as z from 'zod';
 import type { Namespace } from '../shared/api/node.ts';
-import { workloadKey } from '../shared/decide/admission/matching.ts';
-import type { PolicySet } from '../shared/decide/state/policy-set.ts';
+import { workloadKey } from '../shared/decide/cluster/matching.ts';
+import type { PolicySet } from '../shared/decide/cluster/policy-set.ts';
 import { messageOf } from '../shared/errors.ts';
 import type { Clock } from '../shared/time.ts';
 import type { Knowledge } from './caches.ts';

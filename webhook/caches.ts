@@ -1,6 +1,6 @@
 import type { Namespace } from '../shared/api/node.ts';
 import { type StoredPolicy, decidesAlike } from '../shared/api/policy/policy.ts';
-import { PolicySet } from '../shared/decide/state/policy-set.ts';
+import { PolicySet } from '../shared/decide/cluster/policy-set.ts';
 import { NAMESPACES, POLICIES } from '../shared/kube/resources.ts';
 import { Store } from '../shared/kube/store.ts';
 import { Watch, type WatchContext } from '../shared/kube/watch.ts';

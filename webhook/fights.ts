@@ -7,7 +7,7 @@ import {
   WINDOWS_COST,
   nodeFightMessage,
   suspectOf,
-} from '../shared/decide/reports/fights.ts';
+} from '../shared/decide/status/fights.ts';
 import { Recorder, type Regarding } from '../shared/kube/events.ts';
 import type { WatchContext } from '../shared/kube/watch.ts';
 import { timestamp } from '../shared/time.ts';

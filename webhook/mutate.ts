@@ -4,19 +4,19 @@ import type { NodeAffinity } from '../shared/api/affinity.ts';
 import { type Labels, splitList } from '../shared/api/meta.ts';
 import { HAND_OVER, INJECTED, NAME, ORPHAN, OWNED, RELEASE, STEERED, TIME_LIMITS } from '../shared/api/names.ts';
 import type { Namespace, Node } from '../shared/api/node.ts';
+import type { PolicySet } from '../shared/decide/cluster/policy-set.ts';
 import {
   type Injection,
   MAX_INJECTED,
   TOO_MANY,
   admitDaemonSet,
   droppedTolerations,
-} from '../shared/decide/admission/injection.ts';
-import { keptTaints } from '../shared/decide/admission/kept-taints.ts';
-import { admitPod } from '../shared/decide/admission/new-pod.ts';
-import { taintsAtRegistration } from '../shared/decide/admission/node-registration.ts';
-import { keptAffinity, keptTolerations } from '../shared/decide/admission/pod-update.ts';
+} from '../shared/decide/injection/injection.ts';
+import { admitPod } from '../shared/decide/injection/new-pod.ts';
+import { keptAffinity, keptTolerations } from '../shared/decide/injection/pod-update.ts';
+import { keptTaints } from '../shared/decide/nodes/kept-taints.ts';
+import { taintsAtRegistration } from '../shared/decide/nodes/node-registration.ts';
 import type { NodeChange } from '../shared/decide/nodes/ownership.ts';
-import type { PolicySet } from '../shared/decide/state/policy-set.ts';
 import { type Operation, annotationPatch, listPatch } from './patch.ts';
 import { type PodTarget, type Review, type Target, readDaemonSet, readNode, readPod } from './review.ts';
 

@@ -6,7 +6,7 @@ import { HAND_OVER, INJECTED, ORPHAN, OWNED, RELEASE, REVERTED, STEERED, TIME_LI
 import { type Node, nodeSchema } from '../shared/api/node.ts';
 import { tolerationSchema } from '../shared/api/taints.ts';
 import { type Subject, ownerOfPod, ownerReferences } from '../shared/api/workload.ts';
-import type { Steerable } from '../shared/decide/admission/steering.ts';
+import type { Steerable } from '../shared/decide/injection/steering.ts';
 
 export const reviewSchema = z.compile(
   z.object({

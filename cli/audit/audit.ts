@@ -1,9 +1,9 @@
 // `audit`: what taints are doing to a cluster. It needs no install and no policy, and only reads.
 import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
-import { type Finding, findingsIn } from '../../shared/decide/audit/findings.ts';
-import { poolsOf } from '../../shared/decide/audit/pools.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
-import { type Inventory, clusterOf } from '../../shared/decide/state/inventory.ts';
+import { type Finding, findingsIn } from '../../shared/decide/advice/findings.ts';
+import { type Inventory, clusterOf } from '../../shared/decide/advice/inventory.ts';
+import { poolsOf } from '../../shared/decide/advice/pools.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { listPolicies, openSession, takeInventory, unlessDenied } from '../cluster/session.ts';
 import type { AuditFlags } from '../flags.ts';
 import { readState } from '../input/state.ts';

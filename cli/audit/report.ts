@@ -2,11 +2,11 @@
 import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText, keyOf } from '../../shared/api/meta.ts';
 import { textOf } from '../../shared/api/taints.ts';
-import { workloadKey } from '../../shared/decide/admission/matching.ts';
-import { asksForNoPool, offersFor } from '../../shared/decide/audit/blocks.ts';
-import { FINDING_KINDS, type Finding } from '../../shared/decide/audit/findings.ts';
-import type { Pool } from '../../shared/decide/audit/pools.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { asksForNoPool, offersFor } from '../../shared/decide/advice/blocks.ts';
+import { FINDING_KINDS, type Finding } from '../../shared/decide/advice/findings.ts';
+import type { Pool } from '../../shared/decide/advice/pools.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { CHOOSE_A_POOL, type Fix, fixesFor } from '../explain/fixes.ts';
 import { MAX_LINES } from '../output/changes.ts';
 import { type Page, count, sample } from '../output/page.ts';

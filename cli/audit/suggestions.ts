@@ -2,10 +2,10 @@
 import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
 import { type Taint, textOf } from '../../shared/api/taints.ts';
-import { worthOpening } from '../../shared/decide/audit/blocks.ts';
-import type { Finding } from '../../shared/decide/audit/findings.ts';
-import { letsPass } from '../../shared/decide/scheduling/tolerations.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { worthOpening } from '../../shared/decide/advice/blocks.ts';
+import type { Finding } from '../../shared/decide/advice/findings.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { matchesCurrentOrFormerTaint } from '../../shared/decide/cluster/matching.ts';
 import { entryFor, externalPolicy } from '../explain/drafts.ts';
 
 const MAX_ENTRIES = 64;
@@ -17,7 +17,7 @@ export function suggestionsFor(findings: readonly Finding[], cluster: Cluster) {
   const needs = findings.filter(isGap).flatMap(({ workload, blocks }) => {
     // If a policy protects the workload already, its trouble is one that another policy would not mend.
     const isCovered = (taint: Taint): boolean =>
-      cluster.protections(workload).some(({ policy }) => letsPass(policy, taint));
+      cluster.protections(workload).some(({ policy }) => matchesCurrentOrFormerTaint(policy, taint));
     const all = worthOpening(workload, blocks, cluster).flatMap(({ node, taints }) =>
       taints.map((taint) => ({ node, taint })),
     );

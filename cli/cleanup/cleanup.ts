@@ -2,11 +2,11 @@
 import { keyOf } from '../../shared/api/meta.ts';
 import { NAME, POLICY_FINALIZER, REVERT_POLICY } from '../../shared/api/names.ts';
 import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
-import { preview } from '../../shared/decide/reports/preview.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
-import { clusterOf } from '../../shared/decide/state/inventory.ts';
-import { type PodScope, type Surroundings, podsOfDisplaceableDaemons } from '../../shared/decide/state/pod-scope.ts';
-import { complete } from '../../shared/decide/steps.ts';
+import { clusterOf } from '../../shared/decide/advice/inventory.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { type PodScope, type Surroundings, podsOfDisplaceableDaemons } from '../../shared/decide/cluster/pod-scope.ts';
+import { preview } from '../../shared/decide/forecast/preview.ts';
+import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { MARKERS, WEBHOOK_CONFIGURATIONS, read, readAll } from '../../shared/kube/resources.ts';
 import { liveLeader } from '../cluster/leader.ts';

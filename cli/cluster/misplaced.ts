@@ -2,8 +2,8 @@
 import pMap from 'p-map';
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { Pod } from '../../shared/api/workload.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { type Misplaced, misplacedAmong, reservingTaints } from '../../shared/decide/placement/misplaced.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { listPodsOn } from '../../shared/kube/resources.ts';
 import { warn } from '../output/page.ts';

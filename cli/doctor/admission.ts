@@ -5,9 +5,9 @@ import { GUARD_NOT_LIVE, arm, disarm, isGuardLive } from '../../reconciler/windo
 import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
 import type { Namespace } from '../../shared/api/node.ts';
 import type { WebhookConfiguration } from '../../shared/api/webhook.ts';
-import { pointsTo } from '../../shared/decide/admission/matching.ts';
-import { hiddenFromWebhook } from '../../shared/decide/admission/obstacles.ts';
-import type { PolicySet } from '../../shared/decide/state/policy-set.ts';
+import { pointsTo } from '../../shared/decide/cluster/matching.ts';
+import type { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
+import { hiddenFromWebhook } from '../../shared/decide/injection/obstacles.ts';
 import { type Client, hasStatus, isRefusal } from '../../shared/kube/client.ts';
 import { NAMESPACES, readAll } from '../../shared/kube/resources.ts';
 import { pause } from '../../shared/time.ts';
@@ -29,7 +29,7 @@ export interface Install {
 const PROOF_MS = 1500;
 
 export async function checkInjection(install: Install): Promise<Finding[]> {
-  const entries = install.policies.active.flatMap(({ workloads }) => workloads);
+  const entries = install.policies.enforced.flatMap(({ workloads }) => workloads);
   const namespaces = (await readAll(install.client, NAMESPACES)).filter(
     (namespace) =>
       !namespace.deleting &&
@@ -63,7 +63,7 @@ async function probeNamespace(
   const fix = `${seePods(own, 'webhook')}; the API server must be able to reach their port`;
   if (fault) return failed(`in namespace ${name}, ${fault.message}`, fix);
 
-  const entries = policies.active.flatMap(
+  const entries = policies.enforced.flatMap(
     ({ workloads }) => workloads.find((entry) => pointsTo(entry, namespace)) ?? [],
   );
   for (const entry of entries) {

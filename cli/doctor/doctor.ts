@@ -2,7 +2,7 @@
 import { annotationsSchema } from '../../shared/api/meta.ts';
 import { DEV_RUN, GUARD_NAME, NAME, REVERT_POLICY } from '../../shared/api/names.ts';
 import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
-import { PolicySet } from '../../shared/decide/state/policy-set.ts';
+import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import { ApiError, type Client, hasStatus } from '../../shared/kube/client.ts';
 import { ADMISSION, WEBHOOK_CONFIGURATIONS, read, resource } from '../../shared/kube/resources.ts';
 import { liveLeader } from '../cluster/leader.ts';

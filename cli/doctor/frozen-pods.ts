@@ -1,7 +1,7 @@
 // Whether a toleration that we added makes the API server refuse the updates of a pod. The policy may be long gone, and
 // the namespace may have opted out, so every pod is looked at.
 import { isUpdateRefused } from '../../reconciler/workloads/frozen-pods.ts';
-import { commandToFree, describeFrozen, mayBeFrozen } from '../../shared/decide/admission/frozen-pods.ts';
+import { commandToFree, describeFrozen, mayBeFrozen } from '../../shared/decide/injection/frozen-pods.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { PODS, readAll } from '../../shared/kube/resources.ts';
 import { type Finding, failed } from './finding.ts';

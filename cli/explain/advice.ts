@@ -3,12 +3,12 @@ import { isReserved } from '../../shared/api/names.ts';
 import type { Node } from '../../shared/api/node.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import { type Pod, type Workload, isDaemon } from '../../shared/api/workload.ts';
-import { type Block, failsOnEveryNode, offersFor } from '../../shared/decide/audit/blocks.ts';
+import { type Block, failsOnEveryNode, offersFor } from '../../shared/decide/advice/blocks.ts';
+import type { Remedy } from '../../shared/decide/advice/explain.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { mismatchedField, scarceResource } from '../../shared/decide/kubernetes/fit.ts';
 import { misplacementOf } from '../../shared/decide/placement/misplaced.ts';
 import { requirers, steeringFault } from '../../shared/decide/placement/pool.ts';
-import type { Remedy } from '../../shared/decide/reports/explain.ts';
-import { mismatchedField, scarceResource } from '../../shared/decide/scheduling/fit.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import { count } from '../output/page.ts';
 
 export function causeOf(

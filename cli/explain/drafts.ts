@@ -7,8 +7,8 @@ import { EVERY_NODE, objectName } from '../../shared/api/policy/labels.ts';
 import { KNOWN_GROUPS, type WorkloadEntry } from '../../shared/api/policy/workloads.ts';
 import { type Taint, taintId } from '../../shared/api/taints.ts';
 import type { Workload } from '../../shared/api/workload.ts';
-import { topOwner } from '../../shared/decide/admission/matching.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { topOwner } from '../../shared/decide/cluster/matching.ts';
 
 export type Entry = Pick<WorkloadEntry, 'namespace' | 'kind' | 'apiGroup' | 'name' | 'podSelector'>;
 

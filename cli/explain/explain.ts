@@ -2,12 +2,12 @@
 import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
-import { asAdmitted } from '../../shared/decide/admission/new-pod.ts';
-import { asksForNoPool, blocksOfDaemonSet, blocksOfPod } from '../../shared/decide/audit/blocks.ts';
-import { type Explanation, type Remedy, explainOn } from '../../shared/decide/reports/explain.ts';
-import { withDefaultTolerations, withImposedSelector } from '../../shared/decide/scheduling/namespace-defaults.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
-import { clusterOf, reportedObservations } from '../../shared/decide/state/inventory.ts';
+import { asksForNoPool, blocksOfDaemonSet, blocksOfPod } from '../../shared/decide/advice/blocks.ts';
+import { type Explanation, type Remedy, explainOn } from '../../shared/decide/advice/explain.ts';
+import { clusterOf, reportedObservations } from '../../shared/decide/advice/inventory.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { asAdmitted } from '../../shared/decide/injection/new-pod.ts';
+import { withDefaultTolerations, withImposedSelector } from '../../shared/decide/kubernetes/namespace-defaults.ts';
 import { hasStatus } from '../../shared/kube/client.ts';
 import { NOT_INSTALLED, openSession } from '../cluster/session.ts';
 import { webhookFault } from '../doctor/probes.ts';

@@ -4,8 +4,8 @@ import { type Node, WHITELIST } from '../../shared/api/node.ts';
 import { labelValue, objectName } from '../../shared/api/policy/labels.ts';
 import { type Taint, textOf } from '../../shared/api/taints.ts';
 import type { Workload } from '../../shared/api/workload.ts';
-import type { Remedy } from '../../shared/decide/reports/explain.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import type { Remedy } from '../../shared/decide/advice/explain.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { shellWord, toYaml } from '../output/page.ts';
 import { type Entry, entryFor, externalPolicy } from './drafts.ts';
 

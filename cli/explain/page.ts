@@ -1,5 +1,5 @@
 // What `explain` reports, and how a person is shown it.
-import type { Explanation } from '../../shared/decide/reports/explain.ts';
+import type { Explanation } from '../../shared/decide/advice/explain.ts';
 import { type Page, type Tone, count, sample } from '../output/page.ts';
 import type { Fix } from './fixes.ts';
 

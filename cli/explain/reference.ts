@@ -2,7 +2,7 @@
 import { objectName } from '../../shared/api/policy/labels.ts';
 import { KNOWN_GROUPS, apiVersionOf } from '../../shared/api/policy/workloads.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
-import { matches } from '../../shared/decide/admission/matching.ts';
+import { matches } from '../../shared/decide/cluster/matching.ts';
 import { UsageError } from '../../shared/errors.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { get } from '../../shared/kube/requests.ts';

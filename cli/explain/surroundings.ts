@@ -1,9 +1,9 @@
 // As much of the cluster as the caller may read. Someone with rights in one namespace still gets an answer.
 import { NAME } from '../../shared/api/names.ts';
 import type { Namespace } from '../../shared/api/node.ts';
-import type { Inventory } from '../../shared/decide/state/inventory.ts';
-import { type PodScope, joinScopes, podsToEnforce } from '../../shared/decide/state/pod-scope.ts';
-import { PolicySet } from '../../shared/decide/state/policy-set.ts';
+import type { Inventory } from '../../shared/decide/advice/inventory.ts';
+import { type PodScope, joinScopes, podsToEnforce } from '../../shared/decide/cluster/pod-scope.ts';
+import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { DAEMON_SETS, NAMESPACES, NODES, WEBHOOK_CONFIGURATIONS, read, readAll } from '../../shared/kube/resources.ts';
 import { listPods, listPolicies, unlessDenied } from '../cluster/session.ts';

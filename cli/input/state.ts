@@ -8,7 +8,7 @@ import { type StoredPolicy, parsePolicy } from '../../shared/api/policy/policy.t
 import { readOwned } from '../../shared/api/records.ts';
 import { webhookConfigurationSchema } from '../../shared/api/webhook.ts';
 import { daemonSetSchema, podSchema } from '../../shared/api/workload.ts';
-import type { Inventory } from '../../shared/decide/state/inventory.ts';
+import type { Inventory } from '../../shared/decide/advice/inventory.ts';
 import { UsageError } from '../../shared/errors.ts';
 import { ADMISSION } from '../../shared/kube/resources.ts';
 import { type Warn, note, sample } from '../output/page.ts';

@@ -2,7 +2,7 @@
 import { groupBy } from '../../shared/api/group-by.ts';
 import { keyOf } from '../../shared/api/meta.ts';
 import { textOf } from '../../shared/api/taints.ts';
-import type { Preview, Retolerated } from '../../shared/decide/reports/preview.ts';
+import type { Preview, Retolerated } from '../../shared/decide/forecast/preview.ts';
 import { type Page, count, sample } from './page.ts';
 
 export type Changes = ReturnType<typeof changesIn>;

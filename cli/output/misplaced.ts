@@ -1,6 +1,6 @@
 // Misplaced pods, as `status`, `plan` and `relocate` report them.
 import { keyOf } from '../../shared/api/meta.ts';
-import { workloadKey } from '../../shared/decide/admission/matching.ts';
+import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import type { Misplaced, Misplacement } from '../../shared/decide/placement/misplaced.ts';
 import { section } from './changes.ts';
 import { type Page, count } from './page.ts';

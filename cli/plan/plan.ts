@@ -1,9 +1,9 @@
 // `plan`: what applying policies would do.
 import type { Policy, StoredPolicy } from '../../shared/api/policy/policy.ts';
-import { preview } from '../../shared/decide/reports/preview.ts';
-import { clusterOf } from '../../shared/decide/state/inventory.ts';
-import { asEnforced } from '../../shared/decide/state/policy-set.ts';
-import { complete } from '../../shared/decide/steps.ts';
+import { clusterOf } from '../../shared/decide/advice/inventory.ts';
+import { asEnforced } from '../../shared/decide/cluster/policy-set.ts';
+import { preview } from '../../shared/decide/forecast/preview.ts';
+import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { UsageError } from '../../shared/errors.ts';
 import type { PlanFlags } from '../flags.ts';
 import { readPolicies } from '../input/policies.ts';

@@ -2,9 +2,9 @@
 import type { Budget } from '../../shared/api/budget.ts';
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { Pod } from '../../shared/api/workload.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
-import type { Inventory } from '../../shared/decide/state/inventory.ts';
-import { podsToForecast } from '../../shared/decide/state/pod-scope.ts';
+import type { Inventory } from '../../shared/decide/advice/inventory.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { podsToForecast } from '../../shared/decide/cluster/pod-scope.ts';
 import { BUDGETS, readAll } from '../../shared/kube/resources.ts';
 import { listResidents, withoutResidents } from '../cluster/misplaced.ts';
 import { listPolicies, openSession, takeInventory, unlessDenied } from '../cluster/session.ts';

@@ -1,7 +1,7 @@
 // `relocate`: moves the pods that are on the wrong side of a policy, through the Eviction API, with the caller's rights.
 import pMap from 'p-map';
 import { groupBy } from '../../shared/api/group-by.ts';
-import { workloadKey } from '../../shared/decide/admission/matching.ts';
+import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import type { Misplaced } from '../../shared/decide/placement/misplaced.ts';
 import { reasonToStay } from '../../shared/decide/placement/moves.ts';
 import { messageOf } from '../../shared/errors.ts';

@@ -2,10 +2,10 @@
 import { groupBy } from '../../shared/api/group-by.ts';
 import type { Policy, StoredPolicy } from '../../shared/api/policy/policy.ts';
 import type { Pod } from '../../shared/api/workload.ts';
-import { workloadKey } from '../../shared/decide/admission/matching.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
-import { clusterOf } from '../../shared/decide/state/inventory.ts';
-import { podsToEnforce } from '../../shared/decide/state/pod-scope.ts';
+import { clusterOf } from '../../shared/decide/advice/inventory.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { podsToEnforce } from '../../shared/decide/cluster/pod-scope.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { choosePolicies, listPolicies, takeInventory } from '../cluster/session.ts';
 

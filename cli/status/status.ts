@@ -4,24 +4,24 @@ import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
 import type { Policy, StoredPolicy } from '../../shared/api/policy/policy.ts';
 import type { Pod } from '../../shared/api/workload.ts';
-import { workloadKey } from '../../shared/decide/admission/matching.ts';
-import { agentOfPod } from '../../shared/decide/nodes/agents.ts';
-import { planOf } from '../../shared/decide/nodes/plan.ts';
-import { missingFrom } from '../../shared/decide/reports/agent-coverage.ts';
-import { entriesWithNothing } from '../../shared/decide/reports/coverage.ts';
-import { currentStatus } from '../../shared/decide/reports/current-status.ts';
-import { selects } from '../../shared/decide/scheduling/selectors.ts';
-import { Cluster } from '../../shared/decide/state/cluster.ts';
-import { clusterOf, reportedObservations } from '../../shared/decide/state/inventory.ts';
+import { clusterOf, reportedObservations } from '../../shared/decide/advice/inventory.ts';
+import { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import {
   type PodScope,
   type Surroundings,
   joinScopes,
   podsForStatus,
   podsToEnforce,
-} from '../../shared/decide/state/pod-scope.ts';
-import { PolicySet, asEnforced } from '../../shared/decide/state/policy-set.ts';
-import { complete } from '../../shared/decide/steps.ts';
+} from '../../shared/decide/cluster/pod-scope.ts';
+import { PolicySet, asEnforced } from '../../shared/decide/cluster/policy-set.ts';
+import { currentStatus } from '../../shared/decide/forecast/current-status.ts';
+import { selects } from '../../shared/decide/kubernetes/selectors.ts';
+import { complete } from '../../shared/decide/kubernetes/steps.ts';
+import { agentOfPod } from '../../shared/decide/nodes/agents.ts';
+import { planOf } from '../../shared/decide/nodes/plan.ts';
+import { missingFrom } from '../../shared/decide/status/agent-coverage.ts';
+import { entriesWithNothing } from '../../shared/decide/status/coverage.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { backoff, pause, timestamp } from '../../shared/time.ts';
 import { listResidents, withoutResidents, worthMoving } from '../cluster/misplaced.ts';
@@ -61,7 +61,7 @@ async function reports(client: Client, name: string | undefined): Promise<Policy
       podsForStatus(new PolicySet(chosen).valid, surroundings),
     );
   const cluster = clusterOf(await takeInventory(client, all, scopeOf));
-  const residents = await listResidents(client, new PolicySet(chosen).active, cluster).catch(withoutResidents);
+  const residents = await listResidents(client, new PolicySet(chosen).enforced, cluster).catch(withoutResidents);
   return Promise.all(chosen.map((policy) => report(policy, cluster, client, residents)));
 }
 

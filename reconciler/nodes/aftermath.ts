@@ -6,7 +6,7 @@ import { MAX_SAMPLES } from '../../shared/api/policy/status.ts';
 import { parseTaintText } from '../../shared/api/taints.ts';
 import { type Exposure, intrudersDuring } from '../../shared/decide/nodes/drift.ts';
 import { type NodeChange, isOn } from '../../shared/decide/nodes/ownership.ts';
-import { REPEATED_REMOVALS, Runs, nodeFightMessage, suspectOf } from '../../shared/decide/reports/fights.ts';
+import { REPEATED_REMOVALS, Runs, nodeFightMessage, suspectOf } from '../../shared/decide/status/fights.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { listPodsOn } from '../../shared/kube/resources.ts';
 import { timestamp } from '../../shared/time.ts';

@@ -1,9 +1,9 @@
 // Holds nodes back as their policies' `limits` demand, and wakes them when their turn has come.
 import type { Node } from '../../shared/api/node.ts';
 import type { Policy } from '../../shared/api/policy/policy.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import type { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import { type Move, TaintCounts, movesOf, withheldBy } from '../../shared/decide/nodes/limits.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
-import type { PolicySet } from '../../shared/decide/state/policy-set.ts';
 import { ApiError } from '../../shared/kube/client.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { type Context, gatherMs, makeQueue } from '../context.ts';
@@ -35,7 +35,7 @@ export class Brake {
     this.#wake = wake;
     this.#timers = makeQueue(context, 'limits', { concurrency: 1, handle: (key) => this.#wakeUp(key) });
     // The last leader may have moved a node a moment ago, so a new one waits for a whole interval first.
-    for (const policy of context.caches.cluster.policies.active) this.#paceOf(policy).movedAt = context.clock.now();
+    for (const policy of context.caches.cluster.policies.enforced) this.#paceOf(policy).movedAt = context.clock.now();
   }
 
   /** Must be called at every change of a node. */
@@ -92,10 +92,10 @@ export class Brake {
   #counts(): TaintCounts {
     const { policies, state } = this.#context.caches.cluster;
     if (this.#counted?.policies === policies) return this.#counted.counts;
-    this.#counted = { policies, counts: new TaintCounts(policies.acting, state.nodes.values()) };
+    this.#counted = { policies, counts: new TaintCounts(policies.unsuspended, state.nodes.values()) };
     for (const name of this.#reserved.keys()) this.note(name);
     for (const uid of this.#paces.keys())
-      if (!policies.active.some((policy) => policy.uid === uid)) this.#paces.delete(uid);
+      if (!policies.enforced.some((policy) => policy.uid === uid)) this.#paces.delete(uid);
     return this.#counted.counts;
   }
 
@@ -115,7 +115,7 @@ export class Brake {
       for (const name of this.#waitingForRoom) this.#wake(name);
       return this.#waitingForRoom.clear();
     }
-    const policy = this.#context.caches.cluster.policies.acting.find(({ uid }) => uid === key);
+    const policy = this.#context.caches.cluster.policies.unsuspended.find(({ uid }) => uid === key);
     const [next] = policy ? this.#paceOf(policy).waiting : [];
     if (!policy || next === undefined) return;
     const waitMs = this.#waitMs(policy);

@@ -2,14 +2,14 @@
 import type { Node } from '../../shared/api/node.ts';
 import { type Policy, sameIntent } from '../../shared/api/policy/policy.ts';
 import { type Pod, isLive } from '../../shared/api/workload.ts';
+import { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { UNSCHEDULED, nodesOf } from '../../shared/decide/cluster/state.ts';
+import { isLifted } from '../../shared/decide/kubernetes/lift.ts';
 import { type Agent, agentOfPod, agentsOf } from '../../shared/decide/nodes/agents.ts';
 import { driftOf } from '../../shared/decide/nodes/drift.ts';
 import { movesOf } from '../../shared/decide/nodes/limits.ts';
 import type { NodeChange } from '../../shared/decide/nodes/ownership.ts';
 import { type NodePlan, planOf } from '../../shared/decide/nodes/plan.ts';
-import { Cluster } from '../../shared/decide/state/cluster.ts';
-import { UNSCHEDULED, nodesOf } from '../../shared/decide/state/state.ts';
-import { isLifted } from '../../shared/decide/windows/lift.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { get } from '../../shared/kube/requests.ts';
 import { POLICIES, listPodsOn } from '../../shared/kube/resources.ts';
@@ -81,7 +81,7 @@ export class NodeLoop {
 
   #noteSpecs(): void {
     const { caches, clock } = this.#context;
-    const specs = caches.cluster.policies.active.map((policy) => {
+    const specs = caches.cluster.policies.enforced.map((policy) => {
       const known = this.#specs.get(policy.name);
       return [
         policy.name,
@@ -96,7 +96,7 @@ export class NodeLoop {
    */
   #changesAgents(pod: Pod): boolean {
     const { cluster } = this.#context.caches;
-    const gates = cluster.policies.active.filter(
+    const gates = cluster.policies.enforced.filter(
       (policy) => policy.until?.workloads && agentOfPod(pod, policy, cluster),
     );
     const changed = gates.filter((policy) => this.#agents.get(policy) !== agentsOf(policy, cluster));

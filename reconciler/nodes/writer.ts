@@ -1,8 +1,8 @@
 // Every write of the reconciler to a node goes through here, from the node loop and from windows.
 import type { Node } from '../../shared/api/node.ts';
-import { type UpdateNode, nodeUpdate } from '../../shared/decide/actions.ts';
+import { type UpdateNode, nodeUpdate } from '../../shared/decide/actions/actions.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import type { Step } from '../../shared/decide/nodes/update.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { hasStatus } from '../../shared/kube/client.ts';
 import { DRY_RUN } from '../../shared/kube/requests.ts';

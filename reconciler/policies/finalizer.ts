@@ -2,15 +2,15 @@
 import { keyOf } from '../../shared/api/meta.ts';
 import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
-import { finalizerChange, leftBehindBy } from '../../shared/decide/actions.ts';
-import { workloadKey } from '../../shared/decide/admission/matching.ts';
+import { finalizerChange, leftBehindBy } from '../../shared/decide/actions/actions.ts';
+import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { type Context, policyEvent } from '../context.ts';
 import { setFinalizer } from '../writes.ts';
 
 /** Adds or removes the finalizer if that is due, and returns whether it did. */
 export async function keepFinalizer(context: Context, policy: StoredPolicy): Promise<boolean> {
   const { client, caches } = context;
-  const isInForce = caches.cluster.policies.active.some(({ name }) => name === policy.name);
+  const isInForce = caches.cluster.policies.enforced.some(({ name }) => name === policy.name);
   const action = isInForce || policy.deleting ? finalizerChange(policy, isInForce) : undefined;
   if (!action || (policy.deleting && !mayLetGo(context, policy))) return false;
   const after = await setFinalizer(client, action);

@@ -1,7 +1,7 @@
 // The metrics that repeat what the policies' status says.
 import type { Status } from '../../shared/api/policy/status.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
-import { workloadKey } from '../../shared/decide/admission/matching.ts';
+import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import type { Context } from '../context.ts';
 
 const NODE_STATES = ['selected', 'upToDate', 'tainted'] as const;

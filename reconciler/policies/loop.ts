@@ -4,13 +4,13 @@ import { POLICY_FINALIZER } from '../../shared/api/names.ts';
 import { type Policy, type StoredPolicy, sameIntent } from '../../shared/api/policy/policy.ts';
 import type { Status } from '../../shared/api/policy/status.ts';
 import { readOwned } from '../../shared/api/records.ts';
-import { finalizerChange } from '../../shared/decide/actions.ts';
-import { entriesWithNothing } from '../../shared/decide/reports/coverage.ts';
-import { currentStatus } from '../../shared/decide/reports/current-status.ts';
-import { mismatchedField } from '../../shared/decide/scheduling/fit.ts';
-import { selects } from '../../shared/decide/scheduling/selectors.ts';
-import { lists } from '../../shared/decide/scheduling/tolerations.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import { finalizerChange } from '../../shared/decide/actions/actions.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { matchesCurrentTaint } from '../../shared/decide/cluster/matching.ts';
+import { currentStatus } from '../../shared/decide/forecast/current-status.ts';
+import { mismatchedField } from '../../shared/decide/kubernetes/fit.ts';
+import { selects } from '../../shared/decide/kubernetes/selectors.ts';
+import { entriesWithNothing } from '../../shared/decide/status/coverage.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { ifFound, jsonPatch } from '../../shared/kube/requests.ts';
 import { POLICIES } from '../../shared/kube/resources.ts';
@@ -53,7 +53,7 @@ export class PolicyLoop {
     }
     if (change.of !== 'everything') return;
     for (const name of this.#costs.keys()) if (!policies.get(name)) this.#queue.add(name);
-    for (const policy of policies.active) if (finalizerChange(policy, true)) this.#queue.add(policy.name);
+    for (const policy of policies.enforced) if (finalizerChange(policy, true)) this.#queue.add(policy.name);
   }
 
   async #reconcile(name: string): Promise<void> {
@@ -134,7 +134,7 @@ function affects(change: Change, policy: StoredPolicy, cluster: Cluster): boolea
           selects(policy.nodeSelector, node.labels) ||
           node.owned?.includes(`"${policy.name}"`) === true ||
           cluster.daemonSetsOf(policy).some((daemonSet) => !mismatchedField(daemonSet, node)) ||
-          (node.taints.some((taint) => lists(policy, taint)) && readOwned(node.owned) === 'damaged'),
+          (node.taints.some((taint) => matchesCurrentTaint(policy, taint)) && readOwned(node.owned) === 'damaged'),
       );
   }
 }

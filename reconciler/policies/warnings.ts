@@ -1,7 +1,7 @@
 // The Warning Events about a policy that follow from a change in its status.
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { Status } from '../../shared/api/policy/status.ts';
-import { selects } from '../../shared/decide/scheduling/selectors.ts';
+import { selects } from '../../shared/decide/kubernetes/selectors.ts';
 import { type Context, policyEvent } from '../context.ts';
 
 export class PolicyWarnings {

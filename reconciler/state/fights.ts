@@ -2,7 +2,7 @@
 import type { Node } from '../../shared/api/node.ts';
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
-import { identify } from '../../shared/decide/admission/matching.ts';
+import type { identify } from '../../shared/decide/cluster/matching.ts';
 import type { Fight } from '../../shared/kube/events.ts';
 import { Store } from '../../shared/kube/store.ts';
 import type { Clock } from '../../shared/time.ts';

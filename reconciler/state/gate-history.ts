@@ -2,9 +2,9 @@
 // longer.
 import type { Node } from '../../shared/api/node.ts';
 import type { Policy } from '../../shared/api/policy/policy.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import type { GateProgress } from '../../shared/decide/cluster/state.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
-import type { GateProgress } from '../../shared/decide/state/state.ts';
 
 /**
  * For a few seconds after a reboot, the API server still has the conditions and the Ready pods from before it. Tests
@@ -63,13 +63,13 @@ export class GateHistory {
   start({ state, policies }: Cluster): void {
     this.#nodes.clear();
     this.#revision += 1;
-    for (const policy of policies.active.filter(({ until }) => until?.mode === 'Continuous' && until.workloads)) {
+    for (const policy of policies.enforced.filter(({ until }) => until?.mode === 'Continuous' && until.workloads)) {
       for (const node of state.nodes.values()) this.#set(policy, node, { progress: 'Settling' });
     }
   }
 
   rebooted(node: Node, { policies }: Cluster, now: number): void {
-    for (const policy of policies.active.filter(({ until }) => until?.mode === 'EveryBoot')) {
+    for (const policy of policies.enforced.filter(({ until }) => until?.mode === 'EveryBoot')) {
       const ms = Math.max(stableMs(policy), AFTER_REBOOT_MS);
       this.#set(policy, node, { progress: 'Unproven', stableAt: now + ms, generation: policy.generation });
     }

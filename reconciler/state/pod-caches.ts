@@ -1,6 +1,6 @@
 import type { Pod } from '../../shared/api/workload.ts';
-import type { PodScope } from '../../shared/decide/state/pod-scope.ts';
-import { type Known, nodesOf } from '../../shared/decide/state/state.ts';
+import type { PodScope } from '../../shared/decide/cluster/pod-scope.ts';
+import { type Known, nodesOf } from '../../shared/decide/cluster/state.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { type Listener, NONE, Store } from '../../shared/kube/store.ts';
 import { Watch, type WatchContext } from '../../shared/kube/watch.ts';

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import pMap from 'p-map';
 import type { Marker, NewMarker } from '../../shared/api/marker.ts';
 import type { OutcomeReason } from '../../shared/api/policy/reasons.ts';
-import { nodeUpdate } from '../../shared/decide/actions.ts';
+import { nodeUpdate } from '../../shared/decide/actions/actions.ts';
 import { type Batch, batchesOf, lackOfRoom, markerFor } from '../../shared/decide/windows/batches.ts';
 import type { Window } from '../../shared/decide/windows/candidates.ts';
 import type { Outcome } from '../../shared/decide/windows/outcome.ts';

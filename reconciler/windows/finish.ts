@@ -2,7 +2,7 @@
 import pMap from 'p-map';
 import type { Marker } from '../../shared/api/marker.ts';
 import type { Node } from '../../shared/api/node.ts';
-import { isAvoidanceTaint } from '../../shared/decide/windows/lift.ts';
+import { isAvoidanceTaint } from '../../shared/decide/kubernetes/lift.ts';
 import { intruders } from '../../shared/decide/windows/outcome.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { listPodsOn } from '../../shared/kube/resources.ts';

@@ -1,7 +1,7 @@
 // Decides which batches of windows start next.
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import { MAX_SAMPLES } from '../../shared/api/policy/status.ts';
-import { workloadKey } from '../../shared/decide/admission/matching.ts';
+import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { type Batch, FIRST_BATCH_SIZE, batchesOf, nextBatchSize } from '../../shared/decide/windows/batches.ts';
 import {
   type Candidate,
@@ -68,7 +68,11 @@ export class WindowLoop {
 
   async #scan(): Promise<void> {
     const { caches, signal } = this.#context;
-    if (!caches.cluster.policies.acting.some((policy) => policy.fallback.mode === 'Untaint' && this.#hasRoom([policy])))
+    if (
+      !caches.cluster.policies.unsuspended.some(
+        (policy) => policy.fallback.mode === 'Untaint' && this.#hasRoom([policy]),
+      )
+    )
       return;
     const { result: chosen } = await runInSlices(this.#context, chooseWindows(caches.cluster, this.#circumstances()));
     if (chosen.length + this.#running.size === 0) this.#served.clear();
@@ -90,7 +94,9 @@ export class WindowLoop {
       if (isEarly) this.#scans.addAfter(SCAN, time - clock.now());
       return isEarly;
     };
-    const hasRoom = new Map(caches.cluster.policies.acting.map((policy) => [policy.name, this.#hasRoom([policy])]));
+    const hasRoom = new Map(
+      caches.cluster.policies.unsuspended.map((policy) => [policy.name, this.#hasRoom([policy])]),
+    );
     return {
       isNodeFree: ({ name, uid }) =>
         !busy.has(name) && caches.markersOf(name).length === 0 && !isBefore(this.#rest.notBefore(uid)),

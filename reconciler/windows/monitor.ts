@@ -2,7 +2,7 @@
 import type { Marker } from '../../shared/api/marker.ts';
 import { keyOf } from '../../shared/api/meta.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
-import type { Known } from '../../shared/decide/state/state.ts';
+import type { Known } from '../../shared/decide/cluster/state.ts';
 import type { Candidate, Window } from '../../shared/decide/windows/candidates.ts';
 import { type Outcome, entrantOutcome, interference, objection, podOf } from '../../shared/decide/windows/outcome.ts';
 import { isAborted } from '../../shared/time.ts';

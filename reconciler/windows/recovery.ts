@@ -1,6 +1,6 @@
 // Finishes every batch that has a marker and that this leader is not working on: one that an earlier leader left, or
 // one with a window whose closing failed.
-import { recordsClosingOf } from '../../shared/decide/windows/lift.ts';
+import { recordsClosingOf } from '../../shared/decide/kubernetes/lift.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { type Context, follow, makeQueue } from '../context.ts';
 import { CLOSE_RETRY_MS, disarmWhenSafe, finishBatch, possiblyOpened } from './finish.ts';

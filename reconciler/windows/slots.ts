@@ -1,6 +1,6 @@
 // Keeps the number of nodes that are without their taints within each policy's `maxOpenNodes`.
 import type { Policy } from '../../shared/api/policy/policy.ts';
-import { isAvoidanceTaint } from '../../shared/decide/windows/lift.ts';
+import { isAvoidanceTaint } from '../../shared/decide/kubernetes/lift.ts';
 import type { Caches } from '../state/caches.ts';
 
 /**

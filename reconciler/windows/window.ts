@@ -1,8 +1,8 @@
 // One window on one node: lift the taints, wait for the entrants, and close.
 import type { Marker } from '../../shared/api/marker.ts';
 import { readWindow } from '../../shared/api/records.ts';
+import { isLifted } from '../../shared/decide/kubernetes/lift.ts';
 import type { Window } from '../../shared/decide/windows/candidates.ts';
-import { isLifted } from '../../shared/decide/windows/lift.ts';
 import type { Outcome } from '../../shared/decide/windows/outcome.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { hasStatus } from '../../shared/kube/client.ts';

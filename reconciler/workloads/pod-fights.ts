@@ -6,9 +6,9 @@
 import { keyOf } from '../../shared/api/meta.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import { type Pod, isDaemon, isLive, revisionOf } from '../../shared/api/workload.ts';
-import { identify, workloadKey } from '../../shared/decide/admission/matching.ts';
-import { POD_FIGHT, REPEATED_REMOVALS, Runs } from '../../shared/decide/reports/fights.ts';
-import type { Cluster } from '../../shared/decide/state/cluster.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { identify, workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { POD_FIGHT, REPEATED_REMOVALS, Runs } from '../../shared/decide/status/fights.ts';
 import { type Context, follow, policyEvent } from '../context.ts';
 
 export function followPodFights(context: Context): void {

@@ -2,9 +2,9 @@
 import * as z from 'zod';
 import { HAND_OVER, INJECTED, ORPHAN, RELEASE } from '../../shared/api/names.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
-import type { ReleaseTolerations } from '../../shared/decide/actions.ts';
-import { withoutEntries } from '../../shared/decide/admission/injection.ts';
-import { describeUndoneRelease, releasesUndone } from '../../shared/decide/admission/interference.ts';
+import type { ReleaseTolerations } from '../../shared/decide/actions/actions.ts';
+import { withoutEntries } from '../../shared/decide/injection/injection.ts';
+import { describeUndoneRelease, releasesUndone } from '../../shared/decide/injection/interference.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { DRY_RUN, mergePatch, request } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS } from '../../shared/kube/resources.ts';

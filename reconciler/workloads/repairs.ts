@@ -3,8 +3,8 @@ import { keyOf } from '../../shared/api/meta.ts';
 import { NAME } from '../../shared/api/names.ts';
 import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
-import { TOLERATION_REMOVED } from '../../shared/decide/admission/interference.ts';
-import { workloadKey } from '../../shared/decide/admission/matching.ts';
+import { workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { TOLERATION_REMOVED } from '../../shared/decide/injection/interference.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { type Context, policyEvent } from '../context.ts';
 

@@ -1,7 +1,7 @@
 // "May this pod go on this node": our answer against the DaemonSet controller's and the scheduler's.
 import fc from 'fast-check';
 import t from 'tap';
-import { blockingTaints, mismatchedField } from '../../shared/decide/scheduling/fit.ts';
+import { blockingTaints, mismatchedField } from '../../shared/decide/kubernetes/fit.ts';
 import { DAEMON_SETS, NODES, PODS } from '../../shared/kube/resources.ts';
 import * as any from '../support/arbitrary.ts';
 import * as o from '../support/objects.ts';

@@ -1,13 +1,13 @@
 // A cluster as plain objects, for tests of pure decisions.
 import { parsePolicy } from '../../shared/api/policy/policy.ts';
+import { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { NOTHING_OBSERVED } from '../../shared/decide/cluster/observations.ts';
+import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
+import { snapshot } from '../../shared/decide/cluster/snapshot.ts';
+import { settled } from '../../shared/decide/forecast/preview.ts';
+import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { desiredNode } from '../../shared/decide/nodes/update.ts';
-import { settled } from '../../shared/decide/reports/preview.ts';
-import { statusOf } from '../../shared/decide/reports/status.ts';
-import { Cluster } from '../../shared/decide/state/cluster.ts';
-import { NOTHING_OBSERVED } from '../../shared/decide/state/observations.ts';
-import { PolicySet } from '../../shared/decide/state/policy-set.ts';
-import { snapshot } from '../../shared/decide/state/snapshot.ts';
-import { complete } from '../../shared/decide/steps.ts';
+import { statusOf } from '../../shared/decide/status/status.ts';
 import { DAEMON_SETS, NAMESPACES, NODES, PODS } from '../../shared/kube/resources.ts';
 
 export const namespace = (name, optedIn = true) => ({

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { pino } from 'pino';
 import { Registry } from 'prom-client';
 import t from 'tap';
-import { isTolerated } from '../../shared/decide/scheduling/tolerations.ts';
+import { isTolerated } from '../../shared/decide/kubernetes/tolerations.ts';
 import { Clock } from '../../shared/time.ts';
 import { answer } from '../../webhook/answer.ts';
 import { webhookMetrics } from '../../webhook/metrics.ts';

@@ -1,6 +1,6 @@
 // Which windows open together, and how long a node rests between them.
 import t from 'tap';
-import { complete } from '../../shared/decide/steps.ts';
+import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { batchesOf, nextBatchSize } from '../../shared/decide/windows/batches.ts';
 import { chooseWindows } from '../../shared/decide/windows/candidates.ts';
 import { NodeRest } from '../../shared/decide/windows/rest.ts';

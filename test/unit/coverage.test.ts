@@ -1,8 +1,8 @@
 // Promise 10: what WorkloadsCovered says, and what a policy's old taints mean for it.
 import t from 'tap';
-import { admitDaemonSet } from '../../shared/decide/admission/injection.ts';
-import { admitPod } from '../../shared/decide/admission/new-pod.ts';
-import { currentStatus } from '../../shared/decide/reports/current-status.ts';
+import { currentStatus } from '../../shared/decide/forecast/current-status.ts';
+import { admitDaemonSet } from '../../shared/decide/injection/injection.ts';
+import { admitPod } from '../../shared/decide/injection/new-pod.ts';
 import { DAEMON_SETS, PODS } from '../../shared/kube/resources.ts';
 import { clusterOf, namespace, settledOf, statusIn, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';

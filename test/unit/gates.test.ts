@@ -1,9 +1,9 @@
 // When a gate opens and closes, over time and for every kind of agent.
 import t from 'tap';
 import { GateHistory } from '../../reconciler/state/gate-history.ts';
-import { taintsAtRegistration } from '../../shared/decide/admission/node-registration.ts';
+import { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { taintsAtRegistration } from '../../shared/decide/nodes/node-registration.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
-import { Cluster } from '../../shared/decide/state/cluster.ts';
 import { NODES } from '../../shared/kube/resources.ts';
 import { clusterOf, namespace, settledOf, statusIn, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';

@@ -1,6 +1,6 @@
 // Policies that meet on one node or one workload, and what status makes of it.
 import t from 'tap';
-import { dryRunStatus } from '../../shared/decide/reports/dry-run.ts';
+import { dryRunStatus } from '../../shared/decide/forecast/dry-run.ts';
 import { clusterOf, namespace, settledOf, settledUnder, statusIn, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';
 

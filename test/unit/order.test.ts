@@ -1,11 +1,11 @@
 // Decisions that a real cluster passes through too quickly for a test to be sure of seeing them.
 import t from 'tap';
-import { dueActions, resultOf } from '../../shared/decide/actions.ts';
-import { unwantedTolerations } from '../../shared/decide/admission/release.ts';
+import { dueActions, resultOf } from '../../shared/decide/actions/actions.ts';
+import { unwantedTolerations } from '../../shared/decide/actions/release.ts';
+import { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { snapshot } from '../../shared/decide/cluster/snapshot.ts';
+import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
-import { Cluster } from '../../shared/decide/state/cluster.ts';
-import { snapshot } from '../../shared/decide/state/snapshot.ts';
-import { complete } from '../../shared/decide/steps.ts';
 import { mayOpen } from '../../shared/decide/windows/permit.ts';
 import { clusterOf, namespace, settledOf, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';

@@ -1,11 +1,11 @@
 // The view that decisions read: what it remembers, and which pods it must know.
 import t from 'tap';
-import { dueActions } from '../../shared/decide/actions.ts';
+import { dueActions } from '../../shared/decide/actions/actions.ts';
+import { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { snapshot } from '../../shared/decide/cluster/snapshot.ts';
+import { nodesOf } from '../../shared/decide/cluster/state.ts';
+import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
-import { Cluster } from '../../shared/decide/state/cluster.ts';
-import { snapshot } from '../../shared/decide/state/snapshot.ts';
-import { nodesOf } from '../../shared/decide/state/state.ts';
-import { complete } from '../../shared/decide/steps.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { Store } from '../../shared/kube/store.ts';
 import { clusterOf, namespace, withMeta } from '../support/decide.ts';

@@ -2,9 +2,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import t from 'tap';
-import { asRequested } from '../../shared/decide/admission/new-pod.ts';
-import { mismatchedField } from '../../shared/decide/scheduling/fit.ts';
-import { selects } from '../../shared/decide/scheduling/selectors.ts';
+import { asRequested } from '../../shared/decide/injection/new-pod.ts';
+import { mismatchedField } from '../../shared/decide/kubernetes/fit.ts';
+import { selects } from '../../shared/decide/kubernetes/selectors.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { mutate } from '../../webhook/mutate.ts';
 import * as any from '../support/arbitrary.ts';

@@ -1,6 +1,6 @@
 import t from 'tap';
-import { selects } from '../../shared/decide/scheduling/selectors.ts';
-import { isWhitelisted, staysUnder, tolerates } from '../../shared/decide/scheduling/tolerations.ts';
+import { selects } from '../../shared/decide/kubernetes/selectors.ts';
+import { isWhitelisted, staysUnder, tolerates } from '../../shared/decide/kubernetes/tolerations.ts';
 import { COMPARISONS } from '../support/comparisons.ts';
 import { LB, LB_EVICTING } from '../support/objects.ts';
 

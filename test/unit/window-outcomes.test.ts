@@ -1,8 +1,8 @@
 // Why a window ends, from the objects alone.
 import t from 'tap';
-import { complete } from '../../shared/decide/steps.ts';
+import { lift } from '../../shared/decide/kubernetes/lift.ts';
+import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { chooseWindows } from '../../shared/decide/windows/candidates.ts';
-import { lift } from '../../shared/decide/windows/lift.ts';
 import { entrantOutcome, interference, intruders, objection } from '../../shared/decide/windows/outcome.ts';
 import { NODES, PODS } from '../../shared/kube/resources.ts';
 import { clusterOf, namespace, withMeta } from '../support/decide.ts';

@@ -5,7 +5,7 @@
 import * as z from 'zod';
 import type { Node } from '../../../shared/api/node.ts';
 import type { Pod } from '../../../shared/api/workload.ts';
-import { mismatchedField, scarceResource } from '../../../shared/decide/scheduling/fit.ts';
+import { mismatchedField, scarceResource } from '../../../shared/decide/kubernetes/fit.ts';
 import { ApiError, type Client } from '../../../shared/kube/client.ts';
 import { list, request } from '../../../shared/kube/requests.ts';
 import { PODS } from '../../../shared/kube/resources.ts';

@@ -2,7 +2,7 @@
 import { finished } from 'node:stream/promises';
 import type { Marker } from '../../../shared/api/marker.ts';
 import type { Node } from '../../../shared/api/node.ts';
-import type { Cluster } from '../../../shared/decide/state/cluster.ts';
+import type { Cluster } from '../../../shared/decide/cluster/cluster.ts';
 import { type Client, hasStatus } from '../../../shared/kube/client.ts';
 import { DRY_RUN, list, mergePatch } from '../../../shared/kube/requests.ts';
 import { DAEMON_SETS, MARKERS } from '../../../shared/kube/resources.ts';

@@ -8,10 +8,10 @@ import type { Policy } from '../../api/policy/policy.ts';
 import { type WorkloadStatus, reportKey } from '../../api/policy/status.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
-import { identify } from '../admission/matching.ts';
-import type { Cluster } from '../state/cluster.ts';
-import { podsToEnforce } from '../state/pod-scope.ts';
-import type { Known } from '../state/state.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { identify } from '../cluster/matching.ts';
+import { podsToEnforce } from '../cluster/pod-scope.ts';
+import type { Known } from '../cluster/state.ts';
 
 export interface Agent extends Pick<WorkloadStatus, 'namespace' | 'kind' | 'name'> {
   /** Its name in messages. */

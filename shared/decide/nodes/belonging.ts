@@ -5,9 +5,9 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Workload } from '../../api/workload.ts';
-import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
-import { letsPass, lists, namesTaint } from '../scheduling/tolerations.ts';
-import type { Cluster } from '../state/cluster.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { matchesByExplicitKey, matchesCurrentOrFormerTaint, matchesCurrentTaint } from '../cluster/matching.ts';
+import { blockingTaints, mismatchedField } from '../kubernetes/fit.ts';
 
 /** A node with the labels that it is about to have. */
 export interface PlannedNode extends Pick<Node, 'name' | 'labels' | 'taints'> {
@@ -28,8 +28,11 @@ export interface Barrier {
 export function barriersTo(workload: Workload, node: PlannedNode, cluster: Cluster): Barrier[] | 'ruledOut' {
   if (mismatchedField(workload, node)) return 'ruledOut';
   return blockingTaints(workload, node.taints).flatMap((taint) => {
-    if (node.selected.some((policy) => letsPass(policy, taint) && cluster.protects(policy, workload))) return [];
-    const policies = node.selected.filter((policy) => namesTaint(policy, taint));
+    if (
+      node.selected.some((policy) => matchesCurrentOrFormerTaint(policy, taint) && cluster.protects(policy, workload))
+    )
+      return [];
+    const policies = node.selected.filter((policy) => matchesByExplicitKey(policy, taint));
     const isKept = policies.some(({ until, taintManagement }) => !until && taintManagement === 'Managed');
     return { taint, policies, isLasting: isKept || !(isTemporary(taint) || policies.some(({ until }) => until)) };
   });
@@ -54,7 +57,8 @@ const STARTING = /not-ready$|^(startup|ignore)-taint\.cluster-autoscaler\.kubern
 /** A gate's own taint does not count, whatever its name, or the gate would wait for itself. */
 export function isRegistering({ taints, selected }: PlannedNode): boolean {
   return taints.some(
-    (taint) => REGISTERING.test(taint.key) && !selected.some((policy) => policy.until && lists(policy, taint)),
+    (taint) =>
+      REGISTERING.test(taint.key) && !selected.some((policy) => policy.until && matchesCurrentTaint(policy, taint)),
   );
 }
 

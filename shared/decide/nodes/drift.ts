@@ -4,9 +4,9 @@ import type { Node } from '../../api/node.ts';
 import { readOwned } from '../../api/records.ts';
 import type { Taint } from '../../api/taints.ts';
 import type { Pod } from '../../api/workload.ts';
-import { blockingTaints } from '../scheduling/fit.ts';
-import { letsPass } from '../scheduling/tolerations.ts';
-import type { Cluster } from '../state/cluster.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
+import { blockingTaints } from '../kubernetes/fit.ts';
 import { type NodeChange, entriesOf, isOn } from './ownership.ts';
 
 /**
@@ -47,7 +47,7 @@ export function intrudersDuring(
     return pod.placedAt >= since && (!isNeeded || isNewer(pod.resourceVersion, resourceVersion));
   };
   const mayPass = (pod: Pod, taint: Taint): boolean =>
-    cluster.protections(pod).some(({ policy }) => letsPass(policy, taint));
+    cluster.protections(pod).some(({ policy }) => matchesCurrentOrFormerTaint(policy, taint));
   return pods.filter(
     (pod) =>
       cameLater(pod) && pod.owner.kind !== 'Node' && !blockingTaints(pod, taints).every((taint) => mayPass(pod, taint)),

@@ -5,8 +5,8 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { Until } from '../../api/policy/spec.ts';
 import { reportKey } from '../../api/policy/status.ts';
 import type { Pod } from '../../api/workload.ts';
-import { doubtAbout } from '../scheduling/namespace-defaults.ts';
-import type { Cluster } from '../state/cluster.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
 import { absentAgents, agentsOf, lacksAgents, podsOfAgent } from './agents.ts';
 import { type PlannedNode, barriersTo, describeBarrier, isRegistering, marksRemoval } from './belonging.ts';
 

@@ -2,8 +2,8 @@
 // hold.
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import { lists } from '../scheduling/tolerations.ts';
-import type { Cluster } from '../state/cluster.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { matchesCurrentTaint } from '../cluster/matching.ts';
 import type { PlannedNode } from './belonging.ts';
 import { type TestResult, runTests } from './gate-tests.ts';
 import type { Ownership } from './ownership.ts';
@@ -32,7 +32,7 @@ export function planGates(node: Node, planned: PlannedNode, ownership: Ownership
     if (!until) plan.wanting.push(policy);
     // With a damaged record we cannot tell whether the gate has opened before, or later remove what we add.
     if (!until || ownership.damaged) continue;
-    const isTainted = planned.taints.some((taint) => lists(policy, taint));
+    const isTainted = planned.taints.some((taint) => matchesCurrentTaint(policy, taint));
     // A gate that has opened for good never adds its taints again, but removes them if a provisioner writes them again.
     const hasOpened = bootstrapped.has(name);
     if (hasOpened && !isTainted) continue;
@@ -76,7 +76,7 @@ function stampOf({ uid, until }: Policy, node: Node): string {
 function stillBootstrapped(node: Node, { records }: Ownership, { policies }: Cluster): Map<string, string> {
   const found = new Map<string, string>();
   for (const { name, bootstrapped } of records) {
-    const policy = bootstrapped && policies.acting.find((active) => active.name === name);
+    const policy = bootstrapped && policies.unsuspended.find((active) => active.name === name);
     if (!policy || !policy.until || policy.until.mode === 'Continuous') continue;
     // An edit between BootstrapOnly and EveryBoot leaves the gate open, so a boot counts only if both sides name one.
     const [recorded, current] = [bootstrapped.split('/'), stampOf(policy, node).split('/')];

@@ -4,7 +4,7 @@
 // last wrote, and writing the result cannot change the result.
 import { type Labels, own } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import { selects } from '../scheduling/selectors.ts';
+import { selects } from '../kubernetes/selectors.ts';
 import {
   type Demand,
   type Findings,

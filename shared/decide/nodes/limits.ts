@@ -4,10 +4,10 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { readOwned } from '../../api/records.ts';
 import { textOf } from '../../api/taints.ts';
-import { selects } from '../scheduling/selectors.ts';
-import { namesTaint } from '../scheduling/tolerations.ts';
-import type { Cluster } from '../state/cluster.ts';
-import { closedTaints } from '../windows/lift.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { matchesByExplicitKey } from '../cluster/matching.ts';
+import { closedTaints } from '../kubernetes/lift.ts';
+import { selects } from '../kubernetes/selectors.ts';
 import { driftOf } from './drift.ts';
 import type { NodeChange, Problem } from './ownership.ts';
 import { planOf } from './plan.ts';
@@ -24,7 +24,7 @@ export interface Move {
  * policy that is being deleted. `settled` is as for `driftOf`, and `withheld` as for `planOf`.
  */
 export function movesOf(node: Node, cluster: Cluster, settled?: Node, withheld?: readonly string[]): Move[] {
-  const limited = cluster.policies.acting.filter(({ limits }) => limits);
+  const limited = cluster.policies.unsuspended.filter(({ limits }) => limits);
   if (limited.length === 0) return [];
   const { changes, selected } = planOf(node, cluster, withheld);
   const drift = driftOf(node, changes, settled);
@@ -109,7 +109,7 @@ function countedAs(node: Node, policy: Policy): string[] {
   const records = node.owned?.includes(policy.name) ? readOwned(node.owned) : [];
   const recorded = (records === 'damaged' ? undefined : records.find(({ name }) => name === policy.name)?.taints) ?? [];
   const isSelected = selects(policy.nodeSelector, node.labels);
-  const present = isSelected ? closedTaints(node).filter((taint) => namesTaint(policy, taint)) : [];
+  const present = isSelected ? closedTaints(node).filter((taint) => matchesByExplicitKey(policy, taint)) : [];
   const taints = [...recorded, ...present.map(textOf)];
   return [...(isSelected ? [SELECTED] : []), ...(taints.length > 0 ? [ANY_TAINT] : []), ...taints];
 }

@@ -6,7 +6,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { NodeReason, Why } from '../../api/policy/reasons.ts';
 import { type PolicyRecord, readOwned, writeOwned } from '../../api/records.ts';
 import { textOf } from '../../api/taints.ts';
-import type { PolicySet } from '../state/policy-set.ts';
+import type { PolicySet } from '../cluster/policy-set.ts';
 
 type Field = 'taints' | 'labels';
 

@@ -5,10 +5,10 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { type PolicyRecord, writeOwned } from '../../api/records.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
-import { selects } from '../scheduling/selectors.ts';
-import { lists, namesTaint } from '../scheduling/tolerations.ts';
-import type { Cluster } from '../state/cluster.ts';
-import { closedTaints } from '../windows/lift.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { matchesByExplicitKey, matchesCurrentTaint } from '../cluster/matching.ts';
+import { closedTaints } from '../kubernetes/lift.ts';
+import { selects } from '../kubernetes/selectors.ts';
 import type { PlannedNode } from './belonging.ts';
 import { type GatePlan, planGates } from './gates.ts';
 import { planLabels } from './labels.ts';
@@ -44,13 +44,13 @@ export function planOf(node: Node, cluster: Cluster, withheld: readonly string[]
 function planNode(node: Node, cluster: Cluster, withheld: readonly string[] = []): NodePlan {
   const ownership = readOwnership(node, cluster.policies);
   const present = closedTaints(node);
-  const labelPlan = planLabels(node.labels, ownership, cluster.policies.acting);
+  const labelPlan = planLabels(node.labels, ownership, cluster.policies.unsuspended);
   const { selected, labels } = labelPlan;
 
   // A taint that we added, and that no policy lists any more, is on its way off and keeps nothing out.
   const isLeaving = (taint: Taint): boolean =>
     ownership.owners('taints', textOf(taint)).length > 0 &&
-    !selected.some((policy) => lists(policy, taint) && namesTaint(policy, taint));
+    !selected.some((policy) => matchesCurrentTaint(policy, taint) && matchesByExplicitKey(policy, taint));
   const planned: PlannedNode = { name: node.name, labels, selected, taints: present.filter((one) => !isLeaving(one)) };
   const gates = planGates(node, planned, ownership, cluster);
   const suspended = cluster.policies.suspended.filter(({ nodeSelector }) => selects(nodeSelector, labels));
@@ -90,9 +90,9 @@ function differing(before: readonly PolicyRecord[], after: readonly PolicyRecord
 function damage(node: Node, selected: readonly Policy[], cluster: Cluster): Problem[] {
   const message = `the annotation ${OWNED} cannot be read, so nothing is removed from this node; repair or delete it`;
   const mayHold = (policy: Policy): boolean =>
-    (policy.taintManagement === 'Managed' && node.taints.some((taint) => lists(policy, taint))) ||
+    (policy.taintManagement === 'Managed' && node.taints.some((taint) => matchesCurrentTaint(policy, taint))) ||
     Object.entries(policy.nodeLabels).some(([key, value]) => own(node.labels, key) === value);
-  return cluster.policies.active
+  return cluster.policies.enforced
     .filter((policy) => selected.includes(policy) || mayHold(policy))
     .map(({ name }) => ({ policy: name, reason: 'OwnershipDamaged', message }));
 }

@@ -4,9 +4,9 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { NodeReason, Why } from '../../api/policy/reasons.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { DaemonSet, Pod } from '../../api/workload.ts';
-import { obstacleTo } from '../admission/obstacles.ts';
-import { covers, isTolerated, staysUnder } from '../scheduling/tolerations.ts';
-import type { Cluster } from '../state/cluster.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { obstacleTo } from '../injection/obstacles.ts';
+import { covers, isTolerated, staysUnder } from '../kubernetes/tolerations.ts';
 import { type PlannedNode, barriersTo } from './belonging.ts';
 
 type Unmet = Why<NodeReason> | undefined;

@@ -1,8 +1,8 @@
 // The taints that a node is to have.
 import type { Policy } from '../../api/policy/policy.ts';
 import { type Taint, parseTaintText, taintId, textOf } from '../../api/taints.ts';
-import { lists } from '../scheduling/tolerations.ts';
-import type { Cluster } from '../state/cluster.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { matchesCurrentTaint } from '../cluster/matching.ts';
 import type { PlannedNode } from './belonging.ts';
 import {
   type Demand,
@@ -96,12 +96,12 @@ function planPresent(
 
   const isFrozen =
     ownership.frozen.some(({ taints }) => taints?.includes(text)) ||
-    suspended.some((policy) => policy.taintManagement === 'Managed' && lists(policy, taint));
-  const gates = isFrozen ? [] : retiring.filter((policy) => lists(policy, taint));
+    suspended.some((policy) => policy.taintManagement === 'Managed' && matchesCurrentTaint(policy, taint));
+  const gates = isFrozen ? [] : retiring.filter((policy) => matchesCurrentTaint(policy, taint));
   const removers = owners.length > 0 ? owners : gates.map(({ name }) => name);
   // A policy that turns External hands its taints over to whoever sets them now.
   const handsOver = (policy: Policy): boolean =>
-    policy.taintManagement === 'External' && owners.includes(policy.name) && lists(policy, taint);
+    policy.taintManagement === 'External' && owners.includes(policy.name) && matchesCurrentTaint(policy, taint);
   if (removers.length === 0 || wanting.some(handsOver)) {
     plan.taints.push(taint);
     if (demand) plan.problems.push(...valueConflicts(demand, text));

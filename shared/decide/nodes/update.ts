@@ -4,8 +4,8 @@ import type { Marker } from '../../api/marker.ts';
 import { own } from '../../api/meta.ts';
 import { OWNED, WINDOW } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
-import type { Cluster } from '../state/cluster.ts';
-import { closedRecord, closedTaints, lift } from '../windows/lift.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { closedRecord, closedTaints, lift } from '../kubernetes/lift.ts';
 import { planOf } from './plan.ts';
 
 export type Step =

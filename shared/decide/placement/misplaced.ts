@@ -5,11 +5,11 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Taint } from '../../api/taints.ts';
 import { type Pod, isLive } from '../../api/workload.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { matchesByExplicitKey, matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
+import { blockingTaints } from '../kubernetes/fit.ts';
+import { closedTaints } from '../kubernetes/lift.ts';
 import { planOf } from '../nodes/plan.ts';
-import { blockingTaints } from '../scheduling/fit.ts';
-import { letsPass, namesTaint } from '../scheduling/tolerations.ts';
-import type { Cluster } from '../state/cluster.ts';
-import { closedTaints } from '../windows/lift.ts';
 import { isInPool, requirers } from './pool.ts';
 
 /**
@@ -31,7 +31,7 @@ export function reservingTaints(policy: Policy, node: Node, cluster: Cluster): T
   const { wanting, selected } = planOf(node, cluster);
   if (!(policy.suspend ? selected : wanting).includes(policy)) return [];
   const taints = policy.taintManagement === 'Managed' && !policy.suspend ? policy.taints : closedTaints(node);
-  return taints.filter((taint) => namesTaint(policy, taint) && !isReserved(taint.key));
+  return taints.filter((taint) => matchesByExplicitKey(policy, taint) && !isReserved(taint.key));
 }
 
 export function misplacementOn(node: Node, pod: Pod, policy: Policy, cluster: Cluster): Misplacement | undefined {
@@ -39,7 +39,8 @@ export function misplacementOn(node: Node, pod: Pod, policy: Policy, cluster: Cl
     const required = requirers(pod, cluster);
     return required.includes(policy) && !isInPool(node, required) ? 'OutsidePool' : undefined;
   }
-  const mayPass = (taint: Taint): boolean => cluster.protections(pod).some((other) => letsPass(other.policy, taint));
+  const mayPass = (taint: Taint): boolean =>
+    cluster.protections(pod).some((other) => matchesCurrentOrFormerTaint(other.policy, taint));
   return blockingTaints(pod, reservingTaints(policy, node, cluster)).every(mayPass) ? undefined : 'Unprotected';
 }
 
@@ -52,7 +53,7 @@ export function misplacementOf(pod: Pod, policy: Policy, cluster: Cluster): Misp
 /** Such a pod would only come back. */
 export function belongsToItsNode(pod: Pod, cluster: Cluster): boolean {
   const isPerNode = (policy: Policy): boolean => cluster.entriesFor(policy, pod).some(({ perNode }) => perNode);
-  return pod.owner.kind === 'DaemonSet' || cluster.policies.active.some(isPerNode);
+  return pod.owner.kind === 'DaemonSet' || cluster.policies.enforced.some(isPerNode);
 }
 
 export function misplacedAmong(pods: readonly Pod[], policy: Policy, cluster: Cluster): Misplaced[] {

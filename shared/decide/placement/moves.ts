@@ -2,10 +2,10 @@
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { type Pod, isLive } from '../../api/workload.ts';
-import { asAdmitted, asRequested } from '../admission/new-pod.ts';
-import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
-import type { Cluster } from '../state/cluster.ts';
-import { closedTaints } from '../windows/lift.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { asAdmitted, asRequested } from '../injection/new-pod.ts';
+import { blockingTaints, mismatchedField } from '../kubernetes/fit.ts';
+import { closedTaints } from '../kubernetes/lift.ts';
 import { mayOpen } from '../windows/permit.ts';
 import { type Misplaced, misplacementOf, misplacementOn } from './misplaced.ts';
 import { requirers, steeringFault } from './pool.ts';

@@ -3,11 +3,11 @@ import type { Namespace, Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import type { Pod } from '../../api/workload.ts';
-import { injectionBan } from '../admission/injection.ts';
-import { asRequested } from '../admission/new-pod.ts';
-import { mismatchedField } from '../scheduling/fit.ts';
-import { selects } from '../scheduling/selectors.ts';
-import type { Cluster } from '../state/cluster.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { injectionBan } from '../injection/injection.ts';
+import { asRequested } from '../injection/new-pod.ts';
+import { mismatchedField } from '../kubernetes/fit.ts';
+import { selects } from '../kubernetes/selectors.ts';
 
 /** The policies that require the pod on their nodes. It may run on the nodes of any of them. */
 export function requirers(pod: Pod, cluster: Cluster): Policy[] {

@@ -3,12 +3,12 @@ import { groupBy } from '../../api/group-by.ts';
 import { compareText } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import { type DaemonSet, type Pod, type Workload, isLive, revisionOf } from '../../api/workload.ts';
-import { workloadKey } from '../admission/matching.ts';
-import { obstacleTo } from '../admission/obstacles.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { workloadKey } from '../cluster/matching.ts';
+import { UNSCHEDULED } from '../cluster/state.ts';
+import { obstacleTo } from '../injection/obstacles.ts';
+import { type Steps, filterInSteps, flatMapInSteps, forEachInSteps } from '../kubernetes/steps.ts';
 import { planOf } from '../nodes/plan.ts';
-import type { Cluster } from '../state/cluster.ts';
-import { UNSCHEDULED } from '../state/state.ts';
-import { type Steps, filterInSteps, flatMapInSteps, forEachInSteps } from '../steps.ts';
 import { lacksPod, stalledRolloutOn } from './daemon-pods.ts';
 import { type Permit, mayOpen } from './permit.ts';
 
@@ -56,9 +56,9 @@ export function* chooseWindows(cluster: Cluster, circumstances = UNHINDERED): St
     cluster
       .protections(workload)
       .some(({ policy }) => policy.taintsToPass.some((taint) => obstacleTo(taint, workload, cluster)));
-  const daemonSets = [...new Set(cluster.policies.acting.flatMap((policy) => cluster.daemonSetsOf(policy)))].filter(
-    isStuck,
-  );
+  const daemonSets = [
+    ...new Set(cluster.policies.unsuspended.flatMap((policy) => cluster.daemonSetsOf(policy))),
+  ].filter(isStuck);
   const pods = yield* filterInSteps(
     cluster.state.knownPodsOn(UNSCHEDULED),
     (pod) => waitsForTaint(pod) && isStuck(pod),

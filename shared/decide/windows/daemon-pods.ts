@@ -1,8 +1,8 @@
 // What the DaemonSet controller would do on a node, if a window were open there.
 import type { Node } from '../../api/node.ts';
 import { type DaemonSet, type Pod, isLive, revisionOf } from '../../api/workload.ts';
-import { blockingTaints, mismatchedField } from '../scheduling/fit.ts';
-import type { Cluster } from '../state/cluster.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { blockingTaints, mismatchedField } from '../kubernetes/fit.ts';
 import { mayOpen } from './permit.ts';
 
 /** Whether the DaemonSet controller would create a pod here if the taints were gone. */

@@ -2,9 +2,9 @@
 import type { Passes } from '../../api/marker.ts';
 import { keyOf } from '../../api/meta.ts';
 import type { Pod, Workload } from '../../api/workload.ts';
-import { workloadKey } from '../admission/matching.ts';
-import type { Cluster } from '../state/cluster.ts';
-import { UNSCHEDULED } from '../state/state.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { workloadKey } from '../cluster/matching.ts';
+import { UNSCHEDULED } from '../cluster/state.ts';
 
 /** The API server cuts a generateName to this length, then adds five characters. */
 const MAX_PREFIX = 58;

@@ -6,14 +6,14 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { RefusalReason, Why } from '../../api/policy/reasons.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Workload } from '../../api/workload.ts';
-import { obstacleTo } from '../admission/obstacles.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { matchesByExplicitKey } from '../cluster/matching.ts';
+import { obstacleTo } from '../injection/obstacles.ts';
+import { blockingTaints, mismatchedField, scarceResource } from '../kubernetes/fit.ts';
+import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
 import { marksRemoval } from '../nodes/belonging.ts';
 import { movesOf, withheldBy } from '../nodes/limits.ts';
 import { type NodePlan, planOf } from '../nodes/plan.ts';
-import { blockingTaints, mismatchedField, scarceResource } from '../scheduling/fit.ts';
-import { doubtAbout } from '../scheduling/namespace-defaults.ts';
-import { namesTaint } from '../scheduling/tolerations.ts';
-import type { Cluster } from '../state/cluster.ts';
 
 export interface Permit {
   /** What has to be lifted. */
@@ -40,9 +40,11 @@ export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permi
 
   const taints = blockingTaints(workload, plan.taints);
   if (taints.length === 0) return { reason: 'Progressing', message: 'no taint keeps it off the node' };
-  const suspended = plan.selected.find((policy) => policy.suspend && taints.some((taint) => namesTaint(policy, taint)));
+  const suspended = plan.selected.find(
+    (policy) => policy.suspend && taints.some((taint) => matchesByExplicitKey(policy, taint)),
+  );
   if (suspended) return { reason: 'Suspended', message: `policy ${suspended.name} is suspended` };
-  const wanters = (taint: Taint): Policy[] => plan.wanting.filter((policy) => namesTaint(policy, taint));
+  const wanters = (taint: Taint): Policy[] => plan.wanting.filter((policy) => matchesByExplicitKey(policy, taint));
   const refusal = taints.map((taint) => unliftable(taint, wanters(taint), workload, cluster)).find(Boolean);
   return refusal ?? { taints, policies: [...new Set(taints.flatMap(wanters))] };
 }

@@ -1,0 +1,178 @@
+// What keeps a workload's next pod off a node, or lets it on, and what would change that.
+import { readSteering } from '../../api/affinity.ts';
+import { isReserved } from '../../api/names.ts';
+import type { Node } from '../../api/node.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import type { ObstacleReason } from '../../api/policy/reasons.ts';
+import { type Taint, textOf } from '../../api/taints.ts';
+import type { Pod, Workload } from '../../api/workload.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { matchesByExplicitKey, matchesCurrentOrFormerTaint, workloadKey } from '../cluster/matching.ts';
+import type { Observations } from '../cluster/observations.ts';
+import { asRequested } from '../injection/new-pod.ts';
+import { obstacleTo } from '../injection/obstacles.ts';
+import { blockingTaints, mismatchedField } from '../kubernetes/fit.ts';
+import { closedTaints } from '../kubernetes/lift.ts';
+import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
+import { selects } from '../kubernetes/selectors.ts';
+import { tolerates } from '../kubernetes/tolerations.ts';
+import { planOf } from '../nodes/plan.ts';
+import { mayOpen } from '../windows/permit.ts';
+
+export type Remedy =
+  | { to: 'uncordon'; node: string }
+  | { to: 'protect' | 'enforce' | 'allowFallback'; policy: string }
+  | { to: 'writePolicy'; taint: Taint; node: Node }
+  | { to: 'clear'; obstacle: ObstacleReason; taint: Taint }
+  | { to: 'diagnose' };
+
+export interface Explanation {
+  /**
+   * In order: its own spec rules the node out, a taint keeps it off, taintkeeper is about to let it in, or it may go
+   * there.
+   */
+  verdict: 'RuledOut' | 'KeptOff' | 'Entering' | 'Allowed';
+  reasons: string[];
+  remedies: Remedy[];
+}
+
+/**
+ * This taint stands for a cordon, because the scheduler avoids a cordoned node even before Kubernetes has tainted it.
+ */
+const CORDON: Taint = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
+
+export function explainOn(workload: Workload, node: Node, cluster: Cluster, observed: Observations): Explanation {
+  const field = workload.nodeName && workload.nodeName !== node.name ? 'nodeName' : mismatchedField(workload, node);
+  if (field) {
+    const own = workload.kind === 'Pod' ? asRequested(workload) : workload;
+    const isOurDoing = field === 'nodeAffinity' && workload.kind === 'Pod' && !mismatchedField(own, node);
+    const reason = isOurDoing
+      ? describeSteering(workload)
+      : describeMismatch(field === 'nodeName' ? workload : own, field, node);
+    return { verdict: 'RuledOut', reasons: [reason], remedies: [] };
+  }
+  const doubt = doubtAbout(workload, node);
+  if (doubt && workload.imposed?.isEnforced === undefined)
+    return { verdict: 'RuledOut', reasons: [doubt], remedies: [] };
+  const explanation = explainTaints(workload, node, cluster, observed);
+  return doubt ? { ...explanation, reasons: [...explanation.reasons, doubt] } : explanation;
+}
+
+function explainTaints(workload: Workload, node: Node, cluster: Cluster, observed: Observations): Explanation {
+  // A pod that names its node skips the scheduler.
+  const effects = workload.kind === 'Pod' && workload.nodeName ? ['NoExecute'] : ['NoExecute', 'NoSchedule'];
+  const present = [...closedTaints(node).filter(({ key }) => key !== CORDON.key), ...(node.cordoned ? [CORDON] : [])];
+  const taints = present.filter(({ effect }) => effects.includes(effect));
+  const blocking = blockingTaints(workload, taints);
+  if (blocking.length === 0) {
+    const reasons = taints.map((taint) => `${origin(taint, node, cluster)} is tolerated ${how(taint, workload)}`);
+    return { verdict: 'Allowed', reasons, remedies: [] };
+  }
+
+  const parts = blocking.map((taint) => explainTaint(taint, workload, node, cluster));
+  if (parts.some(({ remedies }) => remedies[0]?.to === 'clear'))
+    parts.push(explainWindow(workload, node, cluster, observed));
+  return {
+    verdict: parts.some(({ verdict }) => verdict === 'KeptOff') ? 'KeptOff' : 'Entering',
+    reasons: parts.flatMap(({ reasons }) => reasons),
+    remedies: parts.flatMap(({ remedies }) => remedies),
+  };
+}
+
+function describeSteering({ steered }: Pod): string {
+  const policies = readSteering(steered).required?.map(({ policy }) => policy) ?? [];
+  return `it is steered to the nodes of policy ${policies.join(' or ')}`;
+}
+
+function describeMismatch(
+  workload: Workload,
+  field: NonNullable<ReturnType<typeof mismatchedField>>,
+  { labels }: Node,
+): string {
+  if (field === 'nodeName') return `its nodeName is ${workload.nodeName}`;
+  if (field === "namespace's node selector") {
+    const wanted = Object.entries(workload.imposed?.labels ?? {}).map((pair) => pair.join('='));
+    return `the annotation ${workload.imposed?.annotation} on its namespace wants the label ${wanted.join(' and ')}`;
+  }
+  if (field === 'nodeSelector') {
+    const unmet = Object.entries(workload.nodeSelector).filter(
+      ([key, value]) => !selects({ matchLabels: { [key]: value } }, labels),
+    );
+    return `its nodeSelector wants the label ${unmet.map((pair) => pair.join('=')).join(' and ')}`;
+  }
+  const terms = (workload.nodeAffinity ?? []).map(({ matchExpressions, matchFields }) =>
+    [...(matchExpressions ?? []), ...(matchFields ?? [])]
+      .map(({ key, operator, values }) => `${key} ${operator}${values?.length ? ` (${values.join(', ')})` : ''}`)
+      .join(' and '),
+  );
+  return `its node affinity wants ${terms.join(', or ')}`;
+}
+
+const wantersOf = (taint: Taint, node: Node, cluster: Cluster): Policy[] =>
+  planOf(node, cluster).wanting.filter((policy) => matchesByExplicitKey(policy, taint));
+
+function origin(taint: Taint, node: Node, cluster: Cluster): string {
+  if (taint === CORDON) return 'the cordon';
+  const [policy] = wantersOf(taint, node, cluster);
+  const stranger = isReserved(taint.key) ? 'Kubernetes' : 'someone else';
+  const source = policy?.taintManagement === 'Managed' ? `policy ${policy.name}` : stranger;
+  return `taint ${textOf(taint)}, from ${source},`;
+}
+
+function how(taint: Taint, { tolerations, injected }: Workload): string {
+  const toleration = tolerations.find((one) => tolerates(one, taint));
+  if (!toleration) return 'by every daemon pod';
+  const limit = taint.effect === 'NoExecute' ? toleration.tolerationSeconds : undefined;
+  if (typeof limit === 'number') return `for ${limit} s`;
+  const source = injected.includes(textOf(toleration)) ? 'by injection' : 'by its own toleration';
+  return toleration.key
+    ? source
+    : `${source}, a wildcard for any ${toleration.effect ? `${toleration.effect} ` : ''}taint`;
+}
+
+/**
+ * Explains one taint that is not tolerated. If a window could get the pod past it, `explainWindow` decides the
+ * verdict.
+ */
+function explainTaint(taint: Taint, workload: Workload, node: Node, cluster: Cluster): Explanation {
+  const say = (verdict: Explanation['verdict'], more: string, ...remedies: Remedy[]): Explanation => ({
+    verdict,
+    reasons: [`${origin(taint, node, cluster)} is not tolerated${more && `: ${more}`}`],
+    remedies,
+  });
+  const helping = cluster.policies.valid.filter(
+    (policy) => matchesCurrentOrFormerTaint(policy, taint) && cluster.protects(policy, workload),
+  );
+  if (helping.some((policy) => cluster.policies.enforced.includes(policy))) {
+    const obstacle = obstacleTo(taint, workload, cluster);
+    if (!obstacle) return say('Entering', 'the reconciler is about to add the toleration', { to: 'diagnose' });
+    return say('Entering', obstacle.message, { to: 'clear', obstacle: obstacle.reason, taint });
+  }
+  if (taint === CORDON) return say('KeptOff', '', { to: 'uncordon', node: node.name });
+  if (isReserved(taint.key)) return say('KeptOff', 'it goes when the node is healthy');
+  const dryRun = helping.find(({ mode }) => mode === 'DryRun');
+  if (dryRun) return say('KeptOff', `policy ${dryRun.name} is a dry run`, { to: 'enforce', policy: dryRun.name });
+  const [policy] = wantersOf(taint, node, cluster);
+  if (!policy) return say('KeptOff', '', { to: 'writePolicy', taint, node });
+  const until = planOf(node, cluster).waiting.find((wait) => wait.policy === policy.name)?.message;
+  const more = `policy ${policy.name} does not protect this workload${until ? `, and keeps the taint on while ${until}` : ''}`;
+  return say('KeptOff', more, { to: 'protect', policy: policy.name });
+}
+
+function explainWindow(workload: Workload, node: Node, cluster: Cluster, observed: Observations): Explanation {
+  const permit = mayOpen(workload, node, cluster);
+  if ('reason' in permit) {
+    const closed =
+      permit.reason === 'FallbackDisabled' ? cluster.protections(workload).map(({ policy }) => policy) : [];
+    return {
+      verdict: permit.reason === 'Progressing' ? 'Entering' : 'KeptOff',
+      reasons: [`no window opens: ${permit.message}`],
+      remedies: closed
+        .filter((policy) => policy.fallback.mode === 'None' && planOf(node, cluster).wanting.includes(policy))
+        .map(({ name }) => ({ to: 'allowFallback', policy: name })),
+    };
+  }
+  const failure = observed.windowFailure(workloadKey(workload), node.name);
+  if (failure) return { verdict: 'KeptOff', reasons: [failure.message], remedies: [] };
+  return { verdict: 'Entering', reasons: ['each new pod needs a window, which may open here'], remedies: [] };
+}

@@ -1,0 +1,136 @@
+// What taints are doing to the workloads of a cluster.
+import { groupBy } from '../../api/group-by.ts';
+import { compareText, keyOf, own } from '../../api/meta.ts';
+import { NAME } from '../../api/names.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import type { Taint } from '../../api/taints.ts';
+import { type DaemonSet, type Pod, type Workload, isLive } from '../../api/workload.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { matchesByExplicitKey, matchesCurrentOrFormerTaint, workloadKey } from '../cluster/matching.ts';
+import { knownPods } from '../cluster/snapshot.ts';
+import { blockingTaints } from '../kubernetes/fit.ts';
+import { isTolerated } from '../kubernetes/tolerations.ts';
+import { planOf } from '../nodes/plan.ts';
+import { belongsToItsNode } from '../placement/misplaced.ts';
+import { shapeOf } from '../windows/candidates.ts';
+import { type Block, blocksOfDaemonSet, blocksOfPod, failsOnEveryNode } from './blocks.ts';
+import { isControlPlaneTaint, lastingTaints } from './pools.ts';
+
+/** Worst first. */
+export const FINDING_KINDS = [
+  'KeptOff',
+  'WillNotReturn',
+  'PendingOnTaints',
+  'NotTolerated',
+  'ToleratesEverything',
+  'NotInPolicy',
+] as const;
+
+export interface Finding {
+  kind: (typeof FINDING_KINDS)[number];
+  /** The DaemonSet, or the first of the workload's pods that this is about. */
+  workload: Workload;
+  /** The nodes concerned, each with the taints that matter there. */
+  blocks: Block[];
+  pods: Pod[];
+  /** For a pod on a policy's nodes: that policy. */
+  policy?: Policy | undefined;
+}
+
+export function findingsIn(cluster: Cluster): Finding[] {
+  const pods = knownPods(cluster.state)
+    .filter((pod) => isLive(pod) && !belongsToItsNode(pod, cluster))
+    .sort((a, b) => compareText(keyOf(a), keyOf(b)));
+  const byShape = new Map<string, Block[]>();
+  const findings = [
+    ...cluster.state.daemonSets.values().flatMap((daemonSet) => ofDaemonSet(daemonSet, cluster)),
+    ...[...groupBy(pods, (pod) => [workloadKey(pod)]).values()].flatMap((group) => [
+      ...ofWaitingPods(group, cluster, byShape),
+      ...ofRunningPods(group, cluster),
+    ]),
+  ];
+  for (const { blocks } of findings)
+    if (blocks.length > 1) blocks.sort((a, b) => compareText(a.node.name, b.node.name));
+  const rank = ({ kind }: Finding): number => FINDING_KINDS.indexOf(kind);
+  // Few DaemonSets are meant to run on the control plane, so those that miss only that come last of their kind.
+  const weight = ({ blocks, pods }: Finding): number =>
+    Math.max(pods.length, blocks.filter(({ taints }) => !taints.some(isControlPlaneTaint)).length);
+  return findings
+    .map((finding) => ({ finding, weight: weight(finding), key: workloadKey(finding.workload) }))
+    .sort((a, b) => rank(a.finding) - rank(b.finding) || b.weight - a.weight || compareText(a.key, b.key))
+    .map(({ finding }) => finding);
+}
+
+function ofDaemonSet(workload: DaemonSet, cluster: Cluster): Finding[] {
+  const running = ({ node }: Block): Pod[] => {
+    const pods = cluster.daemonPods(workload, node.name);
+    return pods === 'unknown' ? [] : pods.filter((pod) => pod.nodeName && isLive(pod));
+  };
+  const groups = groupBy(blocksOfDaemonSet(workload, cluster), (block) => [
+    running(block).length > 0 ? 'WillNotReturn' : 'KeptOff',
+  ]);
+  return (['KeptOff', 'WillNotReturn'] as const).flatMap((kind) => {
+    const blocks = groups.get(kind);
+    return blocks
+      ? { kind, workload, blocks, pods: blocks.flatMap(running).sort((a, b) => compareText(a.name, b.name)) }
+      : [];
+  });
+}
+
+/** Many workloads may wait with the same spec, and finding what blocks one visits every node. */
+function ofWaitingPods(group: Pod[], cluster: Cluster, byShape: Map<string, Block[]>): Finding[] {
+  const blocked = group
+    .filter((pod) => !pod.nodeName && !pod.isGated && !failsOnEveryNode(pod))
+    .flatMap((pod) => {
+      const shape = shapeOf(pod, cluster);
+      const blocks = byShape.get(shape) ?? blocksOfPod(pod, cluster);
+      byShape.set(shape, blocks);
+      return blocks.length > 0 ? { pod, blocks } : [];
+    });
+  const [first] = blocked;
+  return first
+    ? [{ kind: 'PendingOnTaints', workload: first.pod, blocks: first.blocks, pods: blocked.map(({ pod }) => pod) }]
+    : [];
+}
+
+function ofRunningPods(group: Pod[], cluster: Cluster): Finding[] {
+  const found = group.flatMap((pod) => faultsOf(pod, cluster).map((fault) => ({ ...fault, pod })));
+  return [...groupBy(found, ({ kind, policy }) => [`${kind} ${policy?.name}`]).values()].flatMap((alike) => {
+    const blocks = new Map(alike.flatMap(({ block }) => (block ? [[block.node, block] as const] : [])));
+    const pods = alike.map(({ pod }) => pod);
+    return alike
+      .slice(0, 1)
+      .map(({ kind, policy, pod }) => ({ kind, policy, workload: pod, blocks: [...blocks.values()], pods }));
+  });
+}
+
+type Fault = Pick<Finding, 'kind' | 'policy'> & { block?: Block };
+
+function faultsOf(pod: Pod, cluster: Cluster): Fault[] {
+  // taintkeeper's own pods must start when every node is tainted.
+  if (own(pod.labels, 'app.kubernetes.io/name') === NAME) return [];
+  const wide: Fault[] = isTolerated(ANY_NO_SCHEDULE, pod.tolerations) ? [{ kind: 'ToleratesEverything' }] : [];
+  const node = cluster.state.nodes.get(pod.nodeName);
+  const taints = node
+    ? cluster.memo.derive(lastingTaints, node).filter(({ effect }) => effect !== 'PreferNoSchedule')
+    : [];
+  const foreign = taints.filter(
+    (taint) => !cluster.protections(pod).some(({ policy }) => matchesCurrentOrFormerTaint(policy, taint)),
+  );
+  if (!node || foreign.length === 0) return wide;
+
+  const keeper = (some: Taint[]): Policy | undefined =>
+    planOf(node, cluster).selected.find(
+      (policy) => !cluster.protects(policy, pod) && some.some((taint) => matchesByExplicitKey(policy, taint)),
+    );
+  const untolerated = blockingTaints(pod, foreign);
+  if (untolerated.length > 0)
+    return [
+      ...wide,
+      { kind: 'NotTolerated', policy: keeper(untolerated), block: { node, taints: untolerated, remedies: [] } },
+    ];
+  const policy = keeper(foreign);
+  return policy ? [...wide, { kind: 'NotInPolicy', policy, block: { node, taints: foreign, remedies: [] } }] : wide;
+}
+
+const ANY_NO_SCHEDULE: Taint = { key: '', operator: 'Exists', effect: 'NoSchedule' };

@@ -1,0 +1,79 @@
+// A cluster as a command sees it: lists taken once, and what the reconciler has said in the policies' status.
+import type { Namespace, Node } from '../../api/node.ts';
+import type { StoredPolicy } from '../../api/policy/policy.ts';
+import { OBSTACLE_REASONS, OUTCOME_REASONS, REFUSAL_REASONS } from '../../api/policy/reasons.ts';
+import { type WorkloadStatus, reportKey } from '../../api/policy/status.ts';
+import type { WebhookConfiguration } from '../../api/webhook.ts';
+import type { DaemonSet, Pod } from '../../api/workload.ts';
+import { Cluster } from '../cluster/cluster.ts';
+import { workloadKey } from '../cluster/matching.ts';
+import { NOTHING_OBSERVED, type Observations } from '../cluster/observations.ts';
+import { type PodScope, isInScope } from '../cluster/pod-scope.ts';
+import { PolicySet } from '../cluster/policy-set.ts';
+import { snapshot } from '../cluster/snapshot.ts';
+import type { State } from '../cluster/state.ts';
+import { hiddenFromWebhook } from '../injection/obstacles.ts';
+import { POD_FIGHT } from '../status/fights.ts';
+
+export interface Inventory {
+  nodes: Node[];
+  namespaces: Namespace[];
+  daemonSets: DaemonSet[];
+  pods: Pod[];
+  /** The namespaces whose pods were listed. */
+  podScope: PodScope;
+  policies: StoredPolicy[];
+  webhook: WebhookConfiguration | undefined;
+}
+
+function reportsIn(policies: readonly StoredPolicy[]): Map<string, WorkloadStatus> {
+  const reports = policies.flatMap(({ status }) => status.workloads ?? []);
+  const telling = reports.filter(({ obstacle, backingOff, reason }) => obstacle ?? backingOff ?? reason);
+  return new Map(telling.map((one) => [reportKey(one), one]));
+}
+
+/** `probed` gives the obstacles that the command has found by probes of its own. */
+export function clusterOf(inventory: Inventory, probed?: State['obstacle']): Cluster {
+  const reports = reportsIn(inventory.policies);
+  const obstacle: State['obstacle'] = (workload) => {
+    const reported = reports.get(workloadKey(workload))?.obstacle;
+    const reason = OBSTACLE_REASONS.find((known) => known === reported?.reason);
+    const namespace = workload.kind === 'DaemonSet' ? state.namespaces.get(workload.namespace) : undefined;
+    return (
+      (namespace?.optedIn ? hiddenFromWebhook(inventory.webhook, namespace) : undefined) ??
+      (reason && reported ? { reason, message: reported.message } : probed?.(workload))
+    );
+  };
+  const state = snapshot(inventory, {
+    obstacle,
+    // If the reconciler has seen the policy and left a gate open, it has its reason.
+    wasFoundOpen: ({ name }) => inventory.policies.some((one) => one.name === name && one.status.conditions),
+    knowsPodsIn: (name) => isInScope(name, inventory.podScope),
+  });
+  return new Cluster(state, new PolicySet(inventory.policies));
+}
+
+export function reportedObservations(policies: readonly StoredPolicy[]): Observations {
+  const reports = reportsIn(policies);
+  const problems = policies.flatMap(({ status }) => status.problems ?? []);
+  return {
+    ...NOTHING_OBSERVED,
+    nodeFailure: (name) => problems.find(({ node, reason }) => node === name && reason === 'NodeWriteFailed')?.message,
+    windowFailure(key, name) {
+      const found = reports.get(key)?.backingOff?.find(({ node }) => node === name);
+      const reason = [...OUTCOME_REASONS, ...REFUSAL_REASONS].find((known) => known === found?.reason);
+      return found && reason && { reason, message: found.message };
+    },
+    isFighting(daemonSet) {
+      const report = reports.get(workloadKey(daemonSet));
+      return report?.reason === 'OperatorFight' && report.message !== POD_FIGHT;
+    },
+    releaseFailure(daemonSet) {
+      const report = reports.get(workloadKey(daemonSet));
+      return report?.reason === 'ReleaseFailed' ? report.message : undefined;
+    },
+    mergesTolerations: () => [...reports.values()].some(({ reason }) => reason === 'PodFrozen'),
+    replacedWorkloads: () => [...reports.values()].filter(({ message }) => message === POD_FIGHT),
+    nodeFight: ({ name }) => problems.find(({ node, reason }) => node === name && reason === 'NodeFight')?.message,
+  };
+}

@@ -1,0 +1,84 @@
+// The policies, indexed by the namespaces that they point to.
+import { compareText } from '../../api/meta.ts';
+import type { Namespace } from '../../api/node.ts';
+import type { Policy, StoredPolicy } from '../../api/policy/policy.ts';
+import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import type { Subject } from '../../api/workload.ts';
+import { matches, pointsTo } from './matching.ts';
+
+export interface Protection {
+  policy: Policy;
+  templateInjection: boolean;
+  /** False if any policy disables it, since an operator that replaces a changed pod does not care who changed it. */
+  podInjection: boolean;
+  /** The stronger one, if entries differ. Undefined if the pod is made for one node, by this or any other policy's word. */
+  placement: WorkloadEntry['placement'];
+}
+
+const PLACEMENTS = ['Required', 'Preferred'] as const;
+
+export function asEnforced(policy: Policy): Policy {
+  return policy.mode === 'Enforce' ? policy : { ...policy, mode: 'Enforce' };
+}
+
+/** All policies at one moment. Make a new one when any of them changes. */
+export class PolicySet {
+  /** Oldest first. */
+  readonly stored: readonly StoredPolicy[];
+  readonly valid: readonly Policy[];
+  /** The policies in force: those that are valid, not in DryRun, and not being deleted. */
+  readonly enforced: readonly Policy[];
+  /** The policies in force that are not suspended. Only these change nodes. */
+  readonly unsuspended: readonly Policy[];
+  readonly suspended: readonly Policy[];
+  readonly #byName: ReadonlyMap<string, StoredPolicy>;
+  readonly #byNamespace = new WeakMap<Namespace, { policy: Policy; entries: WorkloadEntry[] }[]>();
+
+  constructor(policies: Iterable<StoredPolicy>) {
+    this.stored = [...policies].sort((a, b) => compareText(a.created, b.created) || compareText(a.name, b.name));
+    this.valid = this.stored.filter((policy): policy is Policy => policy.invalid === undefined);
+    this.enforced = this.valid.filter((policy) => policy.mode === 'Enforce' && !policy.deleting);
+    this.unsuspended = this.enforced.filter(({ suspend }) => !suspend);
+    this.suspended = this.enforced.filter(({ suspend }) => suspend);
+    this.#byName = new Map(this.stored.map((policy) => [policy.name, policy]));
+  }
+
+  get(name: string): StoredPolicy | undefined {
+    return this.#byName.get(name);
+  }
+
+  /** The set as it would be with these policies applied and enforced, each in place of its namesake. */
+  enforcing(...policies: Policy[]): PolicySet {
+    const others = this.stored.filter(({ name }) => !policies.some((policy) => policy.name === name));
+    return new PolicySet([...others, ...policies.map(asEnforced)]);
+  }
+
+  /** The enforced policies that protect the subject, oldest first. */
+  protections(subject: Subject, namespace: Namespace): Protection[] {
+    const found: Protection[] = [];
+    let podInjection = true;
+    let isPerNode = subject.owner.kind === 'DaemonSet' || subject.owner.kind === 'Node';
+    for (const { policy, entries } of this.#pointingTo(namespace)) {
+      if (!entries.some((entry) => matches(entry, subject))) continue;
+      const says = <F extends keyof WorkloadEntry>(field: F, value: WorkloadEntry[F]): boolean =>
+        entries.some((entry) => entry[field] === value && matches(entry, subject));
+      if (says('podInjection', 'Disabled')) podInjection = false;
+      isPerNode ||= says('perNode', true);
+      const placement = PLACEMENTS.find((one) => says('placement', one));
+      found.push({ policy, templateInjection: !says('templateInjection', 'Disabled'), podInjection, placement });
+    }
+    if (podInjection && !isPerNode) return found;
+    return found.map((one) => ({ ...one, podInjection, placement: isPerNode ? undefined : one.placement }));
+  }
+
+  #pointingTo(namespace: Namespace): { policy: Policy; entries: WorkloadEntry[] }[] {
+    let found = this.#byNamespace.get(namespace);
+    if (!found) {
+      found = this.enforced
+        .map((policy) => ({ policy, entries: policy.workloads.filter((entry) => pointsTo(entry, namespace)) }))
+        .filter(({ entries }) => entries.length > 0);
+      this.#byNamespace.set(namespace, found);
+    }
+    return found;
+  }
+}

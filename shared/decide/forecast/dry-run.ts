@@ -1,0 +1,71 @@
+// The status of a policy in DryRun: what it would be if enforced, and what would happen on the way.
+import { keyOf } from '../../api/meta.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import { MAX_SAMPLES, type Status, type Tally } from '../../api/policy/status.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { workloadKey } from '../cluster/matching.ts';
+import { asEnforced } from '../cluster/policy-set.ts';
+import type { Steps } from '../kubernetes/steps.ts';
+import type { NodeChange } from '../nodes/ownership.ts';
+import { planOf } from '../nodes/plan.ts';
+import { isTainted } from '../status/node-survey.ts';
+import { type StatusBasis, statusOf, withinSize } from '../status/status.ts';
+import { type Preview, preview, settled } from './preview.ts';
+
+export function* dryRunStatus(policy: Policy, cluster: Cluster, basis: StatusBasis): Steps<Status> {
+  const enforced = asEnforced(policy);
+  // The preview starts from where the other policies are heading, so that their unfinished work is not blamed on this
+  // one.
+  const outcome = yield* preview(yield* settled(cluster), cluster.policies.enforcing(enforced));
+  const dryRun = tallies(outcome, enforced);
+
+  const { after } = outcome;
+  const selected = after.state.nodes.values().filter((node) => planOf(node, after).selected.includes(enforced));
+  const changed = new Set(outcome.nodes.map(({ node }) => node));
+  const troubled = new Set(outcome.problems.flatMap((problem) => (problem.policy === policy.name ? problem.node : [])));
+  const isUpToDate = selected.map(({ name }) => !changed.has(name) && !troubled.has(name));
+  const tainted = selected.filter((node) => isTainted(cluster.state.nodes.get(node.name) ?? node, policy));
+  const message =
+    `if enforced, it would change ${changed.size} node(s), roll ${dryRun.daemonSetsRolled.count} DaemonSet(s) ` +
+    `and evict ${dryRun.podsEvicted.count} pod(s)`;
+  const injected = new Set([...outcome.rolled, ...outcome.repaired].map(({ workload }) => workloadKey(workload)));
+  const status = yield* statusOf(enforced, after, { ...basis, wouldBeInjected: (key) => injected.has(key) });
+  return withinSize({
+    ...status,
+    appliedTaints: undefined,
+    conditions: status.conditions?.map((one) =>
+      one.type === 'Ready' && one.reason === 'NodesUpToDate' ? { ...one, reason: 'DryRun', message } : one,
+    ),
+    nodes: { selected: selected.length, upToDate: isUpToDate.filter(Boolean).length, tainted: tainted.length },
+    dryRun,
+  });
+}
+
+function tallies(
+  { nodes, rolled, evicted, windows, problems }: Preview,
+  policy: Policy,
+): NonNullable<Status['dryRun']> {
+  const tally = <T>(items: T[], describe: (item: T) => string): Tally => ({
+    count: items.length,
+    samples: items.slice(0, MAX_SAMPLES).map(describe),
+  });
+  const onNodes = (field: NodeChange['field'], action: NodeChange['action']): Tally =>
+    tally(
+      nodes.filter((change) => change.field === field && change.action === action),
+      ({ node, text }) => `${text} on ${node}`,
+    );
+  const limited = problems.filter((one) => one.policy === policy.name && one.reason === 'LimitReached');
+  return {
+    taintsAdded: onNodes('taints', 'add'),
+    taintsRemoved: onNodes('taints', 'remove'),
+    labelsAdded: onNodes('labels', 'add'),
+    labelsRemoved: onNodes('labels', 'remove'),
+    daemonSetsRolled: tally(rolled, ({ workload }) => keyOf(workload)),
+    podsEvicted: tally(evicted, ({ pod }) => keyOf(pod)),
+    ...(policy.limits && { nodesLimited: tally(limited, ({ node }) => node) }),
+    windowsNeeded: tally(
+      windows.filter(({ policies }) => policies.includes(policy)),
+      ({ key, node }) => `${key} on ${node.name}`,
+    ),
+  };
+}

@@ -1,0 +1,156 @@
+// What would happen under other policies. The reconciler's own actions are applied to a copy of the cluster until
+// none is due, and the copy is then compared with the original.
+import { compareText, keyOf } from '../../api/meta.ts';
+import type { Node } from '../../api/node.ts';
+import { textOf } from '../../api/taints.ts';
+import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
+import { dueActions, resultOf } from '../actions/actions.ts';
+import { Cluster } from '../cluster/cluster.ts';
+import type { PolicySet } from '../cluster/policy-set.ts';
+import { type Objects, knownPods, snapshot } from '../cluster/snapshot.ts';
+import type { State } from '../cluster/state.ts';
+import { blockingTaints, mismatchedField } from '../kubernetes/fit.ts';
+import { closedTaints } from '../kubernetes/lift.ts';
+import { type Steps, flatMapInSteps, forEachInSteps } from '../kubernetes/steps.ts';
+import { staysUnder } from '../kubernetes/tolerations.ts';
+import { TaintCounts, limitProblems } from '../nodes/limits.ts';
+import type { NodeChange, Problem } from '../nodes/ownership.ts';
+import { planOf } from '../nodes/plan.ts';
+import { type Candidate, chooseWindows } from '../windows/candidates.ts';
+
+/** Tolerations that one DaemonSet's template, or one live pod, would gain and lose. */
+export interface Retolerated {
+  workload: Workload;
+  added: string[];
+  removed: string[];
+}
+
+export interface Preview {
+  /** The cluster afterwards, with the pods that it has now. */
+  after: Cluster;
+  nodes: (Omit<NodeChange, 'policy'> & { node: string })[];
+  rolled: Retolerated[];
+  repaired: Retolerated[];
+  evicted: { pod: Pod; cause: string }[];
+  windows: Candidate[];
+  /** Why nodes would not be as a policy wants them, which includes what a limit would stop. */
+  problems: (Problem & { node: string })[];
+}
+
+/** A change of taints takes three rounds of actions. The limit only guards against a mistake in a decision. */
+const MAX_ROUNDS = 8;
+
+const byKey = (a: Workload | Node, b: Workload | Node): number => compareText(keyOf(a), keyOf(b));
+
+export function* preview(before: Cluster, policies: PolicySet): Steps<Preview> {
+  const after = yield* settled(new Cluster(before.state, policies));
+  const pairs = after.state.nodes
+    .values()
+    .toSorted(byKey)
+    .map((node) => ({ node, was: before.state.nodes.get(node.name) ?? node }));
+  // Only a pod that has a record can have been repaired.
+  const recorded = knownPods(after.state).filter(({ injected }) => injected.length > 0);
+  const pods = new Map<string, Pod>();
+  if (recorded.length > 0) yield* forEachInSteps(knownPods(before.state), (pod) => pods.set(keyOf(pod), pod));
+  const counts = new TaintCounts(policies.unsuspended, after.state.nodes.values());
+  return {
+    after,
+    nodes: yield* flatMapInSteps(pairs, ({ node, was }) => (node === was ? [] : changesTo(node, was))),
+    rolled: retolerated(after.state.daemonSets.values(), before.state.daemonSets),
+    repaired: retolerated(recorded, pods),
+    evicted: yield* flatMapInSteps(pairs, ({ node, was }) => evictedFrom(node, was, before, after)),
+    windows: (yield* chooseWindows(after)).flatMap(({ candidates }) => candidates),
+    problems: yield* flatMapInSteps(pairs, ({ node }) =>
+      [...planOf(node, after).problems, ...limitProblems(node, after, counts)].map((problem) => ({
+        node: node.name,
+        ...problem,
+      })),
+    ),
+  };
+}
+
+/** The cluster once the reconciler has nothing left to write. */
+export function* settled(start: Cluster): Steps<Cluster> {
+  // A preview shows where things end up, so every `stableSeconds` has passed.
+  const background: State = { ...start.state, gateProgress: () => 'Stable' };
+  // The reconciler's caches go on changing between the steps, so even the first round works on a copy.
+  const copy = (objects: Objects): Cluster => new Cluster(snapshot(objects, background), start.policies);
+  let cluster = copy(objectsOf(start.state));
+  for (let round = 0; round < MAX_ROUNDS; round++) {
+    const { state } = cluster;
+    const results = new Map<object, object>();
+    yield* forEachInSteps(yield* dueActions(cluster), (action) => results.set(action.target, resultOf(action)));
+    if (results.size === 0 && state.daemonSets.values().every(({ observed }) => observed)) break;
+    const next = <T extends object>(object: T): T => (results.get(object) ?? object) as T; // A result has its target's kind.
+    const objects = {
+      nodes: state.nodes.values().map(next),
+      namespaces: state.namespaces.values(),
+      // By the next round, the DaemonSet controller has seen each template.
+      daemonSets: state.daemonSets.values().map((one) => (one.observed ? next(one) : { ...next(one), observed: true })),
+      pods: knownPods(state).map(next),
+    };
+    cluster = copy(objects);
+  }
+  return cluster;
+}
+
+function objectsOf(state: State): Objects {
+  const { nodes, namespaces, daemonSets } = state;
+  return {
+    nodes: nodes.values(),
+    namespaces: namespaces.values(),
+    daemonSets: daemonSets.values(),
+    pods: knownPods(state),
+  };
+}
+
+const without = (items: string[], others: string[]): string[] => items.filter((item) => !others.includes(item));
+
+function changesTo(node: Node, was: Node): Preview['nodes'] {
+  const texts = {
+    taints: (one: Node) => closedTaints(one).map(textOf),
+    labels: (one: Node) => Object.entries(one.labels).map(([key, value]) => `${key}=${value}`),
+  };
+  return (['taints', 'labels'] as const).flatMap((field) => {
+    const [before, after] = [texts[field](was), texts[field](node)];
+    return [
+      ...without(after, before).map((text) => ({ node: node.name, field, text, action: 'add' as const })),
+      ...without(before, after).map((text) => ({ node: node.name, field, text, action: 'remove' as const })),
+    ];
+  });
+}
+
+function retolerated(after: Iterable<Workload>, before: { get(key: string): Workload | undefined }): Retolerated[] {
+  return [...after]
+    .flatMap((workload) => {
+      const was = before.get(keyOf(workload)) ?? workload;
+      if (was === workload) return [];
+      const [had, has] = [was.tolerations.map(textOf), workload.tolerations.map(textOf)];
+      return { workload, added: without(has, had), removed: without(had, has) };
+    })
+    .filter(({ added, removed }) => added.length + removed.length > 0)
+    .sort((a, b) => byKey(a.workload, b.workload));
+}
+
+function evictedFrom(node: Node, was: Node, before: Cluster, after: Cluster): Preview['evicted'] {
+  const had = was.taints.map(textOf);
+  const evicting = node.taints.filter((taint) => taint.effect === 'NoExecute' && !had.includes(textOf(taint)));
+  const residents = after.state.knownPodsOn(node.name).filter((pod) => pod.nodeName && isLive(pod));
+  return residents
+    .flatMap((pod) => {
+      const taint = evicting.find((one) => !staysUnder(one, pod.tolerations));
+      const cause = taint ? `by ${textOf(taint)}` : !dismissal(pod, was, before) && dismissal(pod, node, after);
+      return cause ? { pod, cause } : [];
+    })
+    .sort((a, b) => byKey(a.pod, b.pod));
+}
+
+/** The DaemonSet controller deletes a pod from a node where its template could not stay, whatever the pod tolerates. */
+function dismissal(pod: Pod, node: Node, { state }: Cluster): string | undefined {
+  const daemonSet = isDaemon(pod) && state.daemonSets.get(keyOf({ namespace: pod.namespace, name: pod.owner.name }));
+  if (!daemonSet) return undefined;
+  const field = mismatchedField(daemonSet, node);
+  if (field) return `by its DaemonSet's ${field}`;
+  const taint = blockingTaints(daemonSet, node.taints).find(({ effect }) => effect === 'NoExecute');
+  return taint && `by ${textOf(taint)}`;
+}

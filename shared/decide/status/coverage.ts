@@ -1,0 +1,167 @@
+// Whether each protected workload has its pods where it belongs.
+import { groupBy } from '../../api/group-by.ts';
+import { compareText } from '../../api/meta.ts';
+import type { Node } from '../../api/node.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import type { Why } from '../../api/policy/reasons.ts';
+import { MAX_WORKLOADS, reportKey } from '../../api/policy/status.ts';
+import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import { textOf } from '../../api/taints.ts';
+import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { identify, workloadKey } from '../cluster/matching.ts';
+import type { Known } from '../cluster/state.ts';
+import { commandToFree, describeFrozen, mayBeFrozen } from '../injection/frozen-pods.ts';
+import { mismatchedField } from '../kubernetes/fit.ts';
+import { type Steps, filterInSteps } from '../kubernetes/steps.ts';
+import { absentAgents, agentOfPod, agentsOf, isPerNode, lacksAgents } from '../nodes/agents.ts';
+import { planOf } from '../nodes/plan.ts';
+import { agentCoverage } from './agent-coverage.ts';
+import { type Basis, type Coverage, setbacks, wayInOf, whyMissing } from './causes.ts';
+import { POD_FIGHT } from './fights.ts';
+import { withEntryPlacement, withPlacement, withTimeLimitFaults } from './placement-coverage.ts';
+
+export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps<Known<Coverage[]>> {
+  const pods = cluster.protectedPods(policy);
+  if (pods === 'unknown') return pods;
+  const replicas = yield* filterInSteps(
+    pods,
+    (pod) => !isDaemon(pod) && isLive(pod) && !agentOfPod(pod, policy, cluster),
+  );
+  const all = entriesWithNothing(policy, cluster).map((entry) =>
+    withEntryPlacement(ofEntry(entry, basis), entry, policy, cluster),
+  );
+  if (lacksAgents(policy, cluster) && all.every(({ covered }) => covered)) all.push(NO_AGENT);
+  for (const agent of agentsOf(policy, cluster)) all.push(yield* agentCoverage(agent, policy, cluster, basis));
+  const wanting = yield* filterInSteps(cluster.state.nodes.values(), (node) => {
+    const plan = planOf(node, cluster);
+    return (policy.suspend ? plan.selected : plan.wanting).includes(policy);
+  });
+  wanting.sort((a, b) => compareText(a.name, b.name));
+  // Only the first few workloads in trouble are shown, and finding the cause for one visits all of the policy's nodes.
+  let diagnosed = 0;
+  const groups = [...groupBy(replicas, (pod) => [workloadKey(pod)])].sort(([a], [b]) => compareText(a, b));
+  for (const [, group] of groups) {
+    const isDiagnosed = group.some(({ nodeName }) => !nodeName) && ++diagnosed <= MAX_WORKLOADS;
+    all.push(...ofPods(group, isDiagnosed ? wanting : [], policy, cluster, basis));
+    yield;
+  }
+  const frozen = basis.observed.mergesTolerations() ? frozenTroubles(yield* filterInSteps(pods, mayBeFrozen)) : [];
+  const rank = ({ covered, why }: Coverage): number => (why?.message === POD_FIGHT ? 0 : covered ? (why ? 2 : 3) : 1);
+  return withTroubles(all, [...frozen, ...troublesOf(policy, cluster, basis)]).sort(
+    (a, b) => rank(a) - rank(b) || compareText(a.key, b.key),
+  );
+}
+
+const NO_PODS = { wayIn: 'None', desired: 0, placed: 0, missingNodes: [] } satisfies Partial<Coverage>;
+
+const NO_AGENT: Coverage = {
+  ...NO_PODS,
+  key: reportKey({ kind: 'DaemonSet' }),
+  kind: 'DaemonSet',
+  covered: false,
+  why: {
+    reason: 'WorkloadNotFound',
+    message: 'until.workloads waits for a DaemonSet or a perNode workload, and no entry matches one',
+  },
+};
+
+type Trouble = Pick<Coverage, 'namespace' | 'kind' | 'name' | 'why'>;
+
+/**
+ * What the reconciler has run into, whatever pods a workload has at this moment. A workload whose pods keep being
+ * replaced does not really run, and a DaemonSet that cannot be released still passes a taint that it should not.
+ */
+function troublesOf(policy: Policy, cluster: Cluster, { observed }: Basis): Trouble[] {
+  const replaced = observed.replacedWorkloads(policy).map(({ namespace, kind, name }): Trouble => ({
+    namespace,
+    kind,
+    name,
+    why: { reason: 'OperatorFight', message: POD_FIGHT },
+  }));
+  const entries = policy.taintsToPass.map(textOf);
+  const unreleased = cluster.state.daemonSets.values().flatMap((daemonSet): Trouble | [] => {
+    const message = daemonSet.injected.length > 0 ? observed.releaseFailure(daemonSet) : undefined;
+    if (
+      !message ||
+      !(cluster.protects(policy, daemonSet) || daemonSet.injected.some((entry) => entries.includes(entry)))
+    )
+      return [];
+    return { ...identify(daemonSet), why: { reason: 'ReleaseFailed', message } };
+  });
+  return [...unreleased, ...replaced];
+}
+
+/** A frozen pod that has finished, or is being deleted, counts too, since its finalizers cannot be removed. */
+function frozenTroubles(pods: Pod[]): Trouble[] {
+  const byName = pods.toSorted((a, b) => compareText(a.name, b.name));
+  return [...groupBy(byName, (pod) => [workloadKey(pod)]).values()].flatMap(([pod, ...others]): Trouble | [] => {
+    if (!pod) return [];
+    const more = others.length > 0 ? ` (taintkeeper doctor lists ${others.length} more)` : '';
+    const command = commandToFree(pod);
+    // A message is cut at 512 characters, and half a command is of no use.
+    const message = `${describeFrozen(pod)}${more}; run ${command.length + pod.name.length < 380 ? command : 'taintkeeper doctor'}`;
+    return { ...identify(pod), why: { reason: 'PodFrozen', message } };
+  });
+}
+
+function withTroubles(all: Coverage[], troubles: Trouble[]): Coverage[] {
+  const byKey = new Map(troubles.map((trouble) => [reportKey(trouble), trouble]));
+  const troubled = [...byKey].map(([key, trouble]): Coverage => {
+    const found = all.find((one) => one.key === key);
+    return { ...NO_PODS, wayIn: 'Injection', key, ...found, ...trouble, covered: false };
+  });
+  return [...troubled, ...all.filter(({ key }) => !byKey.has(key))];
+}
+
+/** These controllers replace a pod that has ended, so such a pod does not show that the workload runs. */
+const KEPT_RUNNING = ['ReplicaSet', 'StatefulSet', 'ReplicationController'];
+
+/** The policy's entries that match no DaemonSet and no pod. While its pods are not known, no entry is said to be so. */
+export function entriesWithNothing(policy: Policy, cluster: Cluster): WorkloadEntry[] {
+  const all = cluster.protectedPods(policy);
+  if (all === 'unknown') return [];
+  const pods = all.filter(
+    (pod) => !isDaemon(pod) && !pod.deleting && !(pod.finished && KEPT_RUNNING.includes(pod.owner.kind)),
+  );
+  const found: Workload[] = [...cluster.daemonSetsOf(policy), ...pods];
+  const matched = new Set(found.flatMap((workload) => cluster.entriesFor(policy, workload)));
+  // A pod that has finished shows that a Job exists, but not that an agent runs.
+  const absent = absentAgents(policy, cluster);
+  return policy.workloads.filter((entry) => !matched.has(entry) || absent.includes(entry));
+}
+
+function ofEntry(entry: WorkloadEntry, basis: Basis): Coverage {
+  const { namespace, kind, name } = entry;
+  const key = reportKey(entry);
+  const covered = entry.optional === true || (!entry.perNode && basis.observed.isIdle(entry));
+  const isBuiltIn = kind === 'DaemonSet' && (entry.apiGroup ?? 'apps') === 'apps';
+  const hint = isPerNode(entry)
+    ? '; a controller makes no pod for a node whose taints its own template does not tolerate'
+    : '';
+  const message = isBuiltIn ? 'it does not exist' : `it does not exist, or has no pods${hint}`;
+  const why: Why | undefined = covered ? undefined : { reason: 'WorkloadNotFound', message };
+  return { ...NO_PODS, key, namespace, kind, name, covered, why };
+}
+
+function ofPods(pods: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, basis: Basis): Coverage[] {
+  const byName = pods.toSorted((a, b) => compareText(a.name, b.name));
+  const unbound = byName.filter(({ nodeName }) => !nodeName);
+  const sample = unbound[0] ?? byName[0];
+  if (!sample) return [];
+  const { wayIn, obstacle } = wayInOf(sample, policy, cluster);
+  const candidates = nodes.filter((node) => !mismatchedField(sample, node));
+  const found: Coverage = {
+    ...identify(sample),
+    wayIn,
+    desired: pods.length,
+    placed: pods.length - unbound.length,
+    covered: unbound.length === 0,
+    missingNodes: [],
+    ...setbacks(sample, candidates, cluster, basis),
+    why: sample.nodeName
+      ? obstacle
+      : whyMissing({ workload: sample, obstacle, waiting: sample }, candidates, cluster, basis),
+  };
+  return [withPlacement(withTimeLimitFaults(found, byName, policy, cluster), byName, policy, cluster)];
+}

@@ -1,0 +1,68 @@
+// How many of a policy's nodes are as it wants them, and what is wrong with the others.
+import { compareText } from '../../api/meta.ts';
+import type { Node } from '../../api/node.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import { NODE_REASONS, type NodeReason, type Why } from '../../api/policy/reasons.ts';
+import type { Status } from '../../api/policy/status.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import type { Observations } from '../cluster/observations.ts';
+import { closedTaints } from '../kubernetes/lift.ts';
+import { forEachInSteps } from '../kubernetes/steps.ts';
+import { covers } from '../kubernetes/tolerations.ts';
+import { TaintCounts, limitProblems } from '../nodes/limits.ts';
+import { planOf } from '../nodes/plan.ts';
+
+export type NodeProblem = Why<NodeReason> & { node: string };
+
+export function* surveyNodes(policy: Policy, cluster: Cluster, observed: Observations) {
+  const nodes: NonNullable<Status['nodes']> = { selected: 0, upToDate: 0, tainted: 0 };
+  const counts = new TaintCounts([policy], cluster.state.nodes.values());
+  const problems: NodeProblem[] = [];
+  const waiting: { node: string; message: string }[] = [];
+  yield* forEachInSteps(cluster.state.nodes.values(), (node) => {
+    const plan = planOf(node, cluster);
+    const isSelected = plan.selected.some(({ name }) => name === policy.name);
+    if (!isSelected && !plan.owners.includes(policy.name) && plan.problems.length === 0) return;
+    const found = problemsOn(node, policy, cluster, observed, counts);
+    problems.push(...found);
+    if (!isSelected) return;
+    nodes.selected += 1;
+    nodes.upToDate += Number(found.length === 0);
+    nodes.tainted += Number(isTainted(node, policy));
+    const message = plan.waiting.find((wait) => wait.policy === policy.name)?.message;
+    if (message) waiting.push({ node: node.name, message });
+    if (found.some(({ reason }) => reason === 'LimitReached')) nodes.limited = (nodes.limited ?? 0) + 1;
+  });
+  const rank = ({ reason }: NodeProblem): number => NODE_REASONS.indexOf(reason);
+  problems.sort((a, b) => rank(a) - rank(b) || compareText(a.node, b.node));
+  waiting.sort((a, b) => compareText(a.node, b.node));
+  return { nodes, problems, waiting };
+}
+
+export function isTainted(node: Node, { taints }: Policy): boolean {
+  const present = closedTaints(node);
+  return taints.length > 0 && taints.every((own) => present.some((taint) => covers(own, taint)));
+}
+
+function problemsOn(
+  node: Node,
+  policy: Policy,
+  cluster: Cluster,
+  observed: Observations,
+  counts: TaintCounts,
+): NodeProblem[] {
+  const { name } = policy;
+  const plan = planOf(node, cluster);
+  const found: Why<NodeReason>[] = plan.problems.filter((problem) => problem.policy === name);
+  const limited = policy.limits ? limitProblems(node, cluster, counts) : [];
+  found.push(...limited);
+  const fight = observed.nodeFight(node, policy);
+  if (fight) found.push({ reason: 'NodeFight', message: fight });
+  const failure = observed.nodeFailure(node.name);
+  const isPending = plan.pending.includes(name) && limited.length === 0;
+  const pace = policy.limits?.nodesPerMinute;
+  const message = `the node is being updated${pace ? `, at a pace of ${pace} node(s) a minute` : ''}`;
+  if (failure && (isPending || node.window)) found.push({ reason: 'NodeWriteFailed', message: failure });
+  else if (isPending) found.push({ reason: 'Progressing', message });
+  return found.map(({ reason, message }) => ({ node: node.name, reason, message }));
+}

@@ -1,0 +1,86 @@
+// What `placement` and `tolerationSeconds` add to a workload's coverage.
+import type { Policy } from '../../api/policy/policy.ts';
+import type { Why } from '../../api/policy/reasons.ts';
+import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import { readTimeLimits } from '../../api/time-limits.ts';
+import type { Pod } from '../../api/workload.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { pointsTo } from '../cluster/matching.ts';
+import { prohibition } from '../injection/injection.ts';
+import { hasTimeLimit, leadingTaints, setsTimeLimit } from '../injection/time-limits.ts';
+import { covers } from '../kubernetes/tolerations.ts';
+import { misplacementOf } from '../placement/misplaced.ts';
+import { namespaceFault, requirers, steeringFault } from '../placement/pool.ts';
+import type { Coverage } from './causes.ts';
+
+export function withPlacement(found: Coverage, pods: readonly Pod[], policy: Policy, cluster: Cluster): Coverage {
+  const placementOf = (pod: Pod) => cluster.protections(pod).find((one) => one.policy === policy)?.placement;
+  if (!policy.workloads.some(({ placement }) => placement)) return found;
+  const misplaced = pods.filter((pod) => misplacementOf(pod, policy, cluster));
+  const sample = pods.find((pod) => !pod.nodeName && placementOf(pod)) ?? misplaced[0] ?? pods.find(placementOf);
+  if (!sample) return found;
+  if (placementOf(sample) === 'Preferred' && misplaced.length === 0)
+    return { ...found, warning: steeringFault(sample, [policy], cluster)?.message ?? found.warning };
+
+  const required = requirers(sample, cluster);
+  const fault = required.length > 0 ? steeringFault(sample, required, cluster) : undefined;
+  const [stray] = misplaced;
+  if (stray) {
+    const fact = `${misplaced.length} of its pods ${misplaced.length === 1 ? 'runs' : 'run'} outside the policy's nodes, such as ${stray.name} on ${stray.nodeName}`;
+    const why: Why = fault
+      ? { reason: fault.reason, message: `${fact}; ${fault.message}` }
+      : { reason: 'Misplaced', message: `${fact}; run taintkeeper relocate ${policy.name} to move them` };
+    return { ...found, placed: found.placed - misplaced.length, covered: false, why };
+  }
+  return withFault(found, fault);
+}
+
+/** For an entry that has no pods, so that a fault shows before the first pod runs into it. */
+export function withEntryPlacement(found: Coverage, entry: WorkloadEntry, policy: Policy, cluster: Cluster): Coverage {
+  if (!entry.placement) return found;
+  const fault = cluster.state.namespaces
+    .values()
+    .filter((namespace) => pointsTo(entry, namespace))
+    .map((namespace) => namespaceFault(namespace, [policy], cluster, entry.podInjection !== 'Disabled'))
+    .find(Boolean);
+  return found.covered && entry.placement === 'Required'
+    ? withFault(found, fault)
+    : { ...found, warning: fault?.message };
+}
+
+/**
+ * While no pod suffers from it, a fault is only a remark: a pool may be scaled to zero, and an annotation's plugin may be
+ * off. But in a namespace that has not opted in, pods are in the right place by chance alone.
+ */
+function withFault(found: Coverage, fault: Why | undefined): Coverage {
+  return fault ? { ...found, why: fault, covered: found.covered && fault.reason !== 'NamespaceNotOptedIn' } : found;
+}
+
+/** A pod that is merely older than the policy is a warning. If no new pod would get its time either, that is a fault. */
+export function withTimeLimitFaults(found: Coverage, pods: readonly Pod[], policy: Policy, cluster: Cluster): Coverage {
+  const timed = policy.taints.filter(setsTimeLimit);
+  const namespace = timed.length > 0 ? cluster.state.namespaces.get(pods[0]?.namespace ?? '') : undefined;
+  if (!namespace) return found;
+  const lacking = pods.filter((pod) => {
+    const leading = leadingTaints(pod, namespace, cluster.protections(pod));
+    // Another policy's longer time for the same taint wins.
+    return timed.some((own) => !hasTimeLimit(leading.find((one) => covers(one, own)) ?? own, pod.tolerations));
+  });
+  const [pod] = lacking;
+  if (!pod) return found;
+  const fact = `${lacking.length} of its pods would not stay under a NoExecute taint for as long as the policy says`;
+  const [omitted] = lacking.flatMap(({ timeLimits }) => readTimeLimits(timeLimits).omitted ?? []);
+  if (omitted) {
+    const message =
+      `${fact}, because PodTolerationRestriction would merge the time limit for ${omitted} into a wider toleration; ` +
+      'narrow that toleration, in the workload or in the policy that adds it';
+    return found.covered ? { ...found, why: { reason: 'TimeLimitOmitted', message }, covered: false } : found;
+  }
+  const protection = cluster.protections(pod).find((one) => one.policy === policy);
+  const ban =
+    protection &&
+    timed.map((taint) => prohibition(taint, pod, namespace, protection, taint.tolerationSeconds)).find(Boolean);
+  if (!ban) return { ...found, warning: `${fact}; only a new pod gets that time, so restart the workload` };
+  const why = { reason: ban.reason, message: `${fact}, because ${ban.message}` };
+  return found.covered ? { ...found, why, covered: ban.reason === 'PodInjectionDisabled' } : found;
+}

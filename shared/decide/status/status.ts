@@ -1,0 +1,161 @@
+// A policy's status, from the state of the cluster.
+import type { InvalidPolicy, Policy } from '../../api/policy/policy.ts';
+import type { Why } from '../../api/policy/reasons.ts';
+import * as api from '../../api/policy/status.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import type { Observations } from '../cluster/observations.ts';
+import type { Steps } from '../kubernetes/steps.ts';
+import { appliedTaints } from './applied-taints.ts';
+import type { Basis, Coverage } from './causes.ts';
+import { coverage } from './coverage.ts';
+import { type NodeProblem, surveyNodes } from './node-survey.ts';
+
+export interface StatusBasis extends Basis {
+  /** The status that the policy has now. */
+  before: api.Status;
+  /** A timestamp, for a condition that changes. */
+  now: string;
+}
+
+type Verdict = Why & { status: api.Condition['status'] };
+
+const MAX_MESSAGE = 512;
+/** Leaves room under 32 kB for what the API server adds. */
+const MAX_BYTES = 28_000;
+
+const cut = (message: string): string =>
+  message.length > MAX_MESSAGE ? `${message.slice(0, MAX_MESSAGE - 3).replace(/[\uD800-\uDBFF]$/, '')}...` : message;
+
+const shortened = <T extends { message: string }>(item: T): T => ({ ...item, message: cut(item.message) });
+
+export function* statusOf(policy: Policy, cluster: Cluster, basis: StatusBasis): Steps<api.Status> {
+  const { observed, before, now } = basis;
+  const { nodes, problems, waiting } = yield* surveyNodes(policy, cluster, observed);
+  const found = yield* coverage(policy, cluster, basis);
+  const workloads = found === 'unknown' ? undefined : found;
+  const lastWindow = observed.lastWindow(policy) ?? before.lastWindow;
+  const previous = { generation: policy.generation, status: before };
+  const blindness = blindVerdict(observed);
+  const conditions = [
+    condition(previous, 'Ready', blindness ?? readiness(policy, nodes, problems), now),
+    condition(previous, 'WorkloadsCovered', blindness ?? coveredness(workloads), now),
+  ];
+  return withinSize({
+    observedGeneration: policy.generation,
+    conditions,
+    nodes,
+    problems: problems.slice(0, api.MAX_PROBLEMS).map(shortened),
+    waiting: waiting.slice(0, api.MAX_SAMPLES).map(shortened),
+    coverage: workloads && { workloads: workloads.length, covered: workloads.filter(({ covered }) => covered).length },
+    workloads: workloads?.slice(0, api.MAX_WORKLOADS).map(toWorkloadStatus),
+    lastWindow: lastWindow && shortened(lastWindow),
+    lastIntrusion: observed.lastIntrusion(policy) ?? before.lastIntrusion,
+    appliedTaints: yield* appliedTaints(policy, cluster),
+  });
+}
+
+/** With a watch failing, whatever the caches say may be untrue. */
+function blindVerdict(observed: Observations): Verdict | undefined {
+  const message = observed.watchFailure();
+  return message === undefined ? undefined : { status: 'Unknown', reason: 'WatchFailing', message };
+}
+
+/** The reason that `kubectl get` shows: that of a condition which is not true, or else anything worth knowing. */
+export function headline({ conditions = [] }: api.Status): string | undefined {
+  const unmet =
+    conditions.find(({ status }) => status === 'False') ?? conditions.find(({ status }) => status !== 'True');
+  return (unmet ?? conditions.find(({ reason }) => reason === 'OperatorFight') ?? conditions[0])?.reason;
+}
+
+export function invalidStatus(policy: InvalidPolicy, now: string): api.Status {
+  const message = `this version cannot read the policy, and leaves what it added alone: ${policy.invalid}`;
+  return {
+    observedGeneration: policy.generation,
+    conditions: [
+      condition(policy, 'Ready', { status: 'False', reason: 'InvalidPolicy', message }, now),
+      condition(policy, 'WorkloadsCovered', { status: 'Unknown', reason: 'InvalidPolicy', message }, now),
+    ],
+  };
+}
+
+function condition(
+  policy: Pick<Policy, 'generation' | 'status'>,
+  type: string,
+  verdict: Verdict,
+  now: string,
+): api.Condition {
+  const before = policy.status.conditions?.find((other) => other.type === type);
+  return {
+    type,
+    status: verdict.status,
+    reason: verdict.reason,
+    message: cut(verdict.message),
+    observedGeneration: policy.generation,
+    lastTransitionTime: before?.status === verdict.status ? before.lastTransitionTime : now,
+  };
+}
+
+function readiness(policy: Policy, { selected }: { selected: number }, problems: NodeProblem[]): Verdict {
+  const [worst] = problems;
+  const others = new Set(problems.map(({ node }) => node)).size - 1;
+  const detail = worst && `node ${worst.node}${others > 0 ? ` (and ${others} more)` : ''}: ${worst.message}`;
+  if (policy.deleting) {
+    return { status: 'False', reason: 'Releasing', message: detail ?? 'waiting for windows and DaemonSets' };
+  }
+  if (policy.suspend) {
+    return {
+      status: 'False',
+      reason: 'Suspended',
+      message: 'no node is written, no window opens and nothing is released',
+    };
+  }
+  if (worst && detail) return { status: 'False', reason: worst.reason, message: detail };
+  if (selected === 0) return { status: 'True', reason: 'NoNodesSelected', message: 'nodeSelector matches no node' };
+  const message = `${selected} of ${selected} nodes are as the policy wants them`;
+  return { status: 'True', reason: 'NodesUpToDate', message };
+}
+
+function coveredness(workloads: Coverage[] | undefined): Verdict {
+  if (!workloads) return { status: 'Unknown', reason: 'Progressing', message: 'the protected pods are being listed' };
+  const uncovered = workloads.filter(({ covered }) => !covered);
+  const [first] = uncovered;
+  if (first) {
+    const others = uncovered.length > 1 ? ` (and ${uncovered.length - 1} more)` : '';
+    return { status: 'False', reason: first.why?.reason ?? 'PodsMissing', message: `${describeGap(first)}${others}` };
+  }
+  const fight = workloads.find(({ why }) => why?.reason === 'OperatorFight');
+  if (fight?.why) return { status: 'True', reason: 'OperatorFight', message: `${fight.key}: ${fight.why.message}` };
+  const message = `${workloads.length} of ${workloads.length} workloads have their pods`;
+  return { status: 'True', reason: 'AllCovered', message };
+}
+
+function describeGap({ key, desired, placed, missingNodes, why }: Coverage): string {
+  const names =
+    missingNodes.slice(0, api.MAX_SAMPLES).join(', ') + (missingNodes.length > api.MAX_SAMPLES ? ', ...' : '');
+  const counts = names
+    ? ` is on ${placed} of ${desired} nodes, missing from ${names}`
+    : ` has ${placed} of ${desired} pods ${why?.reason === 'Misplaced' ? 'in place' : 'bound'}`;
+  return `${key}${desired > 0 ? counts : ''}: ${why?.message ?? ''}`;
+}
+
+function toWorkloadStatus({ missingNodes, why, obstacle, backingOff, ...rest }: Coverage): api.WorkloadStatus {
+  return {
+    ...rest,
+    missingNodes: missingNodes.length > 0 ? missingNodes.slice(0, api.MAX_SAMPLES) : undefined,
+    ...(why && shortened(why)),
+    obstacle: obstacle && shortened(obstacle),
+    backingOff: backingOff?.slice(0, api.MAX_SAMPLES).map(shortened),
+  };
+}
+
+/** Drops empty lists, then samples from the end until the rest fits. The counts always stay. */
+export function withinSize(status: api.Status): api.Status {
+  const samples = Object.values(status.dryRun ?? {}).map((tally) => tally.samples);
+  const lists = [status.workloads, status.problems, status.waiting, ...samples];
+  for (const list of lists) {
+    while (list && list.length > 1 && Buffer.byteLength(JSON.stringify(status)) > MAX_BYTES) list.pop();
+  }
+  const entries = Object.entries(status).filter(([, value]) => !Array.isArray(value) || value.length > 0);
+  // A round trip through JSON drops undefined fields, so that the result compares equal to what the API server returns.
+  return api.statusSchema.parse(JSON.parse(JSON.stringify(Object.fromEntries(entries))));
+}
