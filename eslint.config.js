@@ -26,7 +26,7 @@ const FILE = '(?!time\\.|errors\\.)[\\w-]+';
 export default defineConfig(
   { ignores: ['dist/', '.cache/', '.tap/'] },
   js.configs.recommended,
-  { files: ['*.cjs'], languageOptions: { sourceType: 'commonjs' } },
+  { files: ['*.cjs'], languageOptions: { sourceType: 'commonjs', globals: { module: 'writable' } } },
   tseslint.configs.recommended,
   {
     files: SOURCE,

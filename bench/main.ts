@@ -7,6 +7,7 @@ import { MUTATING_POLICIES, startControlPlane } from '../test/support/control-pl
 import { benchAdmission } from './admission.ts';
 import { benchAudit } from './audit.ts';
 import { benchBatches } from './batches.ts';
+import { benchChanges } from './changes.ts';
 import { imageNode } from './measure.ts';
 import * as nodes from './nodes.ts';
 import { benchStalls } from './stalls.ts';
@@ -20,6 +21,7 @@ const PARTS = {
   windows: [benchWindows, { stockScheduler: true }],
   batches: [benchBatches, { stockScheduler: true }],
   audit: [benchAudit, { controllers: false }],
+  changes: [benchChanges, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
   stalls: [benchStalls, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
 };
 

@@ -6,10 +6,10 @@ import { type Pod, isDaemon } from '../shared/api/workload.ts';
 import { clusterOf } from '../shared/decide/advice/inventory.ts';
 import { podsToEnforce } from '../shared/decide/cluster/pod-scope.ts';
 import { PolicySet } from '../shared/decide/cluster/policy-set.ts';
-import { closedTaints } from '../shared/decide/kubernetes/lift.ts';
 import { absentAgents, mayHavePodAgents } from '../shared/decide/nodes/agents.ts';
-import { describeBarrier, isTemporary } from '../shared/decide/nodes/belonging.ts';
+import { describeBarrier } from '../shared/decide/nodes/barriers.ts';
 import { planOf } from '../shared/decide/nodes/plan.ts';
+import { bare, presentOn } from '../shared/decide/nodes/planned-taints.ts';
 import { missingFrom } from '../shared/decide/status/agent-coverage.ts';
 import { type Client, hasStatus } from '../shared/kube/client.ts';
 import { request } from '../shared/kube/requests.ts';
@@ -70,21 +70,17 @@ async function evaluate(client: Client, name: string, tests: readonly Test[]): P
   }));
 }
 
-/** A proxy can answer 404 too, so only the API server's own message shows that the node is gone. */
+/** A proxy can answer 404 too, so only an answer that names the node shows that it is gone. */
 async function readNode(client: Client, name: string): Promise<Node | undefined> {
   try {
     return NODES.parse(await request(client, { path: NODES.path({ name }) }));
   } catch (error) {
-    if (hasStatus(error, 404) && error.message === `nodes "${name}" not found`) return undefined;
+    if (hasStatus(error, 404) && error.subject === name) return undefined;
     throw error;
   }
 }
 
 async function uncovered(client: Client, present: Node, pods: Pod[]): Promise<string[]> {
-  // Coverage excuses an agent that a temporary taint keeps off. A node that is still starting must not pass for that
-  // reason.
-  const taints = closedTaints(present).filter((taint) => !isTemporary(taint));
-  const node = { ...present, taints, window: undefined };
   const [policies, namespaces, daemonSets] = await Promise.all([
     listPolicies(client),
     readAll(client, NAMESPACES),
@@ -93,9 +89,12 @@ async function uncovered(client: Client, present: Node, pods: Pod[]): Promise<st
   if (!policies) throw new Error(NOT_INSTALLED);
   // An agent that is no built-in DaemonSet shows only by its pods, which may all be on other nodes.
   const scope = podsToEnforce(new PolicySet(policies).enforced.filter(mayHavePodAgents), namespaces);
-  const elsewhere = (await listPods(client, scope)).filter(({ nodeName }) => nodeName !== node.name);
-  const objects = { nodes: [node], namespaces, daemonSets, pods: [...pods, ...elsewhere] };
+  const elsewhere = (await listPods(client, scope)).filter(({ nodeName }) => nodeName !== present.name);
+  const objects = { nodes: [present], namespaces, daemonSets, pods: [...pods, ...elsewhere] };
   const cluster = clusterOf({ ...objects, podScope: 'everywhere', policies, webhook: undefined });
+  // Coverage excuses an agent that a passing taint keeps off. A node that is still starting must not pass for that reason.
+  const taints = bare(presentOn(planOf(present, cluster)).filter(({ lifetime }) => lifetime !== 'passing'));
+  const node = { ...present, taints, window: undefined };
   const missing = cluster.policies.enforced.flatMap((policy) => missingFrom(node, policy, cluster));
   const absent = planOf(node, cluster).selected.flatMap((policy) => absentAgents(policy, cluster));
   return [

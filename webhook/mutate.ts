@@ -14,8 +14,7 @@ import {
 } from '../shared/decide/injection/injection.ts';
 import { admitPod } from '../shared/decide/injection/new-pod.ts';
 import { keptAffinity, keptTolerations } from '../shared/decide/injection/pod-update.ts';
-import { keptTaints } from '../shared/decide/nodes/kept-taints.ts';
-import { taintsAtRegistration } from '../shared/decide/nodes/node-registration.ts';
+import { keptTaints, taintsAtRegistration } from '../shared/decide/nodes/admission.ts';
 import type { NodeChange } from '../shared/decide/nodes/ownership.ts';
 import { type Operation, annotationPatch, listPatch } from './patch.ts';
 import { type PodTarget, type Review, type Target, readDaemonSet, readNode, readPod } from './review.ts';

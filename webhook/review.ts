@@ -1,6 +1,7 @@
 // An AdmissionReview, and the little that we read of the object in it.
 import * as z from 'zod';
 import { nodeAffinitySchema } from '../shared/api/affinity.ts';
+import { containers } from '../shared/api/amounts.ts';
 import { type Labels, splitList, text, textMap } from '../shared/api/meta.ts';
 import { HAND_OVER, INJECTED, ORPHAN, OWNED, RELEASE, REVERTED, STEERED, TIME_LIMITS } from '../shared/api/names.ts';
 import { type Node, nodeSchema } from '../shared/api/node.ts';
@@ -68,7 +69,12 @@ const podSpec = z.object({ tolerations: z.array(tolerationSchema).nullish(), nod
 const pod = z.compile(
   z.object({
     metadata: z.object({ name: text, generateName: text, labels: textMap, annotations, ownerReferences }),
-    spec: podSpec.extend({ affinity: z.object({ nodeAffinity: nodeAffinitySchema.nullish() }).nullish() }),
+    spec: podSpec.extend({
+      containers,
+      initContainers: containers,
+      resources: z.unknown().optional(),
+      affinity: z.object({ nodeAffinity: nodeAffinitySchema.nullish() }).nullish(),
+    }),
   }),
 );
 
@@ -78,7 +84,10 @@ const daemonSet = z.object({
   status: z.object({ conditions: z.array(z.object({ type: z.string() })).nullish() }).nullish(),
 });
 
-export type PodTarget = Target & { steering: Steerable; hasAffinity: boolean };
+const asksForCompute = ({ resources }: NonNullable<z.input<typeof containers>>[number]): boolean =>
+  Boolean(resources?.requests?.cpu ?? resources?.requests?.memory);
+
+export type PodTarget = Target & { steering: Steerable; hasAffinity: boolean; isBestEffort: boolean };
 
 export function readPod(raw: unknown, namespace: string): PodTarget {
   const { metadata, spec } = checked(pod, raw);
@@ -95,6 +104,8 @@ export function readPod(raw: unknown, namespace: string): PodTarget {
     nodeSelector: spec.nodeSelector ?? {},
     nodeName: spec.nodeName ?? '',
     steering: { affinity: spec.affinity?.nodeAffinity ?? {}, steered: metadata.annotations?.[STEERED] },
+    // The API server has turned each limit into a request by now.
+    isBestEffort: !spec.resources && ![spec.containers, spec.initContainers].some((list) => list?.some(asksForCompute)),
     hasAffinity: Boolean(spec.affinity),
     specPath: '/spec',
     annotations: metadata.annotations ?? undefined,

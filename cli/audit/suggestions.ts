@@ -1,11 +1,10 @@
 // DryRun policies that would let the workloads that are kept off onto their nodes: one for each taint.
 import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
-import { type Taint, textOf } from '../../shared/api/taints.ts';
+import { textOf } from '../../shared/api/taints.ts';
 import { worthOpening } from '../../shared/decide/advice/blocks.ts';
 import type { Finding } from '../../shared/decide/advice/findings.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
-import { matchesCurrentOrFormerTaint } from '../../shared/decide/cluster/matching.ts';
 import { entryFor, externalPolicy } from '../explain/drafts.ts';
 
 const MAX_ENTRIES = 64;
@@ -15,14 +14,12 @@ export const isGap = ({ kind }: Finding): boolean => ['KeptOff', 'WillNotReturn'
 
 export function suggestionsFor(findings: readonly Finding[], cluster: Cluster) {
   const needs = findings.filter(isGap).flatMap(({ workload, blocks }) => {
-    // If a policy protects the workload already, its trouble is one that another policy would not mend.
-    const isCovered = (taint: Taint): boolean =>
-      cluster.protections(workload).some(({ policy }) => matchesCurrentOrFormerTaint(policy, taint));
     const all = worthOpening(workload, blocks, cluster).flatMap(({ node, taints }) =>
       taints.map((taint) => ({ node, taint })),
     );
+    // If a policy protects the workload already, its trouble is one that another policy would not mend.
     return [...groupBy(all, ({ taint }) => [textOf(taint)])].flatMap(([text, places]) =>
-      places.some(({ taint }) => isCovered(taint)) ? [] : { text, places, entry: entryFor(workload) },
+      places.some(({ taint }) => cluster.letsPass(workload, taint)) ? [] : { text, places, entry: entryFor(workload) },
     );
   });
   const taken = new Set<string>();

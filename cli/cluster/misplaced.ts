@@ -3,6 +3,7 @@ import pMap from 'p-map';
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { Pod } from '../../shared/api/workload.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { orNone } from '../../shared/decide/cluster/state.ts';
 import { type Misplaced, misplacedAmong, reservingTaints } from '../../shared/decide/placement/misplaced.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { listPodsOn } from '../../shared/kube/resources.ts';
@@ -38,7 +39,7 @@ export function withoutResidents(error: unknown): Pod[] {
 export function findMisplaced(residents: readonly Pod[], policy: Policy, cluster: Cluster): Misplaced[] {
   const known = cluster.protectedPods(policy);
   const others = residents.filter((pod) => !cluster.protects(policy, pod));
-  return misplacedAmong([...(known === 'unknown' ? [] : known), ...others], policy, cluster);
+  return misplacedAmong([...orNone(known), ...others], policy, cluster);
 }
 
 /** Those that we point out unasked. A gate's taints are expected to go, so they are no reason to evict a pod. */

@@ -1,7 +1,7 @@
 // Whether the DaemonSets' tolerations can be added and released, or another webhook gets in the way. Only dry runs.
 import pMap from 'p-map';
 import { isSeenByWebhook } from '../../reconciler/workloads/release.ts';
-import { FENCE, describeFailure } from '../../reconciler/workloads/repairs.ts';
+import { describeFailure, fenceRefusal } from '../../reconciler/workloads/repairs.ts';
 import { ORPHAN, RELEASE } from '../../shared/api/names.ts';
 import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
 import { textOf } from '../../shared/api/taints.ts';
@@ -11,7 +11,6 @@ import { clusterOf } from '../../shared/decide/advice/inventory.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { describeUndoneRelease, injectionsUndone, releasesUndone } from '../../shared/decide/injection/interference.ts';
-import { messageOf } from '../../shared/errors.ts';
 import { type Client, hasStatus, isRefusal } from '../../shared/kube/client.ts';
 import { DRY_RUN, mergePatch } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS } from '../../shared/kube/resources.ts';
@@ -69,8 +68,8 @@ async function probe(
     ...had.filter((text) => !has.includes(text) && !daemonSet.injected.includes(text)),
   ];
   // Any other failure says only that the caller may not impersonate, or that there is no such account.
-  const refusal = isDue ? await send(asReconciler).then(() => '', messageOf) : '';
-  if (refusal.includes(FENCE)) return [failed(`${name} cannot be updated: ${describeFailure(refusal)}`, FIX)];
+  const refusal = isDue ? await send(asReconciler).catch((error: unknown) => error) : undefined;
+  if (fenceRefusal(refusal)) return [failed(`${name} cannot be updated: ${describeFailure(refusal)}`, FIX)];
   if (changed.length === 0) return [];
   const message = `another mutating webhook changes the toleration ${changed.join(', ')} whenever ${name} is patched, so taintkeeper cannot add or release its own`;
   return [(isDue ? failed : warning)(message, FIX)];

@@ -1,6 +1,6 @@
 // `doctor`: whether the install works, and what to do where it does not.
 import { annotationsSchema } from '../../shared/api/meta.ts';
-import { DEV_RUN, GUARD_NAME, NAME, REVERT_POLICY } from '../../shared/api/names.ts';
+import { DEV_RUN, FENCE_NAME, GUARD_NAME, NAME, REVERT_POLICY } from '../../shared/api/names.ts';
 import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
 import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import { ApiError, type Client, hasStatus } from '../../shared/kube/client.ts';
@@ -89,7 +89,7 @@ function unreadable({ name, invalid }: StoredPolicy): Finding[] {
 }
 
 async function checkFence(client: Client): Promise<Finding> {
-  if (await read(client, RULES, { name: `${NAME}-fence` })) return ok('the fence is installed');
+  if (await read(client, RULES, { name: FENCE_NAME })) return ok('the fence is installed');
   return warning("nothing limits what the reconciler's account may patch", "set the chart's value fence.enabled");
 }
 

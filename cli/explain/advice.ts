@@ -1,11 +1,13 @@
 // What `explain` says beside its verdicts: the cause, the notes, and which remedies are worth offering.
 import { isReserved } from '../../shared/api/names.ts';
 import type { Node } from '../../shared/api/node.ts';
+import type { SchedulerVerdict } from '../../shared/api/scheduler-verdict.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import { type Pod, type Workload, isDaemon } from '../../shared/api/workload.ts';
 import { type Block, failsOnEveryNode, offersFor } from '../../shared/decide/advice/blocks.ts';
 import type { Remedy } from '../../shared/decide/advice/explain.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { isInjected } from '../../shared/decide/injection/injection.ts';
 import { mismatchedField, scarceResource } from '../../shared/decide/kubernetes/fit.ts';
 import { misplacementOf } from '../../shared/decide/placement/misplaced.ts';
 import { requirers, steeringFault } from '../../shared/decide/placement/pool.ts';
@@ -13,7 +15,7 @@ import { count } from '../output/page.ts';
 
 export function causeOf(
   pod: Pod | undefined,
-  scheduler: string | undefined,
+  scheduler: SchedulerVerdict | undefined,
   blocks: Block[],
   nodes: Node[],
 ): string | undefined {
@@ -24,8 +26,7 @@ export function causeOf(
     return 'No node matches its node selector and affinity.';
   if (blocks.length > 0 && !isDaemon(pod)) return 'Taints keep it off every node that it asks for.';
   const lacks = nodes.filter((node) => !mismatchedField(pod, node)).map((node) => scarceResource(pod.requests, node));
-  const scarce =
-    /Insufficient ([\w./-]*\w)/.exec(scheduler ?? '')?.[1] ?? (lacks.every(Boolean) ? lacks[0] : undefined);
+  const scarce = scheduler?.scarce ?? (lacks.every(Boolean) ? lacks[0] : undefined);
   return scarce && `It waits for lack of ${scarce} on the nodes that it may use. Lower its request, or add capacity.`;
 }
 
@@ -44,12 +45,10 @@ export function soughtAmong(remedies: Remedy[], blocks: Block[], workload: Workl
   ];
 }
 
-export function describeTolerations({ tolerations, injected }: Workload): string {
-  const listed = tolerations
+export function describeTolerations(workload: Workload): string {
+  const listed = workload.tolerations
     .filter(({ key }) => !isReserved(key ?? ''))
-    .map(
-      (one) => `${textOf(one)}${one.key ? '' : ', a wildcard'}${injected.includes(textOf(one)) ? ' (injected)' : ''}`,
-    );
+    .map((one) => `${textOf(one)}${one.key ? '' : ', a wildcard'}${isInjected(one, workload) ? ' (injected)' : ''}`);
   return listed.length > 0 ? `It tolerates ${listed.join('; ')}.` : "It tolerates no taint but Kubernetes' own.";
 }
 

@@ -65,7 +65,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
       !isInstalled && notInstalled(sought),
       reference.kind === 'Pod' && subject.nodeName && 'A bound pod never moves, so this is about a new one like it.',
       fault && `In this namespace, ${fault.message}.`,
-      scheduler && `The scheduler says: ${scheduler}`,
+      scheduler && `The scheduler says: ${scheduler.message}`,
       note,
       ...(unread.includes('nodes') ? [describeTolerations(workload)] : placementNotes(workload, pods, cluster)),
     ].flatMap((one) => one || []),

@@ -48,15 +48,18 @@ export function parseIn<T>(manifest: Manifest, schema: z.ZodType<T>, { at: base 
   }
   if (harmless.length > 0) return parseIn(manifest, schema, { at: base });
 
-  const faults = error.issues.flatMap((issue) => {
-    const path = [...base, ...issue.path];
-    if (issue.code !== 'unrecognized_keys') return about(manifest, path, describe(issue, manifest.locate(path).typed));
-    const known = fieldsAt(schema, issue.path);
-    return issue.keys.slice(0, MAX_FAULTS).map((key) => about(manifest, [...path, key], unknownField(key, known)));
-  });
-  // A misspelt field is usually the cause of the rest.
-  const ordered = [...new Set([...faults.filter((fault) => fault.includes('unknown field')), ...faults])];
-  throw new UsageError(ordered.slice(0, MAX_FAULTS).join('\n'));
+  // A misspelt field is usually the cause of the rest, so it comes first.
+  const rank = ({ code }: z.core.$ZodIssue): number => Number(code !== 'unrecognized_keys');
+  const faults = error.issues
+    .toSorted((a, b) => rank(a) - rank(b))
+    .flatMap((issue) => {
+      const path = [...base, ...issue.path];
+      if (issue.code !== 'unrecognized_keys')
+        return about(manifest, path, describe(issue, manifest.locate(path).typed));
+      const known = fieldsAt(schema, issue.path);
+      return issue.keys.slice(0, MAX_FAULTS).map((key) => about(manifest, [...path, key], unknownField(key, known)));
+    });
+  throw new UsageError([...new Set(faults)].slice(0, MAX_FAULTS).join('\n'));
 }
 
 function meant(key: string, known: string[]): string | undefined {

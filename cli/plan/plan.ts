@@ -1,5 +1,5 @@
 // `plan`: what applying policies would do.
-import type { Policy, StoredPolicy } from '../../shared/api/policy/policy.ts';
+import { type Policy, type StoredPolicy, withStatus } from '../../shared/api/policy/policy.ts';
 import { clusterOf } from '../../shared/decide/advice/inventory.ts';
 import { asEnforced } from '../../shared/decide/cluster/policy-set.ts';
 import { preview } from '../../shared/decide/forecast/preview.ts';
@@ -54,5 +54,7 @@ function asApplied(policy: Policy, stored: StoredPolicy | undefined): Policy {
   }
   if (mode === 'DryRun') warn(`policy ${name} is a dry run; this is what it would do with mode: Enforce`);
   if (stored?.deleting) warn(`policy ${name} is being deleted; apply it once it is gone`);
-  return { ...asEnforced(policy), uid: stored?.uid ?? 'planned', created: stored?.created ?? NOT_YET_CREATED };
+  // An edit leaves the status, which names the old taints that new pods go on tolerating.
+  const edited = withStatus(asEnforced(policy), stored?.status ?? {});
+  return { ...edited, uid: stored?.uid ?? 'planned', created: stored?.created ?? NOT_YET_CREATED };
 }

@@ -8,7 +8,7 @@ import { NOTHING_OBSERVED } from '../../shared/decide/cluster/observations.ts';
 import { brokenBudgets } from '../../shared/decide/forecast/budgets.ts';
 import type { Preview, Retolerated } from '../../shared/decide/forecast/preview.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
-import { planOf } from '../../shared/decide/nodes/plan.ts';
+import { poolOf } from '../../shared/decide/nodes/selection.ts';
 import { coverage } from '../../shared/decide/status/coverage.ts';
 import { worthMoving } from '../cluster/misplaced.ts';
 import { changesIn } from '../output/changes.ts';
@@ -27,8 +27,10 @@ interface Change {
   templates: ReadonlyMap<string, Pod>;
 }
 
-export async function reportOn(outcome: Preview, { planned, pruned, original, source, templates }: Change) {
+export async function reportOn(outcome: Preview, change: Change) {
   const { after } = outcome;
+  const { pruned, original, source, templates } = change;
+  const planned = change.planned.map((policy) => after.policies.versionOf(policy));
   const evicted = outcome.evicted.map(({ pod }) => pod);
   const gone = new Set(evicted.map(keyOf));
   const residents = await source.residents(planned, after, new Set(outcome.nodes.map(({ node }) => node)));
@@ -54,7 +56,6 @@ export async function reportOn(outcome: Preview, { planned, pruned, original, so
 }
 
 function summary(policy: Policy, after: Cluster) {
-  const selected = after.state.nodes.values().filter((node) => planOf(node, after).selected.includes(policy));
   const found = complete(coverage(policy, after, { observed: NOTHING_OBSERVED, isForecast: true }));
   const workloads = (found === 'unknown' ? [] : found).map(({ key, wayIn, desired, why, warning }) => ({
     workload: key,
@@ -65,7 +66,7 @@ function summary(policy: Policy, after: Cluster) {
   }));
   return {
     name: policy.name,
-    nodesSelected: selected.length,
+    nodesSelected: poolOf(policy, after).length,
     limits: policy.limits,
     suspend: policy.suspend,
     workloads,

@@ -15,11 +15,11 @@ import {
   podsToEnforce,
 } from '../../shared/decide/cluster/pod-scope.ts';
 import { PolicySet, asEnforced } from '../../shared/decide/cluster/policy-set.ts';
-import { currentStatus } from '../../shared/decide/forecast/current-status.ts';
-import { selects } from '../../shared/decide/kubernetes/selectors.ts';
+import { orNone } from '../../shared/decide/cluster/state.ts';
+import { currentStatus } from '../../shared/decide/forecast/dry-run.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { agentOfPod } from '../../shared/decide/nodes/agents.ts';
-import { planOf } from '../../shared/decide/nodes/plan.ts';
+import { poolOf } from '../../shared/decide/nodes/selection.ts';
 import { missingFrom } from '../../shared/decide/status/agent-coverage.ts';
 import { entriesWithNothing } from '../../shared/decide/status/coverage.ts';
 import type { Client } from '../../shared/kube/client.ts';
@@ -106,17 +106,13 @@ async function report(policy: StoredPolicy, cluster: Cluster, client: Client, re
 }
 
 function podsByNode(policy: Policy, cluster: Cluster): PolicyReport['nodes'] {
-  const enforced = asEnforced(policy);
+  const enforced = asEnforced({ ...policy, deleting: false });
   const underIt = new Cluster(cluster.state, cluster.policies.enforcing(enforced));
-  return cluster.state.nodes
-    .values()
-    .filter((node) => selects(policy.nodeSelector, planOf(node, cluster).labels))
-    .sort((a, b) => compareText(a.name, b.name))
+  return poolOf(enforced, underIt)
+    .toSorted((a, b) => compareText(a.name, b.name))
     .map((node) => {
       const here = cluster.protectedPodsOn(policy, node.name);
-      const byWorkload = groupBy(here === 'unknown' ? [] : here, (pod) => [
-        agentOfPod(pod, policy, cluster)?.key ?? workloadKey(pod),
-      ]);
+      const byWorkload = groupBy(orNone(here), (pod) => [agentOfPod(pod, policy, cluster)?.key ?? workloadKey(pod)]);
       const counts = [
         ...missingFrom(node, enforced, underIt).map(({ key }) => [key, 0] as const),
         ...[...byWorkload].map(([key, pods]) => [key, pods.length] as const),

@@ -1859,14 +1859,16 @@ spec:
     - name: selectedNodes
       expression: >-
         [object, oldObject].map(claim, claim.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue(''))
-    # Each toleration that names a NoSchedule taint, as key=value. Finding a taint here spares the costly test below.
+    # Each toleration that names a NoSchedule taint, as key=value or key=*. Finding a taint here spares the costly test below.
     - name: named
       expression: >-
-        dyn(object.spec.?tolerations.orValue([]).filter(t, t.?effect.orValue('') == 'NoSchedule' && t.?operator.orValue('') == 'Equal')
-        .map(t, t.?key.orValue('') + '=' + t.?value.orValue('')))
+        dyn(object.spec.?tolerations.orValue([]).filter(t, t.?effect.orValue('') in ['', 'NoSchedule'] &&
+        t.?operator.orValue('') in ['', 'Equal', 'Exists'])
+        .map(t, t.?key.orValue('') + '=' + (t.?operator.orValue('') == 'Exists' ? '*' : t.?value.orValue(''))))
     - name: tolerates
       expression: >-
-        variables.taints.all(taint, taint[0] + '=' + taint[1] in variables.named || object.spec.?tolerations.orValue([]).exists(t,
+        variables.taints.all(taint, taint[0] + '=' + taint[1] in variables.named || taint[0] + '=*' in variables.named ||
+        '=*' in variables.named || object.spec.?tolerations.orValue([]).exists(t,
         t.?effect.orValue('') in ['', 'NoSchedule'] && t.?key.orValue('') in ['', taint[0]] &&
         (t.?operator.orValue('') == 'Exists' || t.?operator.orValue('') in ['', 'Equal'] && t.?value.orValue('') == taint[1] ||
         t.?operator.orValue('') in ['Gt', 'Lt'] && [string(taint[1]), string(t.?value.orValue(''))].all(text, text.matches('^(0|-?[1-9][0-9]{0,17})$') || text.matches('^[1-9][0-9]{18}$') && text <= '9223372036854775807' || text.matches('^-[1-9][0-9]{18}$') && text <= '-9223372036854775808') &&

@@ -90,9 +90,10 @@ export class Brake {
   }
 
   #counts(): TaintCounts {
-    const { policies, state } = this.#context.caches.cluster;
+    const { cluster } = this.#context.caches;
+    const { policies } = cluster;
     if (this.#counted?.policies === policies) return this.#counted.counts;
-    this.#counted = { policies, counts: new TaintCounts(policies.unsuspended, state.nodes.values()) };
+    this.#counted = { policies, counts: new TaintCounts(cluster) };
     for (const name of this.#reserved.keys()) this.note(name);
     for (const uid of this.#paces.keys())
       if (!policies.enforced.some((policy) => policy.uid === uid)) this.#paces.delete(uid);

@@ -8,8 +8,10 @@ import { isLifted } from '../../shared/decide/kubernetes/lift.ts';
 import { type Agent, agentOfPod, agentsOf } from '../../shared/decide/nodes/agents.ts';
 import { driftOf } from '../../shared/decide/nodes/drift.ts';
 import { movesOf } from '../../shared/decide/nodes/limits.ts';
-import type { NodeChange } from '../../shared/decide/nodes/ownership.ts';
+import type { NodeChange, Ownership } from '../../shared/decide/nodes/ownership.ts';
 import { type NodePlan, planOf } from '../../shared/decide/nodes/plan.ts';
+import { selectionOf } from '../../shared/decide/nodes/selection.ts';
+import { desiredNode } from '../../shared/decide/nodes/update.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { get } from '../../shared/kube/requests.ts';
 import { POLICIES, listPodsOn } from '../../shared/kube/resources.ts';
@@ -40,6 +42,8 @@ export class NodeLoop {
   readonly #brake: Brake;
   /** The nodes whose last plan waited for a workload or tested one. No other node is affected when a DaemonSet changes. */
   readonly #dependent = new Set<string>();
+  /** The nodes that were planned while a namespace's pods were being listed. */
+  readonly #undecided = new Set<string>();
   /** By node: the time up to which its writes have used their allowance. */
   readonly #pacedUntil = new Map<string, number>();
   /** By name: each node as it was when it last needed no change. */
@@ -62,11 +66,15 @@ export class NodeLoop {
   #enqueue(change: Change): void {
     if (change.of === 'everything') {
       this.#noteSpecs();
+      this.#undecided.clear();
       for (const { name } of this.#context.caches.nodes.store.values()) this.#queue.add(name);
     } else if (change.of === 'node') {
       this.#queue.add(change.name, 'urgent');
       this.#brake.note(change.name);
       this.#followGates(change.name, change.hasRebooted);
+    } else if (change.of === 'namespace') {
+      for (const name of this.#undecided) this.#queue.add(name);
+      this.#undecided.clear();
     } else if (change.of === 'marker') {
       for (const name of change.nodes) this.#queue.add(name);
     } else if (change.of === 'daemonSet' || (change.of === 'pod' && this.#changesAgents(change.pod))) {
@@ -125,29 +133,30 @@ export class NodeLoop {
     const { caches, clock } = this.#context;
     const node = caches.nodes.store.get(name);
     if (!node) return this.#forget(name);
+    if (caches.pods.isListing) this.#undecided.add(name);
     this.#updateGates(node);
     if (this.#isInWindow(node)) return;
 
     let { cluster } = caches;
     const settled = this.#settled.get(name);
-    const plan = planOf(node, cluster, this.#brake.withheld(node, cluster, settled));
+    const plan = planOf(node, cluster, { withheld: this.#brake.withheld(node, cluster, settled) });
     const isDependent =
       [...plan.problems, ...plan.changes].length > 0 || plan.selected.some(({ until }) => until?.workloads);
     if (isDependent) this.#dependent.add(name);
     else this.#dependent.delete(name);
     const wait = this.#notBefore(node, plan) - clock.now();
     if (wait > 0) return this.#queue.addAfter(name, wait, 'urgent');
-    if (plan.pending.length > 0) await this.#confirmDeleted(plan);
+    if (plan.pending.length > 0) await this.#confirmDeleted(selectionOf(node, cluster).ownership);
     if (plan.changes.some(evicts)) cluster = await this.#withFreshPods(name, cluster);
     if (caches.cluster.policies !== cluster.policies || this.#isInWindow(node)) return this.#queue.add(name);
 
     // Other nodes may have used up a limit while this one waited for those answers.
     const withheld = this.#brake.withheld(node, cluster, settled);
-    const { changes, taints, owned } = planOf(node, cluster, withheld);
+    const { changes } = planOf(node, cluster, { withheld });
     if (changes.some(evicts) && !plan.changes.some(evicts)) return this.#queue.add(name);
     const step = { step: 'plan', marker: caches.markersOf(name)[0], withheld } as const;
     const moves = movesOf(node, cluster, settled, withheld);
-    const written = await this.#brake.reserving({ ...node, taints, owned }, moves, () =>
+    const written = await this.#brake.reserving(desiredNode(node, cluster, step), moves, () =>
       writeNode(this.#context, node, step, { cluster }),
     );
     this.#settled.set(name, written ?? node);
@@ -186,9 +195,9 @@ export class NodeLoop {
    * The webhook can give a node the taints of a policy that our own watch has not delivered yet. Before removing what
    * an unknown policy added, we therefore ask the API server whether that policy is really gone.
    */
-  async #confirmDeleted(plan: NodePlan): Promise<void> {
+  async #confirmDeleted({ records }: Ownership): Promise<void> {
     const { client, caches } = this.#context;
-    for (const name of plan.owners.filter((owner) => !caches.policies.store.get(owner))) {
+    for (const { name } of records.filter((record) => !caches.policies.store.get(record.name))) {
       if (await get(client, POLICIES.path({ name }))) throw new NotYet(`policy ${name} is not in the cache yet`);
     }
   }

@@ -3,13 +3,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { POLICY_FINALIZER } from '../../shared/api/names.ts';
 import { type Policy, type StoredPolicy, sameIntent } from '../../shared/api/policy/policy.ts';
 import type { Status } from '../../shared/api/policy/status.ts';
-import { readOwned } from '../../shared/api/records.ts';
 import { finalizerChange } from '../../shared/decide/actions/actions.ts';
-import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
-import { matchesCurrentTaint } from '../../shared/decide/cluster/matching.ts';
-import { currentStatus } from '../../shared/decide/forecast/current-status.ts';
-import { mismatchedField } from '../../shared/decide/kubernetes/fit.ts';
-import { selects } from '../../shared/decide/kubernetes/selectors.ts';
+import { currentStatus } from '../../shared/decide/forecast/dry-run.ts';
 import { entriesWithNothing } from '../../shared/decide/status/coverage.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { ifFound, jsonPatch } from '../../shared/kube/requests.ts';
@@ -20,6 +15,7 @@ import type { Change } from '../state/changes.ts';
 import { IDLE_RECHECK_MS } from '../state/idle-entries.ts';
 import { keepFinalizer } from './finalizer.ts';
 import { measureFights, measurePolicy } from './gauges.ts';
+import { Interests } from './interests.ts';
 import { PolicyWarnings } from './warnings.ts';
 
 /** A status is costly in a large cluster, above all a dry run's. Working it out gets at most a tenth of the time. */
@@ -34,6 +30,8 @@ export class PolicyLoop {
   readonly #warnings: PolicyWarnings;
   /** For each policy that has a status, and so has metrics: how long the last status took to work out. */
   readonly #costs = new Map<string, { generation: number; ms: number }>();
+  /** By policy: what its last status read. A policy that has no entry is waiting for something, so any change wakes it. */
+  readonly #interests = new Map<string, Interests>();
 
   constructor(context: Context) {
     this.#context = context;
@@ -45,7 +43,7 @@ export class PolicyLoop {
   #enqueue(change: Change): void {
     const { policies } = this.#context.caches.cluster;
     const delay = 2 * gatherMs(this.#context, 50);
-    for (const policy of policies.stored.filter((one) => affects(change, one, this.#context.caches.cluster))) {
+    for (const policy of policies.stored.filter((one) => this.#isWokenBy(change, one))) {
       // Someone who has edited or deleted the policy is waiting for the answer, so that gets no rest first.
       const last = this.#costs.get(policy.name);
       const restMs = last?.generation === policy.generation ? REST_FACTOR * last.ms : 0;
@@ -56,8 +54,17 @@ export class PolicyLoop {
     for (const policy of policies.enforced) if (finalizerChange(policy, true)) this.#queue.add(policy.name);
   }
 
+  #isWokenBy(change: Change, { name, deleting }: StoredPolicy): boolean {
+    if (change.of === 'status') return change.policies?.includes(name) ?? true;
+    // The finalizer of a policy that is being deleted waits for nodes, DaemonSets and markers alike.
+    if (change.of === 'everything' || deleting) return true;
+    if (change.of === 'marker') return change.policies.includes(name);
+    return this.#interests.get(name)?.areTouchedBy(change.versions) ?? true;
+  }
+
   async #reconcile(name: string): Promise<void> {
     const { caches, clock, observed } = this.#context;
+    this.#interests.delete(name);
     const untilFightEnds = observed.fights.expire();
     measureFights(this.#context);
     const stored = caches.policies.store.get(name);
@@ -76,7 +83,10 @@ export class PolicyLoop {
     if (policy.invalid === undefined && !(await this.#prepare(policy, stored.status))) return;
 
     const basis = { observed, before: stored.status, now: timestamp(clock.date()) };
-    const { result: status, busyMs } = await runInSlices(this.#context, currentStatus(policy, caches.cluster, basis));
+    const interests = new Interests(caches.cluster);
+    this.#interests.set(name, interests);
+    const steps = interests.noteDuring(currentStatus(policy, caches.cluster, basis));
+    const { result: status, busyMs } = await runInSlices(this.#context, steps);
     this.#costs.set(name, { generation: policy.generation, ms: busyMs });
     measurePolicy(this.#context, name, status);
     if (!isDeepStrictEqual(status, stored.status)) await this.#writeStatus(stored, status);
@@ -108,33 +118,5 @@ export class PolicyLoop {
     ];
     const raw = await ifFound(jsonPatch(client, `${POLICIES.path(policy)}/status`, patch));
     if (raw) caches.policies.store.observe(POLICIES.parse(raw));
-  }
-}
-
-/** Whether the change could alter the policy's status, or let its finalizer go. */
-function affects(change: Change, policy: StoredPolicy, cluster: Cluster): boolean {
-  if (change.of === 'status') return change.policies?.includes(policy.name) ?? true;
-  if (change.of === 'everything' || policy.deleting) return true;
-  if (policy.invalid !== undefined) return false;
-  if (policy.mode === 'DryRun') return true;
-  switch (change.of) {
-    case 'forecast':
-      return false;
-    case 'marker':
-      return change.policies.includes(policy.name);
-    case 'pod':
-    case 'daemonSet':
-      return change.versions.some((workload) => cluster.protects(policy, workload));
-    case 'node':
-      // A required pod may run on any node, and on another policy's it is in the right place.
-      if (policy.workloads.some(({ placement }) => placement === 'Required')) return true;
-      // A DaemonSet is also counted on the nodes that the policy does not select.
-      return change.versions.some(
-        (node) =>
-          selects(policy.nodeSelector, node.labels) ||
-          node.owned?.includes(`"${policy.name}"`) === true ||
-          cluster.daemonSetsOf(policy).some((daemonSet) => !mismatchedField(daemonSet, node)) ||
-          (node.taints.some((taint) => matchesCurrentTaint(policy, taint)) && readOwned(node.owned) === 'damaged'),
-      );
   }
 }

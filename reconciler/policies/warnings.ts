@@ -1,7 +1,7 @@
 // The Warning Events about a policy that follow from a change in its status.
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { Status } from '../../shared/api/policy/status.ts';
-import { selects } from '../../shared/decide/kubernetes/selectors.ts';
+import { poolOf } from '../../shared/decide/nodes/selection.ts';
 import { type Context, policyEvent } from '../context.ts';
 
 export class PolicyWarnings {
@@ -14,20 +14,20 @@ export class PolicyWarnings {
   }
 
   report(policy: Policy, before: Status, after: Status): void {
-    const { name, nodeSelector } = policy;
+    const { name } = policy;
     const limited = after.nodes?.limited ?? 0;
     if (limited > 0 && !before.nodes?.limited) {
       const note = `limits.maxTaintedNodes is reached, and ${limited} more node(s) would otherwise get the taints`;
       policyEvent(this.#context, name, 'LimitReached', note);
     }
 
-    const nodes = this.#context.caches.nodes.store;
-    const selected = nodes.values().flatMap((node) => (selects(nodeSelector, node.labels) ? node.name : []));
+    const { cluster } = this.#context.caches;
+    const selected = new Set(poolOf(cluster.policies.versionOf(policy), cluster).map((node) => node.name));
     // A pool that is scaled to zero has lost its nodes by no mistake, so only nodes that still exist count.
-    const had = this.#selected.get(name)?.flatMap((node) => nodes.get(node) ?? []);
-    this.#selected.set(name, selected);
+    const had = this.#selected.get(name)?.filter((node) => cluster.state.nodes.get(node));
+    this.#selected.set(name, [...selected]);
     const count = had?.length ?? before.nodes?.selected ?? 0;
-    const keepsSome = had ? had.some(({ labels }) => selects(nodeSelector, labels)) : after.nodes?.selected !== 0;
+    const keepsSome = had ? had.some((node) => selected.has(node)) : after.nodes?.selected !== 0;
     if (count > 0 && !keepsSome) {
       policyEvent(
         this.#context,

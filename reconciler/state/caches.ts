@@ -8,7 +8,7 @@ import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
 import { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { joinScopes, podsToEnforce } from '../../shared/decide/cluster/pod-scope.ts';
 import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
-import type { State } from '../../shared/decide/cluster/state.ts';
+import { type State, orNone } from '../../shared/decide/cluster/state.ts';
 import { FIGHTS } from '../../shared/kube/events.ts';
 import { DAEMON_SETS, MARKERS, NAMESPACES, NODES, POLICIES } from '../../shared/kube/resources.ts';
 import { Store } from '../../shared/kube/store.ts';
@@ -55,7 +55,7 @@ export class Caches {
     this.daemonSets = new Watch(context, DAEMON_SETS, new Store<DaemonSet>(onWorkload), signal);
     this.markers = new Watch(context, MARKERS, new Store<Marker>(onMarker, ({ nodes }) => nodes), signal, namespace);
     new Watch(context, FIGHTS, observed.fights.reports, signal, namespace);
-    this.pods = new PodCaches(context, onWorkload, () => this.#startOver());
+    this.pods = new PodCaches(context, onWorkload, this.#onPodsListed.bind(this));
     signal.addEventListener('abort', () => this.pods.watch(new Set()), { once: true });
 
     const sources = [
@@ -75,7 +75,6 @@ export class Caches {
       knownPodsOn: (node) => this.pods.onNode(node),
       obstacle: (workload) => observed.obstacle(workload),
       gateProgress: (policy, node) => observed.gates.progress(policy, node),
-      wasFoundOpen: (policy, node) => observed.gates.wasFoundOpen(policy, node),
       revision: () => sources.reduce((sum, { revision }) => sum + revision, 0),
     };
     const essential = [this.policies, this.namespaces, this.nodes, this.daemonSets, this.markers];
@@ -110,12 +109,25 @@ export class Caches {
     this.#startOver();
   }
 
-  #onNamespace(...versions: (Namespace | undefined)[]): void {
-    if (!this.#synced) return;
-    const matters = (namespace: Namespace): boolean =>
-      podsToEnforce(this.cluster.policies.valid, [namespace]).size > 0 ||
-      this.daemonSets.store.values().some((one) => one.namespace === namespace.name && one.injected.length > 0);
-    if (versions.some((namespace) => namespace && matters(namespace))) this.#startOver();
+  /** A namespace matters to most decisions only through its workloads, and a new one has none. */
+  #onNamespace(...both: (Namespace | undefined)[]): void {
+    const versions = both.filter((namespace) => namespace !== undefined);
+    const [name] = versions.map(keyOf);
+    if (!this.#synced || name === undefined) return;
+    const daemonSets = this.daemonSets.store.values().filter(({ namespace }) => namespace === name);
+    const isPointedTo = podsToEnforce(this.cluster.policies.valid, versions).size > 0;
+    const hasWorkloads = daemonSets.length + orNone(this.pods.inNamespace(name)).length > 0;
+    if ((isPointedTo && hasWorkloads) || daemonSets.some(({ injected }) => injected.length > 0))
+      return this.#startOver();
+    if (isPointedTo && !this.pods.knowsAll) this.#watchPods();
+    this.#context.changes.announce({ of: 'namespace', versions });
+  }
+
+  #onPodsListed(scope: string): void {
+    const namespace = this.namespaces.store.get(scope);
+    const hasDaemonSets = this.daemonSets.store.values().some((one) => one.namespace === scope);
+    if (!namespace || hasDaemonSets || orNone(this.pods.inNamespace(scope)).length > 0) return this.#startOver();
+    this.#context.changes.announce({ of: 'namespace', versions: [namespace] });
   }
 
   #onWorkload(before?: Workload, after?: Workload): void {
@@ -127,7 +139,7 @@ export class Caches {
     if ([before, after].some((version) => version && this.#isProtectedOrInjected(version))) {
       changes.announce(changeOf(latest, { before, after }));
     } else if (this.cluster.policies.valid.some(({ mode }) => mode === 'DryRun')) {
-      changes.announce({ of: 'forecast' });
+      changes.announce({ of: 'forecast', versions: [before, after].filter((one) => one !== undefined) });
     }
   }
 

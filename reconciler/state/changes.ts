@@ -1,17 +1,19 @@
 // News of each change that could alter a decision. The caches and the observations announce it, and the loops follow
 // it.
 import { keyOf } from '../../shared/api/meta.ts';
-import type { Node } from '../../shared/api/node.ts';
+import type { Namespace, Node } from '../../shared/api/node.ts';
 import { type Pod, type Workload, isLive } from '../../shared/api/workload.ts';
 
 /** `versions` are the object before and after the change, as far as it existed. */
 export type Change =
-  /** A policy's spec, a namespace that a policy points to, or which pods are known. */
+  /** A policy's spec, a namespace with workloads that a policy points to, or which pods are known. */
   | { of: 'everything' }
   /** Something that only status reports: that of these policies, or of any. */
   | { of: 'status'; policies?: readonly string[] }
   /** A workload that no policy protects, but that a dry run may foresee losing its node. */
-  | { of: 'forecast' }
+  | { of: 'forecast'; versions: Workload[] }
+  /** Any other namespace has changed, or has been found to have no pods. */
+  | { of: 'namespace'; versions: Namespace[] }
   | { of: 'node'; name: string; versions: Node[]; hasRebooted: boolean }
   /** A marker has changed, or the leader has started or finished working on its batch of windows. */
   | { of: 'marker'; name: string; nodes: readonly string[]; policies: readonly string[] }

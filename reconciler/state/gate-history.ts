@@ -5,6 +5,7 @@ import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import type { GateProgress } from '../../shared/decide/cluster/state.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
+import { appliesTo } from '../../shared/decide/nodes/planned-taints.ts';
 
 /**
  * For a few seconds after a reboot, the API server still has the conditions and the Ready pods from before it. Tests
@@ -13,7 +14,8 @@ import { planOf } from '../../shared/decide/nodes/plan.ts';
 const AFTER_REBOOT_MS = 10_000;
 
 interface Gate {
-  progress: GateProgress;
+  /** Undefined while the tests hold, and have not done so for long enough. */
+  progress: GateProgress | undefined;
   /** When the tests will have held for long enough. Undefined for a gate that was found open. */
   stableAt?: number;
   /** The version of the policy whose tests have held. */
@@ -25,13 +27,13 @@ const stableMs = ({ until }: Policy): number => (until?.stableSeconds ?? 0) * 10
 
 /** Undefined once there is nothing to remember. A test that fails thereby restarts the timer. */
 function nextOf(gate: Gate | undefined, policy: Policy, node: Node, cluster: Cluster, now: number): Gate | undefined {
-  const { passing, wanting } = planOf(node, cluster);
-  if (!passing.includes(policy)) {
-    if (gate?.stableAt === undefined) return wanting.includes(policy) ? undefined : gate;
+  const plan = planOf(node, cluster);
+  if (!plan.passing.includes(policy)) {
+    if (gate?.stableAt === undefined) return appliesTo(plan, policy) ? undefined : gate;
     return policy.until?.workloads && !cluster.knowsPodsOf(policy) ? gate : undefined;
   }
-  const progress = gate?.progress === 'Unproven' ? gate.progress : 'Settling';
-  if (progress === 'Settling' && stableMs(policy) === 0) return undefined;
+  const progress = gate?.progress === 'Unproven' ? gate.progress : undefined;
+  if (!progress && stableMs(policy) === 0) return undefined;
   const { generation } = policy;
   const stableAt = (gate?.generation === generation ? gate.stableAt : undefined) ?? now + stableMs(policy);
   return { progress: now >= stableAt ? 'Stable' : progress, stableAt, generation };
@@ -46,13 +48,8 @@ export class GateHistory {
     return this.#revision;
   }
 
-  progress(policy: Policy, node: Node): GateProgress {
-    return this.#get(policy, node)?.progress ?? 'Settling';
-  }
-
-  wasFoundOpen(policy: Policy, node: Node): boolean {
-    const gate = this.#get(policy, node);
-    return gate !== undefined && gate.stableAt === undefined;
+  progress(policy: Policy, node: Node): GateProgress | undefined {
+    return this.#get(policy, node)?.progress;
   }
 
   isFollowing(node: string): boolean {
@@ -64,7 +61,7 @@ export class GateHistory {
     this.#nodes.clear();
     this.#revision += 1;
     for (const policy of policies.enforced.filter(({ until }) => until?.mode === 'Continuous' && until.workloads)) {
-      for (const node of state.nodes.values()) this.#set(policy, node, { progress: 'Settling' });
+      for (const node of state.nodes.values()) this.#set(policy, node, { progress: 'FoundOpen' });
     }
   }
 

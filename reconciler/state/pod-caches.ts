@@ -18,9 +18,9 @@ export class PodCaches {
   #wanted: ReadonlySet<string> = new Set();
   readonly #context: WatchContext;
   readonly #onPod: Listener<Pod>;
-  readonly #onSynced: () => void;
+  readonly #onSynced: (scope: string) => void;
 
-  constructor(context: WatchContext, onPod: Listener<Pod>, onSynced: () => void) {
+  constructor(context: WatchContext, onPod: Listener<Pod>, onSynced: (scope: string) => void) {
     this.#context = context;
     this.#onPod = onPod;
     this.#onSynced = onSynced;
@@ -47,6 +47,14 @@ export class PodCaches {
       this.#watches.delete(scope);
       this.#changed();
     }
+  }
+
+  get isListing(): boolean {
+    return [...this.#watches.values()].some(({ watch }) => !watch.synced);
+  }
+
+  get knowsAll(): boolean {
+    return this.#watches.get(EVERYWHERE)?.watch.synced ?? false;
   }
 
   knows(namespace: string): boolean {
@@ -103,8 +111,9 @@ export class PodCaches {
     this.#watches.set(scope, { watch, stop });
     void watch.ready.then(() => {
       this.#stopUnwanted();
-      this.#changed();
-      this.#onSynced();
+      // A namespace without pods changes no node's list.
+      this.#changed(store.size > 0 ? undefined : []);
+      this.#onSynced(scope);
     });
   }
 

@@ -9,13 +9,13 @@ import {
   type Window,
   chooseWindows,
 } from '../../shared/decide/windows/candidates.ts';
-import { NodeRest } from '../../shared/decide/windows/rest.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { type Context, follow, gatherMs, makeQueue, runInSlices } from '../context.ts';
 import { type BatchHooks, runBatch } from './batch.ts';
 import { Recovery } from './recovery.ts';
 import { type WindowContext, WindowReports } from './reports.ts';
+import { NodeRest } from './rest.ts';
 import { MOST_OPEN, Slots } from './slots.ts';
 import { awaitsVolume } from './volumes.ts';
 

@@ -1,31 +1,34 @@
 // What repairing a pod and repairing a DaemonSet have in common.
 import { keyOf } from '../../shared/api/meta.ts';
-import { NAME } from '../../shared/api/names.ts';
+import { FENCE_NAME, UNADDED_RECORD } from '../../shared/api/names.ts';
 import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { TOLERATION_REMOVED } from '../../shared/decide/injection/interference.ts';
 import { messageOf } from '../../shared/errors.ts';
+import { ApiError } from '../../shared/kube/client.ts';
 import { type Context, policyEvent } from '../context.ts';
 
 /** Nothing tells us when another admission rule relents, so we ask again this often. */
 export const RECHECK_MS = 10_000;
 
-export const FENCE = `${NAME}-fence`;
+/** What the fence said, if it is the fence that refused the request. */
+export const fenceRefusal = (error: unknown): string | undefined =>
+  error instanceof ApiError && error.denial?.policy === FENCE_NAME ? error.denial.message : undefined;
 
 /** The reconciler sends nothing that the fence forbids, so a refusal by the fence means that someone changed the request. */
 export function describeFailure(error: unknown): string {
-  const message = messageOf(error);
-  if (!message.includes(FENCE)) return message;
-  return `another mutating webhook changes taintkeeper's patch, so the fence refuses it: ${message.replace(/^.*?denied request: /, '')}`;
+  const refusal = fenceRefusal(error);
+  return refusal
+    ? `another mutating webhook changes taintkeeper's patch, so the fence refuses it: ${refusal}`
+    : messageOf(error);
 }
 
 export function refusal(error: unknown): Why<ObstacleReason> {
-  const message = messageOf(error);
-  if (message.includes('may record only tolerations that it adds')) return TOLERATION_REMOVED;
-  if (message.includes(FENCE)) return { reason: 'TolerationRefused', message: describeFailure(error) };
+  if (fenceRefusal(error)?.startsWith(UNADDED_RECORD)) return TOLERATION_REMOVED;
+  if (fenceRefusal(error)) return { reason: 'TolerationRefused', message: describeFailure(error) };
   const advice = 'allow it in that rule, or opt the namespace out';
-  return { reason: 'TolerationRefused', message: `the toleration was refused (${advice}): ${message}` };
+  return { reason: 'TolerationRefused', message: `the toleration was refused (${advice}): ${messageOf(error)}` };
 }
 
 /** Since when each piece of work has been failing. A failure counts only once it has lasted for --webhook-grace. */

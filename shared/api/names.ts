@@ -9,6 +9,9 @@ export const POLICY_KIND = 'TaintPolicy';
 export const NAME = 'taintkeeper';
 export const DEFAULT_NAMESPACE = 'taintkeeper';
 export const GUARD_NAME = 'taintkeeper-guard';
+export const FENCE_NAME = 'taintkeeper-fence';
+/** Starts the fence's refusal of a record whose toleration is not there. A refusal has no other field that could say so. */
+export const UNADDED_RECORD = 'the reconciler may record only tolerations that it adds';
 export const REVERT_POLICY = 'taintkeeper-reverts';
 export const WEBHOOK_SERVICE = 'taintkeeper-webhook';
 

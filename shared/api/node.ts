@@ -82,6 +82,7 @@ export const nodeSchema = z
   }));
 
 export interface Namespace extends Meta {
+  kind: 'Namespace';
   labels: Labels;
   /** The keys of the labels that `kubectl apply` set last. */
   appliedLabels: string[];
@@ -118,6 +119,7 @@ const lastApplied = z.object({ metadata: z.object({ labels: textMap }).optional(
 export const namespaceSchema = z
   .object({ metadata: metadata.extend({ labels: textMap, annotations: textMap }) })
   .transform(({ metadata }): Namespace => ({
+    kind: 'Namespace',
     ...toMeta(metadata),
     labels: metadata.labels ?? {},
     appliedLabels: appliedLabels(metadata.annotations ?? {}),

@@ -16,7 +16,8 @@ const record = z.strictObject({
   labels: z.array(unreserved.includes('=')).optional(),
   /**
    * Set once the policy's gate has opened here. It is `<policy uid>/<node uid>`, so that it does not apply to a later
-   * policy or node with the same name. With `EveryBoot`, `/<boot id>` follows.
+   * policy or node with the same name. With `EveryBoot`, `/<boot id>` follows. With `found/` in front, the gate was
+   * found open without its agent. That shares this field because earlier releases take any other field for damage.
    */
   bootstrapped: z.string().optional(),
 });

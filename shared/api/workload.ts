@@ -4,6 +4,7 @@ import { type NodeSelectorTerm, REQUIRED, requiredTerms } from './affinity.ts';
 import { type Amounts, containers, leastRequests } from './amounts.ts';
 import { type Labels, type Meta, metadata, own, splitList, text, textMap, toMeta } from './meta.ts';
 import { HAND_OVER, INJECTED, STEERED, TIME_LIMITS } from './names.ts';
+import { type SchedulerVerdict, readVerdict } from './scheduler-verdict.ts';
 import { type Toleration, tolerationSchema } from './taints.ts';
 
 export interface Owner {
@@ -54,8 +55,8 @@ export interface Pod extends Meta, Subject, Placement {
   failed: boolean;
   /** Since when it has been Ready, if it is. */
   readySince: string | undefined;
-  /** The scheduler's message, while it finds no node. */
-  unschedulable: string | undefined;
+  /** Set while the scheduler finds no node. */
+  unschedulable: SchedulerVerdict | undefined;
   /** When it was bound or, failing that, created. */
   placedAt: string;
 }
@@ -136,7 +137,7 @@ function toProgress(conditions: z.output<typeof podConditions>, created: string)
   const ready = conditions?.find(({ type, status }) => type === 'Ready' && status === 'True');
   return {
     readySince: ready && (ready.lastTransitionTime ?? created),
-    unschedulable: scheduled?.reason === 'Unschedulable' ? (scheduled.message ?? '') : undefined,
+    unschedulable: scheduled?.reason === 'Unschedulable' ? readVerdict(scheduled.message ?? '') : undefined,
     placedAt: (scheduled?.status === 'True' && scheduled.lastTransitionTime) || created,
   };
 }

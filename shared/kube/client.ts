@@ -33,12 +33,22 @@ export class ApiError extends Error {
   readonly retryAfterMs: number;
   /** The paths of the fields that failed validation. */
   readonly fields: string[];
+  /** The name of the object that the API server says the error is about. */
+  readonly subject: string | undefined;
 
-  constructor(status: number, message: string, retryAfterMs = 0, fields: string[] = []) {
+  constructor(status: number, message: string, retryAfterMs = 0, details?: z.output<typeof failure>['details']) {
     super(message);
     this.status = status;
     this.retryAfterMs = retryAfterMs;
-    this.fields = fields;
+    this.fields = details?.causes?.flatMap(({ field }) => field ?? []) ?? [];
+    this.subject = details?.name;
+  }
+
+  /** The ValidatingAdmissionPolicy that refused the request. The API server names it only in this fixed form. */
+  get denial(): { policy: string; message: string } | undefined {
+    const [, policy, message] =
+      /ValidatingAdmissionPolicy '(.*?)' with binding '.*?' denied request: (.*)/s.exec(this.message) ?? [];
+    return policy && message ? { policy, message } : undefined;
   }
 }
 
@@ -62,7 +72,9 @@ export function retryAfter(error: unknown): number {
 const TIMEOUT_MS = 10_000;
 const failure = z.object({
   message: z.string(),
-  details: z.object({ causes: z.array(z.object({ field: z.string().optional() })).nullish() }).nullish(),
+  details: z
+    .object({ name: z.string().optional(), causes: z.array(z.object({ field: z.string().optional() })).nullish() })
+    .nullish(),
 });
 
 export function connect(access: Access): Client & { server: string; close(): void } {
@@ -91,8 +103,7 @@ export function connect(access: Access): Client & { server: string; close(): voi
     if (status < 300) return response;
     const text = await readText(response);
     const { message = `HTTP ${status}: ${text.slice(0, 200).trim()}`, details } = readJson(text, failure) ?? {};
-    const fields = details?.causes?.flatMap(({ field }) => field ?? []);
-    throw new ApiError(status, message, Number(response.headers['retry-after']) * 1000 || 0, fields);
+    throw new ApiError(status, message, Number(response.headers['retry-after']) * 1000 || 0, details);
   }
 
   function send(request: Request, options: https.RequestOptions): Promise<IncomingMessage> {

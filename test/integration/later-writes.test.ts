@@ -147,8 +147,7 @@ async function check(t, tolerationPlugin) {
     for (const pair of pairs.filter(
       ({ make, cpu, isOlder }) => make === 'pod' && cpu && !isOlder && tolerationPlugin,
     )) {
-      const admitted = await api.get(pair.object);
-      if (admitted.metadata.annotations?.['taintkeeper.dev/time-limits']) pair.admitted = admitted;
+      pair.admitted = await api.get(pair.object);
     }
 
     await write(pairs, 'a label', (object) => owner.label(object, 'first'));

@@ -93,7 +93,9 @@ await story(
     });
     const matchFields = [{ key: 'metadata.name', operator: 'In', values: ['lb-1'] }];
     const pod = o.pod(await cluster.addNamespace(), 'a', {
-      tolerations: all.slice(0, -1).map(o.tolerationFor),
+      tolerations: all
+        .slice(0, -1)
+        .map((one, i) => (i % 5 ? { key: one.key, operator: 'Exists' } : o.tolerationFor(one))),
       affinity: { nodeAffinity: { [o.REQUIRED]: { nodeSelectorTerms: [{ matchFields }] } } },
     });
     pod.metadata.ownerReferences = [

@@ -115,6 +115,7 @@ await story(t, cluster, 'frozen pods are named, with a command that frees them',
     [await owner.label(pods[0], 'b'), await owner.label(pods[1], 'b'), await api.get(pods[2])],
     ['ok', 'ok', undefined],
   );
+  t.equal(stay(await api.get(pods[0])), 30, 'and the time limit stays');
   t.notOk((await cli('doctor -o json')).json.findings.some(({ check }) => check === 'pods'));
 });
 
@@ -145,11 +146,32 @@ await story(t, cluster, 'a pod with a scheduling gate may gain a requirement by 
     const affinity = { nodeAffinity: { [o.REQUIRED]: { nodeSelectorTerms } } };
     return o.pod(namespace, 'a', { schedulingGates: [{ name: 'queue' }], affinity });
   };
-  t.same([await owner.apply(gated('a')), await owner.apply(gated('a', 'b'))], ['ok', 'ok']);
+  t.same(
+    [await owner.apply(gated('a')), await owner.apply(gated('a', 'b')), await owner.apply(gated('a', 'b'))],
+    ['ok', 'ok', 'ok'],
+  );
   const [term] = (await api.get(gated())).spec.affinity.nodeAffinity[o.REQUIRED].nodeSelectorTerms;
   t.same(
     term.matchExpressions.map(({ key }) => key),
     ['a', 'pool', 'b'],
   );
   t.match(await owner.apply(gated('c')), 'only additions are allowed', 'what Kubernetes forbids stays forbidden');
+});
+
+await story(t, cluster, 'a wildcard that is added only when the webhook is called again freezes nothing', async (t) => {
+  const { webhook } = await kit.startBoth();
+  const namespace = await cluster.addNamespace();
+  const labels = { late: 'yes' };
+  await cluster.addPolicy('p', {
+    ...external(namespace, [{ operator: 'Exists' }]),
+    workloads: [{ namespace, podSelector: { matchLabels: labels } }],
+  });
+  await cluster.admits(o.pod(namespace, 'probe', { labels }), (pod) => o.tolerationsOf(pod).length > 0);
+  const probe = await api.create(o.pod(namespace, 'probe'));
+  const relabel = ({ operation }) =>
+    operation === 'CREATE' ? [{ op: 'add', path: '/metadata/labels', value: labels }] : [];
+  await otherWebhook(cluster, kit.certificate, probe, relabel, { operations: ['CREATE', 'UPDATE'] });
+  const pod = await api.create(o.pod(namespace, 'db', { cpu: '1' }));
+  await webhook.stop();
+  t.same([pod.spec.tolerations, await owner.label(pod, 'a')], [[{ operator: 'Exists' }], 'ok']);
 });

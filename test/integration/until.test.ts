@@ -3,6 +3,7 @@ import t from 'tap';
 import { connect } from '../../shared/kube/client.ts';
 import { loadConfig } from '../../shared/kube/config.ts';
 import { apiFor, ref } from '../support/api.ts';
+import { commandsFor, folderWith } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { install } from '../support/servers.ts';
 import { clusterFor, story } from '../support/setup.ts';
@@ -191,7 +192,28 @@ await story(t, cluster, 'an upgrade does not taint a node whose gate opened with
   await cluster.addPool(['lb-2'], { taints: [GPU] });
   await cluster.hasTaints('lb-2', [GPU, o.LB]);
   await cluster.status(policy, 'both are up to date', ({ nodes }) => nodes.upToDate === 2);
-  t.equal((await api.get(node)).metadata.resourceVersion, node.metadata.resourceVersion);
+  t.same((await api.get(node)).spec.taints, [GPU]);
+  t.same(
+    (await commandsFor(cluster)('status p -o json')).json.policies[0].status.problems,
+    undefined,
+    'a command agrees',
+  );
+});
+
+await story(t, cluster, 'plan foresees that an edit closes a gate', async (t) => {
+  await kit.startBoth();
+  const namespace = await cluster.addNamespace();
+  const agent = await api.create(o.daemonSet(namespace, 'agent', { tolerations: [{ operator: 'Exists' }] }));
+  await api.create(o.daemonSet(namespace, 'logs'));
+  await cluster.addPool(['lb-1'], { taints: [GPU] });
+  const gate = { until: { mode: 'Continuous', workloads: 'Ready' }, workloads: [o.entryFor(agent)] };
+  await cluster.rolledOut(agent, ['lb-1']);
+  const policy = await cluster.addPolicy('p', gate);
+  const edit = { ...gate, workloads: [{ namespace }] };
+  const folder = folderWith({ 'p.json': JSON.stringify(o.policy('p', edit)) });
+  t.match(await commandsFor(cluster)(`plan -f ${folder}`), { said: `+ taint ${o.taintText(o.LB)}` });
+  await cluster.editPolicy(policy, edit);
+  await cluster.hasTaints('lb-1', [GPU, o.LB]);
 });
 
 await story(

@@ -3,7 +3,7 @@ import { parsePolicy } from '../../shared/api/policy/policy.ts';
 import { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { NOTHING_OBSERVED } from '../../shared/decide/cluster/observations.ts';
 import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
-import { snapshot } from '../../shared/decide/cluster/snapshot.ts';
+import { snapshot } from '../../shared/decide/cluster/state.ts';
 import { settled } from '../../shared/decide/forecast/preview.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { desiredNode } from '../../shared/decide/nodes/update.ts';

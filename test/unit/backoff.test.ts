@@ -1,5 +1,5 @@
 import t from 'tap';
-import { WindowBackoff } from '../../shared/decide/windows/backoff.ts';
+import { WindowBackoff } from '../../reconciler/windows/backoff.ts';
 
 const policy = { uid: 'p', generation: 1 };
 const daemonSet = { kind: 'DaemonSet', templateGeneration: '1' };

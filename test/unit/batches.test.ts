@@ -1,9 +1,9 @@
 // Which windows open together, and how long a node rests between them.
 import t from 'tap';
+import { NodeRest } from '../../reconciler/windows/rest.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { batchesOf, nextBatchSize } from '../../shared/decide/windows/batches.ts';
 import { chooseWindows } from '../../shared/decide/windows/candidates.ts';
-import { NodeRest } from '../../shared/decide/windows/rest.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { clusterOf, namespace, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';

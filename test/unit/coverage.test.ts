@@ -1,6 +1,6 @@
 // Promise 10: what WorkloadsCovered says, and what a policy's old taints mean for it.
 import t from 'tap';
-import { currentStatus } from '../../shared/decide/forecast/current-status.ts';
+import { currentStatus } from '../../shared/decide/forecast/dry-run.ts';
 import { admitDaemonSet } from '../../shared/decide/injection/injection.ts';
 import { admitPod } from '../../shared/decide/injection/new-pod.ts';
 import { DAEMON_SETS, PODS } from '../../shared/kube/resources.ts';

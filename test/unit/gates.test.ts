@@ -2,8 +2,9 @@
 import t from 'tap';
 import { GateHistory } from '../../reconciler/state/gate-history.ts';
 import { Cluster } from '../../shared/decide/cluster/cluster.ts';
-import { taintsAtRegistration } from '../../shared/decide/nodes/node-registration.ts';
+import { taintsAtRegistration } from '../../shared/decide/nodes/admission.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
+import { bare, nextOn } from '../../shared/decide/nodes/planned-taints.ts';
 import { NODES } from '../../shared/kube/resources.ts';
 import { clusterOf, namespace, settledOf, statusIn, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';
@@ -39,12 +40,12 @@ function readyPod(apiVersion = 'apps/v1', kind = 'DaemonSet', spec = {}) {
 function look(objects, { history = new GateHistory(), now = 0, first = () => undefined } = {}) {
   const { state, policies } = clusterOf([namespace('ns'), ...objects]);
   const gateProgress = (...args) => history.progress(...args);
-  const wasFoundOpen = (...args) => history.wasFoundOpen(...args);
-  const cluster = new Cluster({ ...state, gateProgress, wasFoundOpen, revision: () => history.revision }, policies);
+  const cluster = new Cluster({ ...state, gateProgress, revision: () => history.revision }, policies);
   const node = state.nodes.get('a');
   first(cluster, node);
   history.update(node, cluster, now);
-  const { taints, waiting, owned } = planOf(node, cluster);
+  const plan = planOf(node, cluster);
+  const [taints, { waiting, owned }] = [bare(nextOn(plan)), plan];
   return { isClosed: taints.some(({ key }) => key === GATE.key), message: waiting[0]?.message, owned };
 }
 
@@ -88,6 +89,21 @@ await t.test('a gate that is found open is not closed merely because a taint kee
   t.ok(look(open).isClosed, 'as it does to a new policy or node');
   t.ok(
     look([agent, gate(), poolNode({ taints: [] })], { history, first: (cluster) => history.start(cluster) }).isClosed,
+  );
+});
+
+await t.test('that is recorded on the node, so that it holds without the history', async (t) => {
+  const node = (opened) => poolNode({ taints: [foreign('gpu')], opened });
+  const history = new GateHistory();
+  const { owned } = look([agent, gate(), node()], { history, first: (cluster) => history.start(cluster) });
+  const [{ bootstrapped }] = JSON.parse(owned).policies;
+  t.match(look([agent, gate(), node(bootstrapped)]), { isClosed: false, owned });
+  t.same(settledOf([namespace('ns'), agent, gate(), node(bootstrapped)]).state.nodes.get('a').taints, [foreign('gpu')]);
+  t.equal(look([agent, gate(), node(bootstrapped), readyPod()]).owned, undefined, 'until the tests have held');
+  t.ok(look([agent, withMeta(gate(), { uid: 'Q' }), node(bootstrapped)]).isClosed, 'and not for a later policy');
+  t.ok(
+    look([agent, gate({ mode: 'BootstrapOnly' }), poolNode({ taints: [], opened: bootstrapped })]).isClosed,
+    'nor as a bootstrap',
   );
 });
 

@@ -3,7 +3,7 @@ import t from 'tap';
 import { dueActions, resultOf } from '../../shared/decide/actions/actions.ts';
 import { unwantedTolerations } from '../../shared/decide/actions/release.ts';
 import { Cluster } from '../../shared/decide/cluster/cluster.ts';
-import { snapshot } from '../../shared/decide/cluster/snapshot.ts';
+import { snapshot } from '../../shared/decide/cluster/state.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
 import { mayOpen } from '../../shared/decide/windows/permit.ts';
@@ -22,7 +22,10 @@ await t.test('NoExecute is held back for a template that may not be touched, tho
     agent,
     o.policy('p', { taints: [o.LB_EVICTING], workloads }),
   ]);
-  t.match(planOf(parsed(cluster).node, cluster), { taints: { length: 0 }, problems: [{ reason: 'TaintHeldBack' }] });
+  t.match(planOf(parsed(cluster).node, cluster), {
+    taints: [{ state: 'coming', isHeld: true }],
+    problems: [{ reason: 'TaintHeldBack' }],
+  });
 });
 
 await t.test("a deleted policy's toleration stays for as long as its taint is on a node", async (t) => {

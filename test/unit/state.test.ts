@@ -2,10 +2,10 @@
 import t from 'tap';
 import { dueActions } from '../../shared/decide/actions/actions.ts';
 import { Cluster } from '../../shared/decide/cluster/cluster.ts';
-import { snapshot } from '../../shared/decide/cluster/snapshot.ts';
-import { nodesOf } from '../../shared/decide/cluster/state.ts';
+import { nodesOf, snapshot } from '../../shared/decide/cluster/state.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
+import { bare, nextOn } from '../../shared/decide/nodes/planned-taints.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { Store } from '../../shared/kube/store.ts';
 import { clusterOf, namespace, withMeta } from '../support/decide.ts';
@@ -22,12 +22,13 @@ await t.test('a plan is worked out again when something that it read changes, an
     policies,
   );
   const plans = () => state.nodes.values().map((node) => planOf(node, cluster));
+  const due = (plan) => bare(nextOn(plan));
   const [a, b] = plans();
-  t.same(a.taints, [o.LB_EVICTING]);
+  t.same(due(a), [o.LB_EVICTING]);
 
   const resident = PODS.parse(o.pod('ns', 'web', { nodeName: 'a' }));
   pods.put(resident);
-  t.same(plans()[0].taints, [], 'the taint now waits for the new pod');
+  t.same(due(plans()[0]), [], 'the taint now waits for the new pod');
   t.equal(plans()[1], b, "the other node's plan is the same object");
   pods.delete(resident);
   t.same(plans()[0], a);

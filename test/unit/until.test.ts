@@ -1,5 +1,6 @@
 import t from 'tap';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
+import { nextOn } from '../../shared/decide/nodes/planned-taints.ts';
 import { NODES } from '../../shared/kube/resources.ts';
 import { Store } from '../../shared/kube/store.ts';
 import { clusterOf, namespace, withMeta } from '../support/decide.ts';
@@ -74,7 +75,7 @@ await t.test("a gate's own taint does not make the node count as registering", a
     o.node('a', { labels: { pool: 'lb' }, taints }),
     agentPod(LATER, LATER),
   ]);
-  t.same(planOf(cluster.state.nodes.get('a'), cluster).taints, []);
+  t.same(nextOn(planOf(cluster.state.nodes.get('a'), cluster)), []);
 });
 
 await t.test('a heartbeat is no news', async (t) => {

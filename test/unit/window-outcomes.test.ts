@@ -1,5 +1,6 @@
 // Why a window ends, from the objects alone.
 import t from 'tap';
+import { readVerdict } from '../../shared/api/scheduler-verdict.ts';
 import { lift } from '../../shared/decide/kubernetes/lift.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { chooseWindows } from '../../shared/decide/windows/candidates.ts';
@@ -50,13 +51,13 @@ await t.test('what others do to an open node', async (t) => {
 
 await t.test('how a window ends for one pod', async (t) => {
   const refused = (tainted) =>
-    `0/3 nodes are available: ${tainted} node(s) had untolerated taint(s), 1 Insufficient cpu.`;
+    readVerdict(`0/3 nodes are available: ${tainted} node(s) had untolerated taint(s), 1 Insufficient cpu.`);
   const entrant = { ...PODS.parse(withMeta(o.pod('ns', 'web'), { uid: 'web' })), unschedulable: refused(2) };
   for (const [sentence, [reason, now]] of Object.entries({
     'it is bound': ['PodBound', { ...entrant, nodeName: 'a' }],
     'the scheduler has not seen the open node yet': [undefined, entrant],
     'the scheduler has, and it does not fit': ['PodUnschedulable', { ...entrant, unschedulable: refused(1) }],
-    'the scheduler uses words that we do not know': [undefined, { ...entrant, unschedulable: 'no' }],
+    'the scheduler uses words that we do not know': [undefined, { ...entrant, unschedulable: readVerdict('no') }],
     'it is gone': ['WorkloadDeleted', undefined],
     'it is terminating': ['WorkloadDeleted', { ...entrant, deleting: true }],
     'the pods of its namespace are not known, which does not mean that it is gone': [undefined, 'unknown'],

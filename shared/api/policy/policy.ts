@@ -67,12 +67,19 @@ export function parsePolicy(raw: unknown): StoredPolicy {
   return {
     ...meta,
     ...spec,
-    taints,
-    taintsToPass: [...taints, ...formerTaints(taints, meta.status)],
+    ...withStatus({ taints }, meta.status),
     nodeLabels: spec.nodeLabels ?? {},
     workloads: spec.workloads ?? [],
     fallback: { ...spec.fallback, mode },
   };
+}
+
+/** The policy with this status, and so with the former taints that the status names. */
+export function withStatus<P extends Pick<Policy, 'taints'>>(
+  policy: P,
+  status: Status,
+): P & Pick<Policy, 'status' | 'taintsToPass'> {
+  return { ...policy, status, taintsToPass: [...policy.taints, ...formerTaints(policy.taints, status)] };
 }
 
 function formerTaints(listed: PolicyTaint[], { appliedTaints = [] }: Status): PolicyTaint[] {

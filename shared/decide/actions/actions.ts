@@ -2,18 +2,18 @@
 // and a preview applies them to a copy of the cluster.
 //
 // Nothing here says in which order a change happens, because each action is due only once it is safe. A taint waits for
-// its tolerations (nodes/preconditions.ts), and a toleration stays until its taint is gone (admission/release.ts).
+// its tolerations (nodes/preconditions.ts), and a toleration stays until its taint is gone (release.ts).
 import { POLICY_FINALIZER } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import type { StoredPolicy } from '../../api/policy/policy.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { DaemonSet, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { knownPods } from '../cluster/snapshot.ts';
+import { knownPods } from '../cluster/state.ts';
 import { withTolerationsFor, withoutEntries } from '../injection/injection.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
 import { TaintCounts, movesOf, withheldBy } from '../nodes/limits.ts';
-import { planOf } from '../nodes/plan.ts';
+import { selectionOf } from '../nodes/selection.ts';
 import { type Step, desiredNode, nodePatch } from '../nodes/update.ts';
 import { unwantedTolerations } from './release.ts';
 import { taintsMissedByAdmission } from './repair.ts';
@@ -85,8 +85,8 @@ export function nextAction(
  * be due afterwards.
  */
 export function* dueActions(cluster: Cluster): Steps<Action[]> {
-  const { state, policies } = cluster;
-  const counts = new TaintCounts(policies.unsuspended, state.nodes.values());
+  const { state } = cluster;
+  const counts = new TaintCounts(cluster);
   const updates = yield* flatMapInSteps<Node, Action>(state.nodes.values(), (node) => {
     const stopped = movesOf(node, cluster).flatMap((move) => counts.stopped(node, move));
     const update = nodeUpdate(node, cluster, {
@@ -129,7 +129,9 @@ export function leftBehindBy(policy: StoredPolicy, cluster: Cluster): { nodes: N
     return action ? [...action.release, ...action.orphan].some((entry) => entries.includes(entry)) : false;
   };
   return {
-    nodes: cluster.state.nodes.values().filter((node) => planOf(node, cluster).owners.includes(policy.name)),
+    nodes: cluster.state.nodes
+      .values()
+      .filter((node) => selectionOf(node, cluster).ownership.records.some(({ name }) => name === policy.name)),
     daemonSets: cluster.state.daemonSets.values().filter(isUnreleased),
   };
 }

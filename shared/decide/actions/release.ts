@@ -1,12 +1,14 @@
 // When a toleration that we injected may be taken back. It stays until its taint has left every node.
 import type { Policy } from '../../api/policy/policy.ts';
+import type { ObstacleReason } from '../../api/policy/reasons.ts';
 import { type Toleration, mayEvict, textOf } from '../../api/taints.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { ourTolerations } from '../injection/injection.ts';
-import { closedTaints } from '../kubernetes/lift.ts';
-import { covers, isWhitelisted, tolerates } from '../kubernetes/tolerations.ts';
+import { type Want, ourTolerations, wantedTolerations } from '../injection/injection.ts';
+import { covers, tolerates } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
+import { presentOn } from '../nodes/planned-taints.ts';
+import { selectionOf } from '../nodes/selection.ts';
 
 /** The entries of a DaemonSet's record that no policy wants any more, by what is to become of them. */
 interface Unwanted {
@@ -16,20 +18,20 @@ interface Unwanted {
   held: string[];
 }
 
+const DISABLED: ObstacleReason[] = ['PodInjectionDisabled', 'TemplateInjectionDisabled'];
+
 export function unwantedTolerations(daemonSet: DaemonSet, cluster: Cluster): Unwanted {
   const unwanted: Unwanted = { release: [], orphan: [], held: [] };
   const namespace = cluster.state.namespaces.get(daemonSet.namespace);
   const { stored, valid } = cluster.policies;
   if (!namespace || daemonSet.deleting) return unwanted;
 
-  const wanted = cluster.protections(daemonSet).flatMap(({ policy, templateInjection, podInjection }) =>
-    policy.taintsToPass
-      // No window can stand in for a NoExecute toleration, so disabling injection does not take one away.
-      .filter(
-        (taint) =>
-          ((templateInjection && podInjection) || mayEvict(taint)) && isWhitelisted(taint, namespace.whitelist),
-      )
-      .map(textOf),
+  // A namespace that opts out keeps what it has. So does a NoExecute toleration whose injection is disabled, since no window
+  // can stand in for it.
+  const revokes = ({ taint, bans }: Want): boolean =>
+    bans.some(({ reason }) => reason === 'TolerationNotAllowed' || (DISABLED.includes(reason) && !mayEvict(taint)));
+  const wanted = wantedTolerations(daemonSet, namespace, cluster.protections(daemonSet)).flatMap((want) =>
+    revokes(want) ? [] : textOf(want.taint),
   );
   const orphaned = valid
     .filter((policy) => policy.deleting && policy.deletionPolicy === 'Orphan' && cluster.protects(policy, daemonSet))
@@ -61,13 +63,12 @@ export function unwantedTolerations(daemonSet: DaemonSet, cluster: Cluster): Unw
 function isStillNeeded(toleration: Toleration, protecting: readonly Policy[], cluster: Cluster): boolean {
   for (const node of cluster.state.nodes.values()) {
     const plan = planOf(node, cluster);
-    if (plan.outgoing.some((taint) => tolerates(toleration, taint))) return true;
+    const tolerated = presentOn(plan).filter(({ taint }) => tolerates(toleration, taint));
+    // With a damaged record, any taint may be ours and on its way off.
+    if (tolerated.some(({ state }) => state === 'leaving' || selectionOf(node, cluster).ownership.damaged)) return true;
     // The policy's taint has changed, but the old one is someone else's and has stayed.
-    if (protecting.length === 0) continue;
     const current = plan.selected.filter((policy) => protecting.includes(policy)).flatMap(({ taints }) => taints);
-    const isSuperseded = closedTaints(node).some(
-      (taint) => tolerates(toleration, taint) && !current.some((policyTaint) => covers(policyTaint, taint)),
-    );
+    const isSuperseded = tolerated.some(({ taint }) => !current.some((policyTaint) => covers(policyTaint, taint)));
     if (current.length > 0 && isSuperseded) return true;
   }
   return false;

@@ -5,6 +5,7 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { injectableTaints, withTolerationsFor } from '../injection/injection.ts';
 import { isTolerated } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
+import { appliesTo } from '../nodes/planned-taints.ts';
 
 /**
  * The taints for which admission missed a toleration that the workload needs now. A bound pod needs only those that
@@ -13,24 +14,15 @@ import { planOf } from '../nodes/plan.ts';
 export function taintsMissedByAdmission(workload: Workload, cluster: Cluster): Taint[] {
   const namespace = cluster.state.namespaces.get(workload.namespace);
   if (!namespace || workload.deleting || (workload.kind === 'Pod' && !isLive(workload))) return [];
-  const missed = (
-    protections = cluster.protections(workload),
-    isNeeded: (taint: Taint) => boolean = () => true,
-  ): Taint[] => {
-    const lacking = injectableTaints(workload, namespace, protections).filter(
-      (taint) => isNeeded(taint) && !isTolerated(taint, workload.tolerations),
-    );
-    // Only so many can be added.
-    return lacking.length > 0 ? toleratedAmong(lacking, withTolerationsFor(lacking, workload)) : [];
-  };
-  if (workload.kind === 'DaemonSet' || !workload.nodeName) return missed();
-
-  const node = cluster.state.nodes.get(workload.nodeName);
-  const applying = cluster
+  const isBound = workload.kind === 'Pod' && workload.nodeName !== '';
+  const node = isBound ? cluster.state.nodes.get(workload.nodeName) : undefined;
+  const protections = cluster
     .protections(workload)
-    .filter(({ policy }) => node && planOf(node, cluster).wanting.includes(policy));
-  return missed(applying, mayEvict);
+    .filter(({ policy }) => !isBound || (node && appliesTo(planOf(node, cluster), policy)));
+  const lacking = injectableTaints(workload, namespace, protections).filter(
+    (taint) => (!isBound || mayEvict(taint)) && !isTolerated(taint, workload.tolerations),
+  );
+  // There is a limit to how many can be added.
+  const { tolerations } = lacking.length > 0 ? withTolerationsFor(lacking, workload) : workload;
+  return lacking.filter((taint) => isTolerated(taint, tolerations));
 }
-
-const toleratedAmong = (taints: Taint[], { tolerations }: Workload): Taint[] =>
-  taints.filter((taint) => isTolerated(taint, tolerations));

@@ -3,11 +3,10 @@ import type { Node } from '../../api/node.ts';
 import type { Taint } from '../../api/taints.ts';
 import type { DaemonSet, Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
 import { NOTHING_OBSERVED } from '../cluster/observations.ts';
 import { blockingTaints, mismatchedField, scarceBeside, scarceResource } from '../kubernetes/fit.ts';
 import { type Remedy, explainOn } from './explain.ts';
-import { isControlPlaneTaint, lastingTaints } from './pools.ts';
+import { isControlPlaneTaint, standingTaints } from './pools.ts';
 
 export interface Block {
   node: Node;
@@ -17,7 +16,7 @@ export interface Block {
 
 /** Undefined if the workload's next pod may go on the node, will be let in, or would not go there anyway. */
 export function blockOn(workload: Workload, node: Node, cluster: Cluster): Block | undefined {
-  const lasting = cluster.memo.derive(lastingTaints, node);
+  const lasting = cluster.memo.derive(standingTaints, node);
   const taints = blockingTaints(workload, lasting);
   if (taints.length === 0 || node.deleting || mismatchedField(workload, node)) return undefined;
   // A cordon or a bad spell of the node must not change the answer.
@@ -27,17 +26,14 @@ export function blockOn(workload: Workload, node: Node, cluster: Cluster): Block
 
 function atItsBest(node: Node, cluster: Cluster): Node {
   const conditions = { ...node.conditions, Ready: 'True' };
-  return { ...node, taints: lastingTaints(node, cluster), window: undefined, cordoned: false, conditions };
+  return { ...node, taints: standingTaints(node, cluster), window: undefined, cordoned: false, conditions };
 }
 
 /** A Fargate node or a virtual kubelet stands for a service, and has no machine for an agent to run on. */
 const runsDaemons = ({ labels }: Node): boolean =>
   labels['eks.amazonaws.com/compute-type'] !== 'fargate' && labels.type !== 'virtual-kubelet';
 
-/** The scheduler has given up before it looked at any node, as it does for a volume claim that is missing. */
-export function failsOnEveryNode({ unschedulable }: Pod): boolean {
-  return Boolean(unschedulable) && !/taint|node\(s\)|no nodes|Insufficient/.test(unschedulable ?? '');
-}
+export const failsOnEveryNode = ({ unschedulable }: Pod): boolean => unschedulable?.triedNodes === false;
 
 const isOnControlPlane = ({ taints }: Pick<Block, 'taints'>): boolean => taints.some(isControlPlaneTaint);
 
@@ -47,10 +43,7 @@ export function blocksOfDaemonSet(stored: DaemonSet, cluster: Cluster): Block[] 
   if (stored.deleting) return [];
   const daemonSet = cluster.inItsNamespace(stored);
   const isExcused = ({ taints }: Block): boolean =>
-    entries.some(({ optional }) => optional) &&
-    taints.some(
-      (taint) => !cluster.protections(stored).some(({ policy }) => matchesCurrentOrFormerTaint(policy, taint)),
-    );
+    entries.some(({ optional }) => optional) && taints.some((taint) => !cluster.letsPass(stored, taint));
   return cluster.state.nodes
     .values()
     .filter(runsDaemons)

@@ -2,21 +2,21 @@
 import { readSteering } from '../../api/affinity.ts';
 import { isReserved } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
-import type { Policy } from '../../api/policy/policy.ts';
 import type { ObstacleReason } from '../../api/policy/reasons.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { matchesByExplicitKey, matchesCurrentOrFormerTaint, workloadKey } from '../cluster/matching.ts';
+import { matchesCurrentOrFormerTaint, workloadKey } from '../cluster/matching.ts';
 import type { Observations } from '../cluster/observations.ts';
+import { isInjected } from '../injection/injection.ts';
 import { asRequested } from '../injection/new-pod.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
-import { blockingTaints, mismatchedField } from '../kubernetes/fit.ts';
-import { closedTaints } from '../kubernetes/lift.ts';
+import { isBlockedBy, mismatchedField } from '../kubernetes/fit.ts';
 import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
 import { selects } from '../kubernetes/selectors.ts';
 import { tolerates } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
+import { type PlannedTaint, appliesTo, presentOn } from '../nodes/planned-taints.ts';
 import { mayOpen } from '../windows/permit.ts';
 
 export type Remedy =
@@ -36,10 +36,10 @@ export interface Explanation {
   remedies: Remedy[];
 }
 
-/**
- * This taint stands for a cordon, because the scheduler avoids a cordoned node even before Kubernetes has tainted it.
- */
-const CORDON: Taint = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
+type Kept = Pick<PlannedTaint, 'taint' | 'keptBy'>;
+
+/** The scheduler avoids a cordoned node even before Kubernetes has given it this taint. */
+const CORDON: Kept = { taint: { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }, keptBy: [] };
 
 export function explainOn(workload: Workload, node: Node, cluster: Cluster, observed: Observations): Explanation {
   const field = workload.nodeName && workload.nodeName !== node.name ? 'nodeName' : mismatchedField(workload, node);
@@ -61,11 +61,11 @@ export function explainOn(workload: Workload, node: Node, cluster: Cluster, obse
 function explainTaints(workload: Workload, node: Node, cluster: Cluster, observed: Observations): Explanation {
   // A pod that names its node skips the scheduler.
   const effects = workload.kind === 'Pod' && workload.nodeName ? ['NoExecute'] : ['NoExecute', 'NoSchedule'];
-  const present = [...closedTaints(node).filter(({ key }) => key !== CORDON.key), ...(node.cordoned ? [CORDON] : [])];
-  const taints = present.filter(({ effect }) => effects.includes(effect));
-  const blocking = blockingTaints(workload, taints);
+  const present = presentOn(planOf(node, cluster)).filter(({ taint }) => taint.key !== CORDON.taint.key);
+  const taints = [...present, ...(node.cordoned ? [CORDON] : [])].filter(({ taint }) => effects.includes(taint.effect));
+  const blocking = taints.filter(({ taint }) => isBlockedBy(taint, workload));
   if (blocking.length === 0) {
-    const reasons = taints.map((taint) => `${origin(taint, node, cluster)} is tolerated ${how(taint, workload)}`);
+    const reasons = taints.map((one) => `${origin(one)} is tolerated ${how(one.taint, workload)}`);
     return { verdict: 'Allowed', reasons, remedies: [] };
   }
 
@@ -108,23 +108,19 @@ function describeMismatch(
   return `its node affinity wants ${terms.join(', or ')}`;
 }
 
-const wantersOf = (taint: Taint, node: Node, cluster: Cluster): Policy[] =>
-  planOf(node, cluster).wanting.filter((policy) => matchesByExplicitKey(policy, taint));
-
-function origin(taint: Taint, node: Node, cluster: Cluster): string {
-  if (taint === CORDON) return 'the cordon';
-  const [policy] = wantersOf(taint, node, cluster);
+function origin({ taint, keptBy }: Kept): string {
+  if (taint === CORDON.taint) return 'the cordon';
+  const policy = keptBy.find(({ taintManagement }) => taintManagement === 'Managed');
   const stranger = isReserved(taint.key) ? 'Kubernetes' : 'someone else';
-  const source = policy?.taintManagement === 'Managed' ? `policy ${policy.name}` : stranger;
-  return `taint ${textOf(taint)}, from ${source},`;
+  return `taint ${textOf(taint)}, from ${policy ? `policy ${policy.name}` : stranger},`;
 }
 
-function how(taint: Taint, { tolerations, injected }: Workload): string {
-  const toleration = tolerations.find((one) => tolerates(one, taint));
+function how(taint: Taint, workload: Workload): string {
+  const toleration = workload.tolerations.find((one) => tolerates(one, taint));
   if (!toleration) return 'by every daemon pod';
   const limit = taint.effect === 'NoExecute' ? toleration.tolerationSeconds : undefined;
   if (typeof limit === 'number') return `for ${limit} s`;
-  const source = injected.includes(textOf(toleration)) ? 'by injection' : 'by its own toleration';
+  const source = isInjected(toleration, workload) ? 'by injection' : 'by its own toleration';
   return toleration.key
     ? source
     : `${source}, a wildcard for any ${toleration.effect ? `${toleration.effect} ` : ''}taint`;
@@ -134,25 +130,25 @@ function how(taint: Taint, { tolerations, injected }: Workload): string {
  * Explains one taint that is not tolerated. If a window could get the pod past it, `explainWindow` decides the
  * verdict.
  */
-function explainTaint(taint: Taint, workload: Workload, node: Node, cluster: Cluster): Explanation {
+function explainTaint(kept: Kept, workload: Workload, node: Node, cluster: Cluster): Explanation {
+  const { taint } = kept;
   const say = (verdict: Explanation['verdict'], more: string, ...remedies: Remedy[]): Explanation => ({
     verdict,
-    reasons: [`${origin(taint, node, cluster)} is not tolerated${more && `: ${more}`}`],
+    reasons: [`${origin(kept)} is not tolerated${more && `: ${more}`}`],
     remedies,
   });
-  const helping = cluster.policies.valid.filter(
-    (policy) => matchesCurrentOrFormerTaint(policy, taint) && cluster.protects(policy, workload),
-  );
-  if (helping.some((policy) => cluster.policies.enforced.includes(policy))) {
+  if (cluster.letsPass(workload, taint)) {
     const obstacle = obstacleTo(taint, workload, cluster);
     if (!obstacle) return say('Entering', 'the reconciler is about to add the toleration', { to: 'diagnose' });
     return say('Entering', obstacle.message, { to: 'clear', obstacle: obstacle.reason, taint });
   }
-  if (taint === CORDON) return say('KeptOff', '', { to: 'uncordon', node: node.name });
+  if (kept === CORDON) return say('KeptOff', '', { to: 'uncordon', node: node.name });
   if (isReserved(taint.key)) return say('KeptOff', 'it goes when the node is healthy');
-  const dryRun = helping.find(({ mode }) => mode === 'DryRun');
+  const dryRun = cluster.policies.valid.find(
+    (one) => one.mode === 'DryRun' && matchesCurrentOrFormerTaint(one, taint) && cluster.protects(one, workload),
+  );
   if (dryRun) return say('KeptOff', `policy ${dryRun.name} is a dry run`, { to: 'enforce', policy: dryRun.name });
-  const [policy] = wantersOf(taint, node, cluster);
+  const [policy] = kept.keptBy;
   if (!policy) return say('KeptOff', '', { to: 'writePolicy', taint, node });
   const until = planOf(node, cluster).waiting.find((wait) => wait.policy === policy.name)?.message;
   const more = `policy ${policy.name} does not protect this workload${until ? `, and keeps the taint on while ${until}` : ''}`;
@@ -168,7 +164,7 @@ function explainWindow(workload: Workload, node: Node, cluster: Cluster, observe
       verdict: permit.reason === 'Progressing' ? 'Entering' : 'KeptOff',
       reasons: [`no window opens: ${permit.message}`],
       remedies: closed
-        .filter((policy) => policy.fallback.mode === 'None' && planOf(node, cluster).wanting.includes(policy))
+        .filter((policy) => policy.fallback.mode === 'None' && appliesTo(planOf(node, cluster), policy))
         .map(({ name }) => ({ to: 'allowFallback', policy: name })),
     };
   }

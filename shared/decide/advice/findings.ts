@@ -6,15 +6,15 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { Taint } from '../../api/taints.ts';
 import { type DaemonSet, type Pod, type Workload, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { matchesByExplicitKey, matchesCurrentOrFormerTaint, workloadKey } from '../cluster/matching.ts';
-import { knownPods } from '../cluster/snapshot.ts';
-import { blockingTaints } from '../kubernetes/fit.ts';
+import { workloadKey } from '../cluster/matching.ts';
+import { knownPods, orNone } from '../cluster/state.ts';
+import { isBlockedBy } from '../kubernetes/fit.ts';
 import { isTolerated } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
-import { belongsToItsNode } from '../placement/misplaced.ts';
+import { bare, presentOn } from '../nodes/planned-taints.ts';
 import { shapeOf } from '../windows/candidates.ts';
 import { type Block, blocksOfDaemonSet, blocksOfPod, failsOnEveryNode } from './blocks.ts';
-import { isControlPlaneTaint, lastingTaints } from './pools.ts';
+import { isControlPlaneTaint } from './pools.ts';
 
 /** Worst first. */
 export const FINDING_KINDS = [
@@ -39,7 +39,7 @@ export interface Finding {
 
 export function findingsIn(cluster: Cluster): Finding[] {
   const pods = knownPods(cluster.state)
-    .filter((pod) => isLive(pod) && !belongsToItsNode(pod, cluster))
+    .filter((pod) => isLive(pod) && !cluster.isPerNode(pod))
     .sort((a, b) => compareText(keyOf(a), keyOf(b)));
   const byShape = new Map<string, Block[]>();
   const findings = [
@@ -62,10 +62,8 @@ export function findingsIn(cluster: Cluster): Finding[] {
 }
 
 function ofDaemonSet(workload: DaemonSet, cluster: Cluster): Finding[] {
-  const running = ({ node }: Block): Pod[] => {
-    const pods = cluster.daemonPods(workload, node.name);
-    return pods === 'unknown' ? [] : pods.filter((pod) => pod.nodeName && isLive(pod));
-  };
+  const running = ({ node }: Block): Pod[] =>
+    orNone(cluster.daemonPods(workload, node.name)).filter((pod) => pod.nodeName && isLive(pod));
   const groups = groupBy(blocksOfDaemonSet(workload, cluster), (block) => [
     running(block).length > 0 ? 'WillNotReturn' : 'KeptOff',
   ]);
@@ -111,26 +109,16 @@ function faultsOf(pod: Pod, cluster: Cluster): Fault[] {
   if (own(pod.labels, 'app.kubernetes.io/name') === NAME) return [];
   const wide: Fault[] = isTolerated(ANY_NO_SCHEDULE, pod.tolerations) ? [{ kind: 'ToleratesEverything' }] : [];
   const node = cluster.state.nodes.get(pod.nodeName);
-  const taints = node
-    ? cluster.memo.derive(lastingTaints, node).filter(({ effect }) => effect !== 'PreferNoSchedule')
-    : [];
-  const foreign = taints.filter(
-    (taint) => !cluster.protections(pod).some(({ policy }) => matchesCurrentOrFormerTaint(policy, taint)),
+  const foreign = (node ? presentOn(planOf(node, cluster)) : []).filter(
+    ({ taint, lifetime }) =>
+      lifetime === 'standing' && taint.effect !== 'PreferNoSchedule' && !cluster.letsPass(pod, taint),
   );
-  if (!node || foreign.length === 0) return wide;
-
-  const keeper = (some: Taint[]): Policy | undefined =>
-    planOf(node, cluster).selected.find(
-      (policy) => !cluster.protects(policy, pod) && some.some((taint) => matchesByExplicitKey(policy, taint)),
-    );
-  const untolerated = blockingTaints(pod, foreign);
-  if (untolerated.length > 0)
-    return [
-      ...wide,
-      { kind: 'NotTolerated', policy: keeper(untolerated), block: { node, taints: untolerated, remedies: [] } },
-    ];
-  const policy = keeper(foreign);
-  return policy ? [...wide, { kind: 'NotInPolicy', policy, block: { node, taints: foreign, remedies: [] } }] : wide;
+  const untolerated = foreign.filter(({ taint }) => isBlockedBy(taint, pod));
+  const [kind, taints] =
+    untolerated.length > 0 ? (['NotTolerated', untolerated] as const) : (['NotInPolicy', foreign] as const);
+  const policy = taints.flatMap(({ keptBy }) => keptBy).find((one) => !cluster.protects(one, pod));
+  if (!node || (kind === 'NotInPolicy' && !policy)) return wide;
+  return [...wide, { kind, policy, block: { node, taints: bare(taints), remedies: [] } }];
 }
 
 const ANY_NO_SCHEDULE: Taint = { key: '', operator: 'Exists', effect: 'NoSchedule' };

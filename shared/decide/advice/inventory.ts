@@ -10,10 +10,8 @@ import { workloadKey } from '../cluster/matching.ts';
 import { NOTHING_OBSERVED, type Observations } from '../cluster/observations.ts';
 import { type PodScope, isInScope } from '../cluster/pod-scope.ts';
 import { PolicySet } from '../cluster/policy-set.ts';
-import { snapshot } from '../cluster/snapshot.ts';
 import type { State } from '../cluster/state.ts';
 import { hiddenFromWebhook } from '../injection/obstacles.ts';
-import { POD_FIGHT } from '../status/fights.ts';
 
 export interface Inventory {
   nodes: Node[];
@@ -38,19 +36,15 @@ export function clusterOf(inventory: Inventory, probed?: State['obstacle']): Clu
   const obstacle: State['obstacle'] = (workload) => {
     const reported = reports.get(workloadKey(workload))?.obstacle;
     const reason = OBSTACLE_REASONS.find((known) => known === reported?.reason);
-    const namespace = workload.kind === 'DaemonSet' ? state.namespaces.get(workload.namespace) : undefined;
+    const namespace = workload.kind === 'DaemonSet' ? cluster.state.namespaces.get(workload.namespace) : undefined;
     return (
       (namespace?.optedIn ? hiddenFromWebhook(inventory.webhook, namespace) : undefined) ??
       (reason && reported ? { reason, message: reported.message } : probed?.(workload))
     );
   };
-  const state = snapshot(inventory, {
-    obstacle,
-    // If the reconciler has seen the policy and left a gate open, it has its reason.
-    wasFoundOpen: ({ name }) => inventory.policies.some((one) => one.name === name && one.status.conditions),
-    knowsPodsIn: (name) => isInScope(name, inventory.podScope),
-  });
-  return new Cluster(state, new PolicySet(inventory.policies));
+  const knowsPodsIn = (name: string): boolean => isInScope(name, inventory.podScope);
+  const cluster: Cluster = Cluster.of(inventory, new PolicySet(inventory.policies), { obstacle, knowsPodsIn });
+  return cluster;
 }
 
 export function reportedObservations(policies: readonly StoredPolicy[]): Observations {
@@ -64,16 +58,17 @@ export function reportedObservations(policies: readonly StoredPolicy[]): Observa
       const reason = [...OUTCOME_REASONS, ...REFUSAL_REASONS].find((known) => known === found?.reason);
       return found && reason && { reason, message: found.message };
     },
-    isFighting(daemonSet) {
-      const report = reports.get(workloadKey(daemonSet));
-      return report?.reason === 'OperatorFight' && report.message !== POD_FIGHT;
-    },
+    isFighting: (daemonSet) => reports.get(workloadKey(daemonSet))?.reason === 'OperatorFight',
     releaseFailure(daemonSet) {
       const report = reports.get(workloadKey(daemonSet));
       return report?.reason === 'ReleaseFailed' ? report.message : undefined;
     },
     mergesTolerations: () => [...reports.values()].some(({ reason }) => reason === 'PodFrozen'),
-    replacedWorkloads: () => [...reports.values()].filter(({ message }) => message === POD_FIGHT),
+    // A fight over a template leaves the workload covered. One over pods does not, and is listed first.
+    replacedWorkloads: ({ status: { conditions = [], workloads = [] } }) =>
+      conditions.some(({ status, reason }) => status === 'False' && reason === 'OperatorFight')
+        ? workloads.filter(({ kind, reason }, i) => reason === 'OperatorFight' && (i === 0 || kind !== 'DaemonSet'))
+        : [],
     nodeFight: ({ name }) => problems.find(({ node, reason }) => node === name && reason === 'NodeFight')?.message,
   };
 }

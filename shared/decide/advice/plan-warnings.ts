@@ -10,11 +10,11 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { pointsTo, workloadKey } from '../cluster/matching.ts';
 import { asAdmitted, asRequested } from '../injection/new-pod.ts';
 import { mismatchedField } from '../kubernetes/fit.ts';
-import { isPerNode } from '../nodes/agents.ts';
-import { planOf } from '../nodes/plan.ts';
+import { promisesAgent } from '../nodes/agents.ts';
+import { poolOf } from '../nodes/selection.ts';
 import { requirers } from '../placement/pool.ts';
 import { type Block, blockOn, blocksOfDaemonSet, blocksOfPod, worthOpening } from './blocks.ts';
-import { lastingTaints } from './pools.ts';
+import { standingTaints } from './pools.ts';
 
 export interface PlanWarning {
   kind:
@@ -38,20 +38,18 @@ export function policyWarnings(policy: Policy, after: Cluster): PlanWarning[] {
     policy: name,
     message: `policy ${name}: ${message}`,
   });
-  const { nodes, namespaces } = after.state;
-  const selectsAny = nodes.values().some((node) => planOf(node, after).selected.includes(policy));
   const passesCordons = taints.some((taint) => isWildcard(taint) && ['', 'NoSchedule'].includes(taint.effect));
   return [
-    ...(selectsAny ? [] : [about('NoNodesSelected', 'its nodeSelector matches no node')]),
+    ...(poolOf(policy, after).length > 0 ? [] : [about('NoNodesSelected', 'its nodeSelector matches no node')]),
     ...workloads.flatMap((entry, i) => {
-      if (namespaces.values().some((namespace) => pointsTo(entry, namespace))) return [];
+      if (after.state.namespaces.values().some((namespace) => pointsTo(entry, namespace))) return [];
       const fault = entry.namespace
         ? `names namespace ${entry.namespace}, which does not exist`
         : 'has a namespaceSelector that matches no namespace';
       return about('NoSuchNamespace', `workloads[${i}] ${fault}`);
     }),
     ...workloads.flatMap((entry, i) =>
-      passesCordons && !isPerNode(entry)
+      passesCordons && !promisesAgent(entry)
         ? about(
             'WildcardPassesCordons',
             `workloads[${i}] (${reportKey(entry)}) lets pods that are not per-node tolerate any taint, so they would pass cordons ` +
@@ -75,7 +73,7 @@ export function changeWarnings(
   const hasOpenNode = (cluster: Cluster): boolean =>
     cluster.state.nodes
       .values()
-      .some((node) => lastingTaints(node, cluster).every(({ effect }) => effect === 'PreferNoSchedule'));
+      .some((node) => standingTaints(node, cluster).every(({ effect }) => effect === 'PreferNoSchedule'));
   const closed: PlanWarning = {
     kind: 'NoUntaintedNode',
     message: 'no node is left without a taint, so a pod with no toleration could run nowhere',

@@ -2,13 +2,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import type { Taint } from '../../api/taints.ts';
 import { type DaemonSet, type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { withImposedSelector } from '../kubernetes/namespace-defaults.ts';
-import { matches, pointsTo } from './matching.ts';
+import { matches, matchesCurrentOrFormerTaint, perNodeReason, pointsTo } from './matching.ts';
 import { Memo } from './memo.ts';
 import { type PodScope, podsForStatus, podsToEnforce } from './pod-scope.ts';
 import type { PolicySet, Protection } from './policy-set.ts';
-import type { Known, State } from './state.ts';
+import { type Background, type Known, type Objects, type State, orNone, snapshot, where } from './state.ts';
 
 const sameItems = <T>(a: readonly T[], b: readonly T[]): boolean =>
   a.length === b.length && a.every((item, i) => item === b[i]);
@@ -25,10 +26,29 @@ export class Cluster {
     this.policies = policies;
   }
 
+  /** The view of a command, a preview or the webhook. Only the reconciler's own view changes while it is read. */
+  static of(objects: Partial<Objects>, policies: PolicySet, background?: Background): Cluster {
+    return new Cluster(snapshot(objects, background), policies);
+  }
+
   /** The policies in force that protect the workload, oldest first. */
   protections(workload: Workload): Protection[] {
     const namespace = this.state.namespaces.get(workload.namespace);
     return namespace ? this.policies.protections(workload, namespace) : [];
+  }
+
+  /** Whether a policy in force lets the workload past the taint. */
+  letsPass(workload: Workload, taint: Taint): boolean {
+    return this.protections(workload).some(({ policy }) => matchesCurrentOrFormerTaint(policy, taint));
+  }
+
+  isPerNode(pod: Pod): boolean {
+    return (
+      perNodeReason(
+        pod,
+        this.protections(pod).flatMap(({ entries }) => entries),
+      ) !== undefined
+    );
   }
 
   /** Unlike `protections`, this also answers for a policy that is not in force. */
@@ -68,39 +88,43 @@ export class Cluster {
   }
 
   protectedPods(policy: Policy): Known<Pod[]> {
-    const lists = [...podsToEnforce([policy], this.state.namespaces.values())].map((name) => this.state.podsIn(name));
-    if (!lists.every((pods) => pods !== 'unknown')) return 'unknown';
-    return lists.flat().filter((pod) => this.protects(policy, pod));
+    const lens = this.memo.derive(protectedBy, policy);
+    // The pods may yet appear in a namespace that is not there now.
+    if (!this.memo.read(() => this.knowsPodsOf(policy), { kind: 'Pod', lens })) return 'unknown';
+    return [...namespacesOf(policy, this)].flatMap((name) => orNone(this.state.podsIn(name, lens)).filter(lens));
   }
 
   /** The pods that the policy protects, and that are running or starting on the node. */
   protectedPodsOn(policy: Policy, node: string): Known<Pod[]> {
+    const lens = this.memo.derive(protectedBy, policy);
     if (!this.knowsPodsOf(policy)) return 'unknown';
-    return this.state.knownPodsOn(node).filter((pod) => pod.nodeName && isLive(pod) && this.protects(policy, pod));
+    return this.state.knownPodsOn(node, lens).filter((pod) => pod.nodeName && isLive(pod) && lens(pod));
   }
 
   /** The DaemonSet's pods that are on the node or were made for it, in any phase. */
-  daemonPods({ namespace, name }: Pick<DaemonSet, 'namespace' | 'name'>, node: string): Known<Pod[]> {
-    if (!this.state.knowsPodsIn(namespace)) return 'unknown';
-    return this.state
-      .knownPodsOn(node)
-      .filter((pod) => isDaemon(pod) && pod.owner.name === name && pod.namespace === namespace);
+  daemonPods(daemonSet: Pick<DaemonSet, 'namespace' | 'name'>, node: string): Known<Pod[]> {
+    const lens = this.memo.derive(madeBy, daemonSet);
+    return this.state.knowsPodsIn(daemonSet.namespace) ? this.state.knownPodsOn(node, lens).filter(lens) : 'unknown';
   }
 }
 
+export const protectedBy = (policy: Policy, cluster: Cluster) => (pod: Pod) =>
+  cluster.protects(policy, pod) ? pod : undefined;
+
+const madeBy =
+  ({ namespace, name }: Pick<DaemonSet, 'namespace' | 'name'>) =>
+  (pod: Pod) =>
+    isDaemon(pod) && pod.owner.name === name && pod.namespace === namespace ? pod : undefined;
+
 function daemonSetsOf(policy: Policy, cluster: Cluster): DaemonSet[] {
-  return cluster.state.daemonSets
-    .values()
-    .filter((one) => !one.deleting && cluster.protects(policy, one))
-    .map((one) => cluster.inItsNamespace(one));
+  const found = where(cluster.state.daemonSets, (one) => !one.deleting && cluster.protects(policy, one));
+  return found.map((one) => cluster.inItsNamespace(one));
 }
 
 function inItsNamespace(daemonSet: DaemonSet, { state }: Cluster): DaemonSet {
   const namespace = state.namespaces.get(daemonSet.namespace);
   if (!namespace?.imposedSelector) return daemonSet;
-  const pods = state.podsIn(namespace.name);
-  const own = pods === 'unknown' ? [] : pods.filter((pod) => isDaemon(pod) && pod.owner.name === daemonSet.name);
-  return withImposedSelector(daemonSet, own, namespace);
+  return withImposedSelector(daemonSet, orNone(state.podsIn(namespace.name)).filter(madeBy(daemonSet)), namespace);
 }
 
 function scopeOf(policy: Policy, { state, policies }: Cluster): PodScope {
@@ -108,6 +132,11 @@ function scopeOf(policy: Policy, { state, policies }: Cluster): PodScope {
   return podsForStatus([policy], { policies: policies.valid, namespaces, daemonSets });
 }
 
-function knowsPodsOf(policy: Policy, cluster: Cluster): boolean {
-  return cluster.knowsPods(podsToEnforce([policy], cluster.state.namespaces.values()));
-}
+/** The namespaces matter only for the pods in them, so one that comes or goes empty changes nothing. */
+const namespacesOf = (policy: Policy, { state }: Cluster): ReadonlySet<string> =>
+  podsToEnforce(
+    [policy],
+    state.namespaces.values(() => undefined),
+  );
+
+const knowsPodsOf = (policy: Policy, cluster: Cluster): boolean => cluster.knowsPods(namespacesOf(policy, cluster));

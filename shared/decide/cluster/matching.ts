@@ -81,3 +81,15 @@ export function matchesCurrentOrFormerTaint({ taintsToPass }: Policy, taint: Tai
 export function matchesByExplicitKey({ taintsToPass }: Policy, taint: Taint): boolean {
   return taintsToPass.some((one) => !isWildcard(one) && !one.byWildcard && covers(one, taint));
 }
+
+/**
+ * Why the subject is made for one node, if it is: a kind named DaemonSet runs it, it mirrors a static pod, or one of the
+ * entries that match it says so. Such a pod is never steered or moved.
+ */
+export function perNodeReason(
+  subject: Subject,
+  entries: readonly WorkloadEntry[],
+): 'DaemonSet' | 'Node' | WorkloadEntry | undefined {
+  const { kind } = subject.owner;
+  return kind === 'DaemonSet' || kind === 'Node' ? kind : entries.find(({ perNode }) => perNode);
+}

@@ -2,12 +2,25 @@
 //
 // While a result is worked out, each read of the state is noted with its answer. The result stands for as long as
 // all of those reads still give the same answers, so nobody has to say what a change invalidates.
-import type { Lookup, State } from './state.ts';
+import type { Pod } from '../../api/workload.ts';
+import type { Lens, Lookup, State } from './state.ts';
+
+/** The objects that a read was of: all of a kind, or those under one key. Pods are under `in NAMESPACE` and their node. */
+export interface Interest {
+  kind: 'Node' | 'Namespace' | 'DaemonSet' | 'Pod';
+  key?: string | undefined;
+  lens?: Lens<never> | undefined;
+}
+
+export interface Read {
+  isUnchanged(): boolean;
+  /** Objects, or another result with the reads that it was worked out from. */
+  source: Interest | { reads: readonly Read[] } | undefined;
+}
 
 interface Entry<V> {
   value: V;
-  /** Each function repeats one read, and says whether its answer is still the same. */
-  reads: (() => boolean)[];
+  reads: Read[];
   /** The state's revision when the reads were last checked. */
   revision: number | undefined;
 }
@@ -20,26 +33,27 @@ export class Memo<C> {
   readonly state: State;
   readonly #context: C;
   readonly #tables = new Map<Work<never, C, unknown>, WeakMap<object, Entry<unknown>>>();
-  /** The reads of the result that is being worked out now, if one is. */
-  #reads: Entry<unknown>['reads'] | undefined;
+  /** Is told of each read, while a result is being worked out. */
+  #onRead: ((read: Read) => void) | undefined;
 
   /** `context` is handed to each `work`. */
   constructor(state: State, context: C) {
     this.#context = context;
-    const lookup = <T>(source: Lookup<T>): Lookup<T> => ({
-      get: (key) => this.#read(() => source.get(key)),
-      values: () => this.#read(() => source.values()),
+    const lookup = <T>(kind: Interest['kind'], source: Lookup<T>): Lookup<T> => ({
+      get: (key, lens) => this.read(() => source.get(key), { kind, key, lens }),
+      values: (lens) => this.read(() => source.values(), { kind, lens }),
     });
+    // A lens on pods says which of them matter, wherever they are.
+    const pods = (key: string, lens?: Lens<Pod>): Interest => (lens ? { kind: 'Pod', lens } : { kind: 'Pod', key });
     this.state = {
-      nodes: lookup(state.nodes),
-      namespaces: lookup(state.namespaces),
-      daemonSets: lookup(state.daemonSets),
-      knowsPodsIn: (namespace) => this.#read(() => state.knowsPodsIn(namespace)),
-      podsIn: (namespace) => this.#read(() => state.podsIn(namespace)),
-      knownPodsOn: (node) => this.#read(() => state.knownPodsOn(node)),
-      obstacle: (workload) => this.#read(() => state.obstacle(workload)),
-      gateProgress: (policy, node) => this.#read(() => state.gateProgress(policy, node)),
-      wasFoundOpen: (policy, node) => this.#read(() => state.wasFoundOpen(policy, node)),
+      nodes: lookup('Node', state.nodes),
+      namespaces: lookup('Namespace', state.namespaces),
+      daemonSets: lookup('DaemonSet', state.daemonSets),
+      knowsPodsIn: (key) => this.read(() => state.knowsPodsIn(key), { kind: 'Namespace', key }),
+      podsIn: (namespace, lens) => this.read(() => state.podsIn(namespace), pods(`in ${namespace}`, lens)),
+      knownPodsOn: (node, lens) => this.read(() => state.knownPodsOn(node), pods(node, lens)),
+      obstacle: (workload) => this.read(() => state.obstacle(workload)),
+      gateProgress: (policy, node) => this.read(() => state.gateProgress(policy, node)),
       revision: () => state.revision(),
     };
   }
@@ -51,35 +65,41 @@ export class Memo<C> {
   derive<K extends object, V>(work: Work<K, C, V>, key: K, isSame?: (old: V, value: V) => boolean): V {
     if (!this.#tables.has(work)) this.#tables.set(work, new WeakMap());
     const table = this.#tables.get(work) as WeakMap<K, Entry<V>>; // Only this function's results are ever put in it.
-    return this.#read(() => {
+    const current = (): Entry<V> => {
       const old = table.get(key);
       const revision = this.state.revision();
-      if (old && old.revision === revision) return old.value;
-      if (old && this.#noting(undefined, () => old.reads.every((isUnchanged) => isUnchanged()))) {
-        old.revision = revision;
-        return old.value;
-      }
-      const reads: Entry<V>['reads'] = [];
-      const fresh = this.#noting(revision === undefined ? undefined : reads, () => work(key, this.#context));
+      if (
+        old &&
+        (old.revision === revision || this.noting(undefined, () => old.reads.every((read) => read.isUnchanged())))
+      )
+        return Object.assign(old, { revision });
+      const reads: Read[] = [];
+      const fresh = this.noting(revision === undefined ? undefined : (read) => reads.push(read), () =>
+        work(key, this.#context),
+      );
       const value = old && isSame?.(old.value, fresh) ? old.value : fresh;
-      table.set(key, { value, reads, revision });
-      return value;
-    });
+      // The entry keeps its identity, because the reads of other results point to it.
+      const entry = Object.assign(old ?? {}, { value, reads, revision });
+      table.set(key, entry);
+      return entry;
+    };
+    const entry = current();
+    return entry.reads.length === 0 ? entry.value : this.read(() => current().value, entry);
   }
 
-  #read<T>(get: () => T): T {
+  read<T>(get: () => T, source?: Read['source']): T {
     const answer = get();
-    this.#reads?.push(() => get() === answer);
+    this.#onRead?.({ isUnchanged: () => get() === answer, source });
     return answer;
   }
 
-  #noting<T>(reads: Entry<unknown>['reads'] | undefined, work: () => T): T {
-    const outer = this.#reads;
-    this.#reads = reads;
+  noting<T>(onRead: ((read: Read) => void) | undefined, work: () => T): T {
+    const outer = this.#onRead;
+    this.#onRead = onRead;
     try {
       return work();
     } finally {
-      this.#reads = outer;
+      this.#onRead = outer;
     }
   }
 }

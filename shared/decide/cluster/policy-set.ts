@@ -4,10 +4,12 @@ import type { Namespace } from '../../api/node.ts';
 import type { Policy, StoredPolicy } from '../../api/policy/policy.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import type { Subject } from '../../api/workload.ts';
-import { matches, pointsTo } from './matching.ts';
+import { matches, perNodeReason, pointsTo } from './matching.ts';
 
 export interface Protection {
   policy: Policy;
+  /** Those of its entries that match. */
+  entries: WorkloadEntry[];
   templateInjection: boolean;
   /** False if any policy disables it, since an operator that replaces a changed pod does not care who changed it. */
   podInjection: boolean;
@@ -53,22 +55,27 @@ export class PolicySet {
     return new PolicySet([...others, ...policies.map(asEnforced)]);
   }
 
+  /** This set's version of the policy. */
+  versionOf(policy: Policy): Policy {
+    return this.valid.find(({ name }) => name === policy.name) ?? policy;
+  }
+
   /** The enforced policies that protect the subject, oldest first. */
   protections(subject: Subject, namespace: Namespace): Protection[] {
-    const found: Protection[] = [];
-    let podInjection = true;
-    let isPerNode = subject.owner.kind === 'DaemonSet' || subject.owner.kind === 'Node';
+    const found: { policy: Policy; entries: WorkloadEntry[] }[] = [];
     for (const { policy, entries } of this.#pointingTo(namespace)) {
-      if (!entries.some((entry) => matches(entry, subject))) continue;
-      const says = <F extends keyof WorkloadEntry>(field: F, value: WorkloadEntry[F]): boolean =>
-        entries.some((entry) => entry[field] === value && matches(entry, subject));
-      if (says('podInjection', 'Disabled')) podInjection = false;
-      isPerNode ||= says('perNode', true);
-      const placement = PLACEMENTS.find((one) => says('placement', one));
-      found.push({ policy, templateInjection: !says('templateInjection', 'Disabled'), podInjection, placement });
+      if (entries.some((entry) => matches(entry, subject)))
+        found.push({ policy, entries: entries.filter((entry) => matches(entry, subject)) });
     }
-    if (podInjection && !isPerNode) return found;
-    return found.map((one) => ({ ...one, podInjection, placement: isPerNode ? undefined : one.placement }));
+    const podInjection = found.every(({ entries }) => entries.every((entry) => entry.podInjection !== 'Disabled'));
+    const isPerNode = found.some(({ entries }) => perNodeReason(subject, entries));
+    return found.map(({ policy, entries }) => ({
+      policy,
+      entries,
+      podInjection,
+      templateInjection: entries.every((entry) => entry.templateInjection !== 'Disabled'),
+      placement: isPerNode ? undefined : PLACEMENTS.find((one) => entries.some(({ placement }) => placement === one)),
+    }));
   }
 
   #pointingTo(namespace: Namespace): { policy: Policy; entries: WorkloadEntry[] }[] {

@@ -1,26 +1,30 @@
 // The status of a policy in DryRun: what it would be if enforced, and what would happen on the way.
 import { keyOf } from '../../api/meta.ts';
-import type { Policy } from '../../api/policy/policy.ts';
+import type { Policy, StoredPolicy } from '../../api/policy/policy.ts';
 import { MAX_SAMPLES, type Status, type Tally } from '../../api/policy/status.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
-import { asEnforced } from '../cluster/policy-set.ts';
 import type { Steps } from '../kubernetes/steps.ts';
 import type { NodeChange } from '../nodes/ownership.ts';
-import { planOf } from '../nodes/plan.ts';
+import { poolOf } from '../nodes/selection.ts';
 import { isTainted } from '../status/node-survey.ts';
-import { type StatusBasis, statusOf, withinSize } from '../status/status.ts';
+import { type StatusBasis, invalidStatus, statusOf, withHeadline, withinSize } from '../status/status.ts';
 import { type Preview, preview, settled } from './preview.ts';
 
+/** The status of any policy, for the reconciler to write and for the `status` command to show. */
+export function* currentStatus(policy: StoredPolicy, cluster: Cluster, basis: StatusBasis): Steps<Status> {
+  if (policy.invalid !== undefined) return withHeadline(invalidStatus(policy, basis));
+  return withHeadline(yield* (policy.mode === 'DryRun' ? dryRunStatus : statusOf)(policy, cluster, basis));
+}
+
 export function* dryRunStatus(policy: Policy, cluster: Cluster, basis: StatusBasis): Steps<Status> {
-  const enforced = asEnforced(policy);
   // The preview starts from where the other policies are heading, so that their unfinished work is not blamed on this
   // one.
-  const outcome = yield* preview(yield* settled(cluster), cluster.policies.enforcing(enforced));
-  const dryRun = tallies(outcome, enforced);
-
+  const outcome = yield* preview(yield* settled(cluster), cluster.policies.enforcing(policy));
   const { after } = outcome;
-  const selected = after.state.nodes.values().filter((node) => planOf(node, after).selected.includes(enforced));
+  const enforced = after.policies.versionOf(policy);
+  const dryRun = tallies(outcome, enforced);
+  const selected = poolOf(enforced, after);
   const changed = new Set(outcome.nodes.map(({ node }) => node));
   const troubled = new Set(outcome.problems.flatMap((problem) => (problem.policy === policy.name ? problem.node : [])));
   const isUpToDate = selected.map(({ name }) => !changed.has(name) && !troubled.has(name));

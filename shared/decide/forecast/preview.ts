@@ -2,13 +2,13 @@
 // none is due, and the copy is then compared with the original.
 import { compareText, keyOf } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
+import { decidesAlike, withStatus } from '../../api/policy/policy.ts';
 import { textOf } from '../../api/taints.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { dueActions, resultOf } from '../actions/actions.ts';
 import { Cluster } from '../cluster/cluster.ts';
-import type { PolicySet } from '../cluster/policy-set.ts';
-import { type Objects, knownPods, snapshot } from '../cluster/snapshot.ts';
-import type { State } from '../cluster/state.ts';
+import { PolicySet } from '../cluster/policy-set.ts';
+import { type Background, type Objects, type State, knownPods } from '../cluster/state.ts';
 import { blockingTaints, mismatchedField } from '../kubernetes/fit.ts';
 import { closedTaints } from '../kubernetes/lift.ts';
 import { type Steps, flatMapInSteps, forEachInSteps } from '../kubernetes/steps.ts';
@@ -16,6 +16,7 @@ import { staysUnder } from '../kubernetes/tolerations.ts';
 import { TaintCounts, limitProblems } from '../nodes/limits.ts';
 import type { NodeChange, Problem } from '../nodes/ownership.ts';
 import { planOf } from '../nodes/plan.ts';
+import { appliedTaints } from '../status/applied-taints.ts';
 import { type Candidate, chooseWindows } from '../windows/candidates.ts';
 
 /** Tolerations that one DaemonSet's template, or one live pod, would gain and lose. */
@@ -37,7 +38,7 @@ export interface Preview {
   problems: (Problem & { node: string })[];
 }
 
-/** A change of taints takes three rounds of actions. The limit only guards against a mistake in a decision. */
+/** A change of taints takes four rounds. The limit only guards against a mistake in a decision. */
 const MAX_ROUNDS = 8;
 
 const byKey = (a: Workload | Node, b: Workload | Node): number => compareText(keyOf(a), keyOf(b));
@@ -52,7 +53,7 @@ export function* preview(before: Cluster, policies: PolicySet): Steps<Preview> {
   const recorded = knownPods(after.state).filter(({ injected }) => injected.length > 0);
   const pods = new Map<string, Pod>();
   if (recorded.length > 0) yield* forEachInSteps(knownPods(before.state), (pod) => pods.set(keyOf(pod), pod));
-  const counts = new TaintCounts(policies.unsuspended, after.state.nodes.values());
+  const counts = new TaintCounts(after);
   return {
     after,
     nodes: yield* flatMapInSteps(pairs, ({ node, was }) => (node === was ? [] : changesTo(node, was))),
@@ -69,39 +70,39 @@ export function* preview(before: Cluster, policies: PolicySet): Steps<Preview> {
   };
 }
 
-/** The cluster once the reconciler has nothing left to write. */
-export function* settled(start: Cluster): Steps<Cluster> {
+/** The cluster once the reconciler has nothing left to write. Its policies may be new objects: see `versionOf`. */
+export function* settled({ state, policies }: Cluster): Steps<Cluster> {
   // A preview shows where things end up, so every `stableSeconds` has passed.
-  const background: State = { ...start.state, gateProgress: () => 'Stable' };
+  const background: Background = { ...state, gateProgress: () => 'Stable' };
   // The reconciler's caches go on changing between the steps, so even the first round works on a copy.
-  const copy = (objects: Objects): Cluster => new Cluster(snapshot(objects, background), start.policies);
-  let cluster = copy(objectsOf(start.state));
+  let cluster = Cluster.of(
+    objectsOf(state, (object) => object),
+    policies,
+    background,
+  );
   for (let round = 0; round < MAX_ROUNDS; round++) {
-    const { state } = cluster;
     const results = new Map<object, object>();
     yield* forEachInSteps(yield* dueActions(cluster), (action) => results.set(action.target, resultOf(action)));
-    if (results.size === 0 && state.daemonSets.values().every(({ observed }) => observed)) break;
+    // By the next round, the DaemonSet controller has seen each template.
+    for (const one of cluster.state.daemonSets.values().filter(({ observed }) => !observed))
+      results.set(one, { ...(results.get(one) ?? one), observed: true });
+    // The status stops naming a former taint once that has left the policy's nodes.
+    for (const policy of cluster.policies.enforced.filter(
+      ({ taints, taintsToPass }) => taintsToPass.length > taints.length,
+    )) {
+      const updated = withStatus(policy, { ...policy.status, appliedTaints: yield* appliedTaints(policy, cluster) });
+      if (!decidesAlike(policy, updated)) results.set(policy, updated);
+    }
+    if (results.size === 0) break;
     const next = <T extends object>(object: T): T => (results.get(object) ?? object) as T; // A result has its target's kind.
-    const objects = {
-      nodes: state.nodes.values().map(next),
-      namespaces: state.namespaces.values(),
-      // By the next round, the DaemonSet controller has seen each template.
-      daemonSets: state.daemonSets.values().map((one) => (one.observed ? next(one) : { ...next(one), observed: true })),
-      pods: knownPods(state).map(next),
-    };
-    cluster = copy(objects);
+    cluster = Cluster.of(objectsOf(cluster.state, next), new PolicySet(cluster.policies.stored.map(next)), background);
   }
   return cluster;
 }
 
-function objectsOf(state: State): Objects {
-  const { nodes, namespaces, daemonSets } = state;
-  return {
-    nodes: nodes.values(),
-    namespaces: namespaces.values(),
-    daemonSets: daemonSets.values(),
-    pods: knownPods(state),
-  };
+function objectsOf(state: State, next: <T extends object>(object: T) => T): Objects {
+  const [nodes, daemonSets] = [state.nodes.values().map(next), state.daemonSets.values().map(next)];
+  return { nodes, daemonSets, namespaces: state.namespaces.values(), pods: knownPods(state).map(next) };
 }
 
 const without = (items: string[], others: string[]): string[] => items.filter((item) => !others.includes(item));

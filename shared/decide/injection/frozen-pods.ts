@@ -1,9 +1,10 @@
 // A pod is frozen if PodTolerationRestriction drops one of its tolerations at every update, because of one that we added.
 // The API server then refuses to label it, or to remove its finalizers, unless our webhook puts the toleration back.
+import { isReserved } from '../../api/names.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import { type Toleration, textOf } from '../../api/taints.ts';
 import type { Pod } from '../../api/workload.ts';
-import { MEMORY_PRESSURE, includes, lostInMerge } from '../kubernetes/toleration-merge.ts';
+import { MEMORY_PRESSURE, includes, lostInMerge, secondsOf } from '../kubernetes/toleration-merge.ts';
 import { isTolerated } from '../kubernetes/tolerations.ts';
 import { ourTolerations } from './injection.ts';
 
@@ -28,6 +29,11 @@ export function commandToFree(pod: Pod): string {
   const times = new Map<Toleration, number>();
   for (const lost of lostInMerge(tolerations).filter(({ effect }) => effect === 'NoExecute')) {
     const wider = tolerations.filter((one) => one !== lost && one.effect === 'NoExecute' && includes(one, lost));
+    // Kubernetes' own taints have no values, so there the wider toleration is never used, and can be the one to give way.
+    if (secondsOf(lost) < Infinity && wider.every(({ key }) => isReserved(key ?? ''))) {
+      for (const one of wider) times.set(one, secondsOf(lost) - 1);
+      continue;
+    }
     for (const one of wider) if (typeof one.tolerationSeconds !== 'number') times.set(one, AS_GOOD_AS_FOR_EVER);
     times.set(lost, Math.max(0, ...wider.map((one) => one.tolerationSeconds ?? AS_GOOD_AS_FOR_EVER)) + 1);
   }

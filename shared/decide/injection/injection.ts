@@ -37,34 +37,51 @@ export function isOnlyATimeLimit(taint: PolicyTaint, subject: Subject): boolean 
   return taint.effect === 'NoExecute' && isDaemon(subject) && isTolerated(taint, DAEMON_TOLERATIONS);
 }
 
-/** The rule that forbids giving the subject a toleration for the taint under this policy, if there is one. */
-export function prohibition(
-  taint: Taint,
-  subject: Subject,
-  namespace: Namespace,
-  { templateInjection, podInjection }: Protection,
-  seconds?: number,
-): Why<ObstacleReason> | undefined {
-  const forAll = injectionBan(namespace, podInjection);
-  if (forAll) return forAll;
-  if (subject.kind === 'DaemonSet' && !templateInjection) {
-    return { reason: 'TemplateInjectionDisabled', message: 'templateInjection is Disabled' };
-  }
-  if (!isWhitelisted(taint, namespace.whitelist, seconds)) {
-    const message = `${WHITELIST} on namespace ${namespace.name} does not allow ${textOf(taint)}`;
-    return { reason: 'TolerationNotAllowed', message };
-  }
-  if (subject.injected.length >= MAX_INJECTED && !isTolerated(taint, subject.tolerations)) return TOO_MANY;
-  return undefined;
+/** A toleration that a policy wants a subject to have, and every rule that forbids giving it. */
+export interface Want {
+  taint: PolicyTaint;
+  bans: Why<ObstacleReason>[];
 }
 
-/** The taints for which the subject is to have a toleration, in a stable order. */
-export function injectableTaints(subject: Subject, namespace: Namespace, protections: Protection[]): Taint[] {
-  const taints: Taint[] = [];
-  for (const protection of protections) {
-    for (const taint of protection.policy.taintsToPass)
-      if (!isOnlyATimeLimit(taint, subject) && !prohibition(taint, subject, namespace, protection)) taints.push(taint);
+const TEMPLATE_DISABLED: Why<ObstacleReason> = {
+  reason: 'TemplateInjectionDisabled',
+  message: 'templateInjection is Disabled',
+};
+
+/** With `isTimed`, each toleration is to have its taint's `tolerationSeconds`, which a whitelist may ask for. */
+export function wantedTolerations(
+  subject: Subject,
+  namespace: Namespace,
+  protections: readonly Protection[],
+  { isTimed = false, only }: { isTimed?: boolean; only?: (taint: PolicyTaint) => boolean } = {},
+): Want[] {
+  const wants: Want[] = [];
+  for (const { policy, templateInjection, podInjection } of protections) {
+    for (const taint of policy.taintsToPass) {
+      if (only?.(taint) === false || isOnlyATimeLimit(taint, subject)) continue;
+      const bans = [
+        injectionBan(namespace, podInjection),
+        subject.kind === 'DaemonSet' && !templateInjection && TEMPLATE_DISABLED,
+        !isWhitelisted(taint, namespace.whitelist, isTimed ? taint.tolerationSeconds : undefined) &&
+          notAllowed(taint, namespace),
+        subject.injected.length >= MAX_INJECTED && !isTolerated(taint, subject.tolerations) && TOO_MANY,
+      ];
+      wants.push({ taint, bans: bans.filter((ban) => typeof ban === 'object') });
+    }
   }
+  return wants;
+}
+
+const notAllowed = (taint: Taint, { name }: Namespace): Why<ObstacleReason> => ({
+  reason: 'TolerationNotAllowed',
+  message: `${WHITELIST} on namespace ${name} does not allow ${textOf(taint)}`,
+});
+
+/** The taints whose tolerations may be given, in a stable order. */
+export function injectableTaints(...question: Parameters<typeof wantedTolerations>): PolicyTaint[] {
+  const taints = wantedTolerations(...question)
+    .filter(({ bans }) => bans.length === 0)
+    .map(({ taint }) => taint);
   // A wildcard goes first, which makes the others needless, so that no later change of theirs rolls a DaemonSet.
   return taints.some(isWildcard) ? taints.sort((a, b) => Number(isWildcard(b)) - Number(isWildcard(a))) : taints;
 }
@@ -91,6 +108,9 @@ export function ourTolerations({ kind, tolerations, injected }: Injection): Map<
   const byText = new Map(injected.length > 0 ? candidates.map((one) => [textOf(one), one]) : []);
   return new Map(injected.flatMap((entry) => [byText.get(entry) ?? []].flat().map((one) => [entry, one] as const)));
 }
+
+export const isInjected = (toleration: Toleration, subject: Injection): boolean =>
+  ourTolerations(subject).get(textOf(toleration)) === toleration;
 
 export function withoutEntries<I extends Injection>(
   before: I,

@@ -1,7 +1,7 @@
 // Everything that admission gives a new pod.
 import { REQUIRED, readSteering } from '../../api/affinity.ts';
 import type { Namespace } from '../../api/node.ts';
-import type { Pod, Subject } from '../../api/workload.ts';
+import { type Pod, type Subject, isDaemon } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { PolicySet } from '../cluster/policy-set.ts';
 import { type Injection, injectableTaints, withOwnTolerations } from './injection.ts';
@@ -14,7 +14,7 @@ export interface AdmittedPod extends Injection {
 }
 
 export function admitPod(
-  subject: Subject,
+  subject: Subject & Pick<Pod, 'isBestEffort'>,
   steering: Steerable,
   namespace: Namespace,
   policies: PolicySet,
@@ -24,7 +24,7 @@ export function admitPod(
   const injection = newPodTolerations(
     leadingTaints(subject, namespace, protections),
     injectableTaints(subject, namespace, protections),
-    { kind, tolerations, injected, timeLimits },
+    { kind, tolerations, injected, timeLimits, mayBeMerged: !subject.isBestEffort && !isDaemon(subject) },
   );
   // A kubelet refuses a pod that names its node, if the affinity does not fit.
   const maySteer = namespace.optedIn && !subject.nodeName;

@@ -8,21 +8,15 @@ import type { Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { selects } from '../kubernetes/selectors.ts';
 import { covers } from '../kubernetes/tolerations.ts';
-import { prohibition } from './injection.ts';
+import { wantedTolerations } from './injection.ts';
 
 /** Why the workload cannot be given a toleration for the taint. Undefined means that it can, and soon will be. */
 export function obstacleTo(taint: Taint, workload: Workload, cluster: Cluster): Why<ObstacleReason> | undefined {
   const namespace = cluster.state.namespaces.get(workload.namespace);
   if (!namespace) return undefined;
-  const isFor = (policyTaint: Taint): boolean => textOf(policyTaint) === textOf(taint) || covers(policyTaint, taint);
-  const prohibitions = cluster
-    .protections(workload)
-    .flatMap((protection) =>
-      protection.policy.taintsToPass
-        .filter(isFor)
-        .map((policyTaint) => prohibition(policyTaint, workload, namespace, protection)),
-    );
-  return prohibitions.every(Boolean) ? prohibitions[0] : cluster.state.obstacle(workload);
+  const only = (policyTaint: Taint): boolean => textOf(policyTaint) === textOf(taint) || covers(policyTaint, taint);
+  const wants = wantedTolerations(workload, namespace, cluster.protections(workload), { only });
+  return wants.every(({ bans }) => bans.length > 0) ? wants[0]?.bans[0] : cluster.state.obstacle(workload);
 }
 
 /**

@@ -9,24 +9,24 @@ import {
   includes,
   isSameToleration,
   merged,
+  secondsOf,
 } from '../kubernetes/toleration-merge.ts';
 import { covers, isTolerated, narrowestToleration } from '../kubernetes/tolerations.ts';
 import { type Injection, ourTolerations, withOwnTolerations, withTolerationsFor, withoutEntries } from './injection.ts';
 import { hasTimeLimit } from './time-limits.ts';
 
+/** The plugin leaves a BestEffort pod alone. A daemon pod has the plugin's toleration from its controller in any cluster. */
+type NewPod = Injection & { mayBeMerged: boolean };
+
 /** A new pod's tolerations: time limits for the `leading` taints in front, and what else `taints` need at the end. */
-export function newPodTolerations(
-  leading: readonly PolicyTaint[],
-  taints: readonly Taint[],
-  pod: Injection,
-): Injection {
+export function newPodTolerations(leading: readonly PolicyTaint[], taints: readonly Taint[], pod: NewPod): Injection {
   if (leading.length > 0 && isMerged(leading, pod)) return fittedToMerge(leading, taints, pod);
   // A pod that was copied from another may have a record of tolerations that it lacks.
   const before = pod.injected.length > 0 ? { ...pod, injected: [...ourTolerations(pod).keys()] } : pod;
   // All go in front if one must, because a wide toleration would otherwise hide a narrow one that is already there.
   const missing = leading.every((taint) => hasTimeLimit(taint, pod.tolerations)) ? [] : leading.map(timeLimitFor);
   const after = withTolerationsFor(taints, withInFront(missing, before));
-  return after.injected.length > 1 && showsPlugin(pod) ? withoutRedundant(after) : after;
+  return pod.mayBeMerged && after.injected.length > 0 && showsPlugin(pod) ? asMerged(after) : after;
 }
 
 function timeLimitFor(taint: PolicyTaint): Toleration {
@@ -48,9 +48,16 @@ const showsPlugin = ({ tolerations }: Injection): boolean =>
  * plugin adds. But the API server runs the plugin again after our first answer, and calls us again if it has dropped a time
  * limit. Our record then shows that.
  */
-function isMerged(leading: readonly PolicyTaint[], pod: Injection): boolean {
+function isMerged(leading: readonly PolicyTaint[], pod: NewPod): boolean {
+  if (!pod.mayBeMerged) return false;
   if (pod.timeLimits !== undefined || showsPlugin(pod)) return true;
-  return isTolerated(MEMORY_PRESSURE, pod.tolerations) && leading.some((taint) => wasDropped(taint, pod));
+  // A longer time of ours makes the plugin drop the other toleration, and nothing would show that afterwards.
+  const outlasts = (ours: Toleration): boolean =>
+    pod.tolerations.some((one) => differsOnlyInTime(one, ours) && secondsOf(one) < secondsOf(ours));
+  return (
+    isTolerated(MEMORY_PRESSURE, pod.tolerations) &&
+    leading.some((one) => wasDropped(one, pod) || outlasts(timeLimitFor(one)))
+  );
 }
 
 function wasDropped(taint: PolicyTaint, { tolerations, injected }: Injection): boolean {
@@ -85,8 +92,8 @@ function fittedToMerge(leading: readonly PolicyTaint[], taints: readonly Taint[]
     return model ? { ...model, tolerationSeconds: taint.tolerationSeconds } : timeLimitFor(taint);
   });
   const rest = { ...own, tolerations: own.tolerations.filter((one) => !displaced.includes(one)) };
-  const after = withoutRedundant(withTolerationsFor(taints, withInFront(ours, rest)));
-  const omitted = leading.filter((taint) => !hasTimeLimit(taint, merged(after.tolerations))).map(textOf);
+  const after = asMerged(withTolerationsFor(taints, withInFront(ours, rest)));
+  const omitted = leading.filter((taint) => !hasTimeLimit(taint, after.tolerations)).map(textOf);
   const record: TimeLimitRecord = {
     v: 1,
     ...(displaced.length > 0 && { displaced }),
@@ -95,9 +102,11 @@ function fittedToMerge(leading: readonly PolicyTaint[], taints: readonly Taint[]
   return { ...after, timeLimits: ours.length + omitted.length > 0 ? JSON.stringify(record) : undefined };
 }
 
-/** Without those of our tolerations that the plugin would drop. */
-function withoutRedundant(pod: Injection): Injection {
-  const left = merged(pod.tolerations);
-  const release = [...ourTolerations(pod)].flatMap(([entry, one]) => (left.includes(one) ? [] : entry));
-  return withoutEntries(pod, { release, orphan: [] });
+/** The plugin does not run again after a webhook's second answer, so we leave the list as it would. */
+function asMerged(pod: Injection): Injection {
+  const left = { ...pod, tolerations: merged(pod.tolerations) };
+  return {
+    ...left,
+    injected: [...ourTolerations(pod)].flatMap(([entry, one]) => (left.tolerations.includes(one) ? entry : [])),
+  };
 }

@@ -14,7 +14,7 @@ import type { Toleration } from '../../api/taints.ts';
 import { readTimeLimits } from '../../api/time-limits.ts';
 import { differsOnlyInTime, includes, isSameToleration } from '../kubernetes/toleration-merge.ts';
 import { type Injection, ourTolerations } from './injection.ts';
-import { type Steerable, preferenceFor, withAdditions, withoutAdditions } from './steering.ts';
+import { type Steerable, isEmpty, preferenceFor } from './steering.ts';
 
 /**
  * The requested tolerations in the stored order, with ours among them. One of the pod's own that the request drops stays
@@ -58,12 +58,9 @@ export function keptAffinity(requested: NodeAffinity, old: Steerable): NodeAffin
 
 const PARTS = ['matchExpressions', 'matchFields'] as const;
 
-/** Whether each term starts with the requirements of the one in its place, as a pod with a scheduling gate may change. */
-function onlyAddTo(terms: NodeSelectorTerm[], base: NodeSelectorTerm[]): boolean {
-  const startsAlike = (term: NodeSelectorTerm, i: number): boolean =>
-    PARTS.every((part) => (term[part] ?? []).every((one, j) => isDeepStrictEqual(one, terms[i]?.[part]?.[j])));
-  return terms.length === base.length && base.every(startsAlike);
-}
+/** Whether the term starts with the requirements of `base`. A pod with a scheduling gate may gain more. */
+const onlyAddsTo = (term: NodeSelectorTerm | undefined, base: NodeSelectorTerm): boolean =>
+  PARTS.every((part) => (base[part] ?? []).every((one, i) => isDeepStrictEqual(one, term?.[part]?.[i])));
 
 /** Undefined if the request has our requirements already, or would be refused without us too. */
 function keptTerms(
@@ -71,14 +68,24 @@ function keptTerms(
   stored: NodeSelectorTerm[],
   additions: Addition[],
 ): NodeSelectorTerm[] | undefined {
-  const own = withoutAdditions(stored, additions);
-  if (onlyAddTo(requested, stored) || !onlyAddTo(requested, own ?? [{}])) return undefined;
-  return requested.flatMap((term, i) =>
-    withAdditions(own?.slice(i, i + 1), additions).map((steered) => {
-      const parts = PARTS.map(
-        (part) => [part, [...(steered[part] ?? []), ...(term[part] ?? []).slice(own?.[i]?.[part]?.length)]] as const,
-      );
-      return Object.fromEntries(parts.filter(([, requirements]) => requirements.length > 0));
-    }),
+  if (additions.length === 0 || stored.every((term, i) => onlyAddsTo(requested[i], term))) return undefined;
+  // Steering has repeated each of the pod's terms, unless it is empty, for each policy.
+  const sources = requested.flatMap((term) =>
+    (isEmpty(term) && requested.length > 1 ? [undefined] : additions).map((addition) => ({ term, addition })),
   );
+  const terms = stored.flatMap((steered, i): NodeSelectorTerm[] => {
+    const { term, addition } = sources[i] ?? {};
+    const own = { ...steered, matchExpressions: [...(steered.matchExpressions ?? [])] };
+    for (const ours of addition?.matchExpressions ?? [])
+      own.matchExpressions.splice(
+        own.matchExpressions.findLastIndex((one) => isDeepStrictEqual(one, ours)),
+        1,
+      );
+    if (!term || !onlyAddsTo(term, own)) return [];
+    const parts = PARTS.map(
+      (part) => [part, [...(steered[part] ?? []), ...(term[part] ?? []).slice(own[part]?.length)]] as const,
+    );
+    return [Object.fromEntries(parts.filter(([, requirements]) => requirements.length > 0))];
+  });
+  return terms.length === stored.length && sources.length === stored.length ? terms : undefined;
 }

@@ -87,7 +87,7 @@ function withSteering(before: Steerable, protections: readonly Protection[]): St
 export const preferenceFor = ({ matchExpressions }: Addition) => ({ weight: WEIGHT, preference: { matchExpressions } });
 
 /** An empty term matches no node. Adding a requirement to it would make it match some. */
-const isEmpty = ({ matchExpressions, matchFields }: NodeSelectorTerm): boolean =>
+export const isEmpty = ({ matchExpressions, matchFields }: NodeSelectorTerm): boolean =>
   !matchExpressions?.length && !matchFields?.length;
 
 function keepsTo(terms: NodeSelectorTerm[] | undefined, additions: Addition[]): boolean {
@@ -97,7 +97,7 @@ function keepsTo(terms: NodeSelectorTerm[] | undefined, additions: Addition[]): 
 }
 
 /** Terms are alternatives, so each of the pod's terms is repeated for each policy. */
-export function withAdditions(terms: NodeSelectorTerm[] | undefined, additions: Addition[]): NodeSelectorTerm[] {
+function withAdditions(terms: NodeSelectorTerm[] | undefined, additions: Addition[]): NodeSelectorTerm[] {
   const joined = (term: NodeSelectorTerm): NodeSelectorTerm[] =>
     additions.map(({ matchExpressions }) => ({
       ...term,

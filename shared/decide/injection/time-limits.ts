@@ -5,9 +5,10 @@ import type { Namespace } from '../../api/node.ts';
 import type { PolicyTaint } from '../../api/policy/taints.ts';
 import { type Toleration, isWildcard } from '../../api/taints.ts';
 import type { Subject } from '../../api/workload.ts';
+import { perNodeReason } from '../cluster/matching.ts';
 import type { Protection } from '../cluster/policy-set.ts';
 import { covers, tolerates } from '../kubernetes/tolerations.ts';
-import { prohibition } from './injection.ts';
+import { injectableTaints } from './injection.ts';
 
 /** Listing one of Kubernetes' own taints with no `tolerationSeconds` sets a time too: for ever, in place of 300 s. */
 export function setsTimeLimit({ key, effect, tolerationSeconds }: PolicyTaint): boolean {
@@ -16,14 +17,12 @@ export function setsTimeLimit({ key, effect, tolerationSeconds }: PolicyTaint): 
 
 /** The taints whose tolerations are to lead the pod's list, in that order. */
 export function leadingTaints(subject: Subject, namespace: Namespace, protections: Protection[]): PolicyTaint[] {
-  if (subject.owner.kind === 'DaemonSet' || !protections.some(({ policy }) => policy.taints.some(setsTimeLimit)))
-    return [];
-  const evicting = protections.flatMap((protection) =>
-    protection.policy.taintsToPass.filter(
-      (taint) =>
-        taint.effect === 'NoExecute' && !prohibition(taint, subject, namespace, protection, taint.tolerationSeconds),
-    ),
-  );
+  // A DaemonSet would only replace its pod. The controller of a `perNode` workload may be waiting for the pod to go.
+  if (perNodeReason(subject, []) || !protections.some(({ policy }) => policy.taints.some(setsTimeLimit))) return [];
+  const evicting = injectableTaints(subject, namespace, protections, {
+    isTimed: true,
+    only: ({ effect }) => effect === 'NoExecute',
+  });
   // A wide time limit must not cut short the pod's stay under a taint that a policy lists with none.
   const leading = evicting
     .filter((taint) => evicting.some((other) => setsTimeLimit(other) && covers(other, taint)))

@@ -32,15 +32,14 @@ export function mismatchedField(
   return undefined;
 }
 
-/** Those of the taints that keep a new pod of the workload off a node. */
-export function blockingTaints(workload: Workload, taints: readonly Taint[]): Taint[] {
-  return taints.filter(
-    (taint) =>
-      taint.effect !== 'PreferNoSchedule' &&
-      !isTolerated(taint, workload.tolerations) &&
-      !isTolerated(taint, impliedTolerations(workload)),
-  );
+/** Whether the taint keeps a new pod of the workload off a node. */
+export function isBlockedBy(taint: Taint, workload: Workload): boolean {
+  const isPassed = isTolerated(taint, workload.tolerations) || isTolerated(taint, impliedTolerations(workload));
+  return taint.effect !== 'PreferNoSchedule' && !isPassed;
 }
+
+export const blockingTaints = (workload: Workload, taints: readonly Taint[]): Taint[] =>
+  taints.filter((taint) => isBlockedBy(taint, workload));
 
 function impliedTolerations(workload: Workload): Toleration[] {
   if (workload.kind === 'Pod') return [];

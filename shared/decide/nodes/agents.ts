@@ -8,10 +8,9 @@ import type { Policy } from '../../api/policy/policy.ts';
 import { type WorkloadStatus, reportKey } from '../../api/policy/status.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
-import type { Cluster } from '../cluster/cluster.ts';
-import { identify } from '../cluster/matching.ts';
-import { podsToEnforce } from '../cluster/pod-scope.ts';
-import type { Known } from '../cluster/state.ts';
+import { type Cluster, protectedBy } from '../cluster/cluster.ts';
+import { identify, perNodeReason } from '../cluster/matching.ts';
+import { orNone } from '../cluster/state.ts';
 
 export interface Agent extends Pick<WorkloadStatus, 'namespace' | 'kind' | 'name'> {
   /** Its name in messages. */
@@ -23,7 +22,7 @@ export interface Agent extends Pick<WorkloadStatus, 'namespace' | 'kind' | 'name
 
 type Identity = Omit<Agent, 'template' | 'isOptional'>;
 
-export const isPerNode = ({ perNode, kind }: WorkloadEntry): boolean => perNode === true || kind === 'DaemonSet';
+export const promisesAgent = ({ perNode, kind }: WorkloadEntry): boolean => perNode === true || kind === 'DaemonSet';
 
 /** Whether the policy could have an agent that only its pods show. */
 export function mayHavePodAgents({ workloads }: Policy): boolean {
@@ -47,10 +46,7 @@ function findAgents(policy: Policy, cluster: Cluster): Agent[] {
     template,
     isOptional: isOptional(cluster.entriesFor(policy, template)),
   });
-  const namespaces = mayHavePodAgents(policy) ? podsToEnforce([policy], cluster.state.namespaces.values()) : [];
-  const pods = [...namespaces]
-    .map((name) => cluster.state.podsIn(name))
-    .flatMap((some) => (some === 'unknown' ? [] : some));
+  const pods = mayHavePodAgents(policy) ? orNone(cluster.protectedPods(policy)) : [];
   const groups = groupBy(pods.filter(isLive), (pod) => {
     const identity = agentOfPod(pod, policy, cluster);
     return identity ? [identity.key] : [];
@@ -66,12 +62,11 @@ function findAgents(policy: Policy, cluster: Cluster): Agent[] {
 
 /** The agent that a pod belongs to, unless that is a built-in DaemonSet. */
 export function agentOfPod(pod: Pod, policy: Policy, cluster: Cluster): Identity | undefined {
-  if (isDaemon(pod)) return undefined;
-  if (pod.owner.kind === 'DaemonSet') return cluster.protects(policy, pod) ? identify(pod) : undefined;
-  if (!policy.workloads.some(({ perNode }) => perNode)) return undefined;
-  // Each of the pods may have an owner of its own, or none, so the entry is what makes them one workload.
-  const entry = cluster.entriesFor(policy, pod).find(({ perNode }) => perNode);
-  return entry && identifyEntry(entry, policy);
+  const entries = isDaemon(pod) ? [] : cluster.entriesFor(policy, pod);
+  const reason = entries.length > 0 ? perNodeReason(pod, entries) : undefined;
+  // Each pod of a `perNode` entry may have an owner of its own, or none, so the entry is what makes them one workload.
+  if (typeof reason === 'object') return identifyEntry(reason, policy);
+  return reason === 'DaemonSet' ? identify(pod) : undefined;
 }
 
 /** Entries that differ only by a selector would have the same name, so the later ones are told apart by position. */
@@ -120,17 +115,17 @@ function isOptional(entries: WorkloadEntry[]): boolean {
   return (naming.length > 0 ? naming : entries).every(({ optional }) => optional);
 }
 
-/** The agent's pods that are on the node or were made for it, in any phase. */
-export function podsOfAgent({ key, template }: Agent, policy: Policy, node: string, cluster: Cluster): Known<Pod[]> {
-  if (template.kind === 'DaemonSet') return cluster.daemonPods(template, node);
-  if (!cluster.knowsPodsOf(policy)) return 'unknown';
-  return cluster.state.knownPodsOn(node).filter((pod) => agentOfPod(pod, policy, cluster)?.key === key);
+/** The agent's known pods that are on the node or were made for it, in any phase. */
+export function podsOfAgent({ key, template }: Agent, policy: Policy, node: string, cluster: Cluster): readonly Pod[] {
+  if (template.kind === 'DaemonSet') return orNone(cluster.daemonPods(template, node));
+  const pods = cluster.state.knownPodsOn(node, cluster.memo.derive(protectedBy, policy));
+  return pods.filter((pod) => agentOfPod(pod, policy, cluster)?.key === key);
 }
 
 /** The entries that promise an agent and match none. */
 export function absentAgents(policy: Policy, cluster: Cluster): WorkloadEntry[] {
   const found = agentsOf(policy, cluster).flatMap(({ template }) => cluster.entriesFor(policy, template));
-  return policy.workloads.filter((entry) => isPerNode(entry) && !entry.optional && !found.includes(entry));
+  return policy.workloads.filter((entry) => promisesAgent(entry) && !entry.optional && !found.includes(entry));
 }
 
 /** Whether the policy's gate waits for agents although it has none, and is not told that it can do without. */

@@ -5,7 +5,6 @@ import { readOwned } from '../../api/records.ts';
 import type { Taint } from '../../api/taints.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
 import { blockingTaints } from '../kubernetes/fit.ts';
 import { type NodeChange, entriesOf, isOn } from './ownership.ts';
 
@@ -46,10 +45,10 @@ export function intrudersDuring(
     const isNeeded = wasSeen || pod.placedAt === since;
     return pod.placedAt >= since && (!isNeeded || isNewer(pod.resourceVersion, resourceVersion));
   };
-  const mayPass = (pod: Pod, taint: Taint): boolean =>
-    cluster.protections(pod).some(({ policy }) => matchesCurrentOrFormerTaint(policy, taint));
   return pods.filter(
     (pod) =>
-      cameLater(pod) && pod.owner.kind !== 'Node' && !blockingTaints(pod, taints).every((taint) => mayPass(pod, taint)),
+      cameLater(pod) &&
+      pod.owner.kind !== 'Node' &&
+      !blockingTaints(pod, taints).every((taint) => cluster.letsPass(pod, taint)),
   );
 }

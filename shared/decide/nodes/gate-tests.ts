@@ -8,7 +8,8 @@ import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
 import { absentAgents, agentsOf, lacksAgents, podsOfAgent } from './agents.ts';
-import { type PlannedNode, barriersTo, describeBarrier, isRegistering, marksRemoval } from './belonging.ts';
+import { barriersTo, describeBarrier } from './barriers.ts';
+import { type PlannedNode, isRegistering, marksRemoval } from './planned-taints.ts';
 
 export type TestResult =
   | { is: 'passed' }
@@ -45,18 +46,15 @@ function testAgents(policy: Policy, node: Node, planned: PlannedNode, cluster: C
   // A pod outlives its node for a while, and says nothing of a new node with the same name.
   const isReadyHere = ({ readySince, placedAt, deleting }: Pod): boolean =>
     readySince !== undefined && !deleting && (placedAt >= node.created || readySince >= node.created);
-  // The taints of other policies count even if they are not on the node yet.
-  const coming = planned.selected.filter(({ until, taintManagement }) => !until && taintManagement === 'Managed');
-  const expected = { ...planned, taints: [...planned.taints, ...coming.flatMap(({ taints }) => taints)] };
   // A node that is still registering lacks some of its labels, so nothing can be ruled out or excused yet.
   const isSettled = !isRegistering(planned);
 
   const unready = agents.flatMap((agent) => {
     const pods = podsOfAgent(agent, policy, node.name, cluster);
-    if (pods !== 'unknown' && pods.some(isReadyHere)) return [];
-    const found = barriersTo(agent.template, expected, cluster);
+    if (pods.some(isReadyHere)) return [];
+    const found = barriersTo(agent.template, planned, cluster);
     const barriers = found === 'ruledOut' ? [] : found;
-    const lasting = barriers.find(({ isLasting, taint }) => isLasting || marksRemoval(taint));
+    const lasting = barriers.find(({ lifetime, taint }) => lifetime === 'standing' || marksRemoval(taint));
     if (isSettled && (found === 'ruledOut' || (lasting && agent.isOptional))) return [];
     const barrier = lasting ?? barriers[0];
     const doubt = doubtAbout(agent.template, planned);

@@ -2,15 +2,14 @@
 // afterwards, by withholding some of its changes.
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import { readOwned } from '../../api/records.ts';
 import { textOf } from '../../api/taints.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesByExplicitKey } from '../cluster/matching.ts';
 import { closedTaints } from '../kubernetes/lift.ts';
-import { selects } from '../kubernetes/selectors.ts';
 import { driftOf } from './drift.ts';
 import type { NodeChange, Problem } from './ownership.ts';
 import { planOf } from './plan.ts';
+import { selectionOf } from './selection.ts';
 
 /** The changes to one node that one policy's limits apply to. The taints are given as text. */
 export interface Move {
@@ -26,7 +25,7 @@ export interface Move {
 export function movesOf(node: Node, cluster: Cluster, settled?: Node, withheld?: readonly string[]): Move[] {
   const limited = cluster.policies.unsuspended.filter(({ limits }) => limits);
   if (limited.length === 0) return [];
-  const { changes, selected } = planOf(node, cluster, withheld);
+  const { changes, selected } = planOf(node, cluster, { withheld });
   const drift = driftOf(node, changes, settled);
   return limited.flatMap((policy) => {
     const own = changes.filter(
@@ -57,8 +56,10 @@ const [SELECTED, ANY_TAINT] = ['selected', 'any'];
 export class TaintCounts {
   /** For each policy: the names of the nodes that it selects, that have any of its taints, and that have each one. */
   readonly #nodes: Map<Policy, Map<string, Set<string>>>;
+  readonly #cluster: Cluster;
 
-  constructor(policies: readonly Policy[], nodes: readonly Node[]) {
+  constructor(cluster: Cluster, policies = cluster.policies.unsuspended, nodes = cluster.state.nodes.values()) {
+    this.#cluster = cluster;
     const keysOf = ({ taints }: Policy): string[] => [SELECTED, ANY_TAINT, ...taints.map(textOf)];
     const limited = policies.filter(({ limits }) => limits?.maxTaintedNodes !== undefined);
     this.#nodes = new Map(limited.map((policy) => [policy, new Map(keysOf(policy).map((key) => [key, new Set()]))]));
@@ -72,7 +73,7 @@ export class TaintCounts {
   note(name: string, versions: readonly Node[]): boolean {
     let mayMakeRoom = false;
     for (const [policy, sets] of this.#nodes) {
-      const keys = versions.flatMap((node) => countedAs(node, policy));
+      const keys = versions.flatMap((node) => countedAs(node, policy, this.#cluster));
       for (const [key, names] of sets) {
         const [was, is] = [names.has(name), keys.includes(key)];
         if (is) names.add(name);
@@ -105,10 +106,10 @@ export class TaintCounts {
 }
 
 /** A taint in our record counts even while someone has removed it, since it is going to be put back. */
-function countedAs(node: Node, policy: Policy): string[] {
-  const records = node.owned?.includes(policy.name) ? readOwned(node.owned) : [];
-  const recorded = (records === 'damaged' ? undefined : records.find(({ name }) => name === policy.name)?.taints) ?? [];
-  const isSelected = selects(policy.nodeSelector, node.labels);
+function countedAs(node: Node, policy: Policy, cluster: Cluster): string[] {
+  const { selected, ownership } = selectionOf(node, cluster);
+  const recorded = ownership.records.find(({ name }) => name === policy.name)?.taints ?? [];
+  const isSelected = selected.includes(policy);
   const present = isSelected ? closedTaints(node).filter((taint) => matchesByExplicitKey(policy, taint)) : [];
   const taints = [...recorded, ...present.map(textOf)];
   return [...(isSelected ? [SELECTED] : []), ...(taints.length > 0 ? [ANY_TAINT] : []), ...taints];

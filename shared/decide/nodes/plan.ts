@@ -1,5 +1,5 @@
-// What the policies want of one node, as if no window were open on it.
-import { type Labels, own } from '../../api/meta.ts';
+// What the policies want of one node. This is the only authority on its taints.
+import { own } from '../../api/meta.ts';
 import { OWNED } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
@@ -8,74 +8,77 @@ import { type Taint, textOf } from '../../api/taints.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesByExplicitKey, matchesCurrentTaint } from '../cluster/matching.ts';
 import { closedTaints } from '../kubernetes/lift.ts';
-import { selects } from '../kubernetes/selectors.ts';
-import type { PlannedNode } from './belonging.ts';
+import { covers } from '../kubernetes/tolerations.ts';
 import { type GatePlan, planGates } from './gates.ts';
-import { planLabels } from './labels.ts';
-import { type NodeChange, type Problem, readOwnership, recordsOf } from './ownership.ts';
-import { planTaints } from './taints.ts';
+import { type NodeChange, type Problem, recordsOf } from './ownership.ts';
+import { type PlannedNode, isStanding, meaningOf } from './planned-taints.ts';
+import { selectionOf } from './selection.ts';
+import { type Fate, planTaints } from './taints.ts';
 
-export interface NodePlan {
-  /** The policies that select the node, oldest first. */
-  selected: readonly Policy[];
-  /** The selecting policies that want their taints on the node now. A policy whose gate is open does not. */
-  wanting: readonly Policy[];
-  taints: Taint[];
-  labels: Labels;
+export interface NodePlan extends PlannedNode, Pick<GatePlan, 'waiting' | 'passing'> {
   /** The ownership annotation. */
   owned: string | undefined;
-  /** The policies that the node's present annotation names. */
-  owners: string[];
   changes: NodeChange[];
   /** The policies for which a write is due, if only to the annotation. */
   pending: string[];
   problems: Problem[];
-  waiting: GatePlan['waiting'];
-  passing: GatePlan['passing'];
-  /** The taints that may be ours and on their way off. Their tolerations must outlast them. */
-  outgoing: Taint[];
 }
 
-/** `withheld` are the taints, as text, that a limit keeps from going on or coming off for now. */
-export function planOf(node: Node, cluster: Cluster, withheld: readonly string[] = []): NodePlan {
-  return withheld.length > 0 ? planNode(node, cluster, withheld) : cluster.memo.derive(planNode, node);
+interface Circumstances {
+  /** The taints, as text, that a limit keeps from going on or coming off for now. */
+  withheld?: readonly string[] | undefined;
+  /** Whether the node is registering at this moment. */
+  isNew?: true;
 }
 
-function planNode(node: Node, cluster: Cluster, withheld: readonly string[] = []): NodePlan {
-  const ownership = readOwnership(node, cluster.policies);
+export function planOf(node: Node, cluster: Cluster, given?: Circumstances): NodePlan {
+  return given?.isNew || given?.withheld?.length ? planNode(node, cluster, given) : cluster.memo.derive(planNode, node);
+}
+
+function planNode(node: Node, cluster: Cluster, { withheld = [], isNew }: Circumstances = {}): NodePlan {
+  const selection = selectionOf(node, cluster);
+  const { ownership, applied, selected, labels } = selection;
+  const keepers = selected.filter((policy) => policy.suspend || applied.includes(policy));
   const present = closedTaints(node);
-  const labelPlan = planLabels(node.labels, ownership, cluster.policies.unsuspended);
-  const { selected, labels } = labelPlan;
+  const planned = (fates: readonly Fate[]): PlannedNode => ({
+    name: node.name,
+    labels,
+    selected,
+    taints: fates.map(({ taint, change, isHeld = false }) => {
+      const state = change ?? (node.taints.includes(taint) ? 'on' : 'lifted');
+      return { taint, state, isHeld, ...meaningOf(taint, keepers) };
+    }),
+  });
 
-  // A taint that we added, and that no policy lists any more, is on its way off and keeps nothing out.
-  const isLeaving = (taint: Taint): boolean =>
-    ownership.owners('taints', textOf(taint)).length > 0 &&
-    !selected.some((policy) => matchesCurrentTaint(policy, taint) && matchesByExplicitKey(policy, taint));
-  const planned: PlannedNode = { name: node.name, labels, selected, taints: present.filter((one) => !isLeaving(one)) };
-  const gates = planGates(node, planned, ownership, cluster);
-  const suspended = cluster.policies.suspended.filter(({ nodeSelector }) => selects(nodeSelector, labels));
-  const taintPlan = planTaints({ present, ownership, planned, suspended, withheld, ...gates }, cluster);
+  // Gates and preconditions judge the node by the taints that it is going to have whatever they decide.
+  const isStaying = (taint: Taint): boolean =>
+    ownership.owners('taints', textOf(taint)).length === 0 ||
+    applied.some((policy) => matchesCurrentTaint(policy, taint) && matchesByExplicitKey(policy, taint));
+  const coming = applied.filter(isStanding).flatMap(({ taints }) => taints);
+  const outlook = planned([
+    ...present.filter(isStaying).map((taint) => ({ taint })),
+    ...coming.flatMap((taint): Fate | [] =>
+      present.some((one) => covers(taint, one)) ? [] : { taint, change: 'coming' },
+    ),
+  ]);
+  const gates = planGates({ node, outlook, isNew, ...selection }, cluster);
+  const taintPlan = planTaints({ present, ownership, outlook, withheld, ...gates }, cluster);
 
-  const records = [...ownership.frozen, ...recordsOf([...labelPlan.owned, ...taintPlan.owned], gates.bootstrapped)];
-  const changes = [...labelPlan.changes, ...taintPlan.changes];
+  const records = [...ownership.frozen, ...recordsOf([...selection.owned, ...taintPlan.owned], gates.bootstrapped)];
+  const changes = [...selection.changes, ...taintPlan.changes];
   const rerecorded = ownership.damaged ? [] : differing(ownership.records, records);
   return {
-    selected: [...selected, ...labelPlan.looping, ...suspended],
-    wanting: gates.wanting,
-    taints: taintPlan.taints,
-    labels,
+    ...planned(taintPlan.fates),
     owned: rerecorded.length > 0 ? writeOwned(records) : node.owned,
-    owners: ownership.records.map(({ name }) => name),
     changes,
     pending: [...new Set([...changes.map(({ policy }) => policy), ...rerecorded])],
     problems: [
-      ...(ownership.damaged ? damage(node, selected, cluster) : []),
-      ...labelPlan.problems,
+      ...(ownership.damaged ? damage(node, applied, cluster) : []),
+      ...selection.problems,
       ...taintPlan.problems,
     ],
     waiting: gates.waiting,
     passing: gates.passing,
-    outgoing: ownership.damaged ? present : taintPlan.outgoing,
   };
 }
 

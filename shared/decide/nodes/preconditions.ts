@@ -7,7 +7,8 @@ import type { DaemonSet, Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
 import { covers, isTolerated, staysUnder } from '../kubernetes/tolerations.ts';
-import { type PlannedNode, barriersTo } from './belonging.ts';
+import { barriersTo } from './barriers.ts';
+import type { PlannedNode } from './planned-taints.ts';
 
 type Unmet = Why<NodeReason> | undefined;
 
@@ -39,7 +40,7 @@ function forDaemonSet(taint: Taint, daemonSet: DaemonSet, planned: PlannedNode, 
   const barriers = barriersTo(daemonSet, planned, cluster);
   if (barriers === 'ruledOut') return undefined;
   // Someone else's taint keeps the DaemonSet off this node already, so it has no place here to lose.
-  const pods = barriers.some(({ policies }) => policies.length === 0) && cluster.daemonPods(daemonSet, planned.name);
+  const pods = barriers.some(({ keptBy }) => keptBy.length === 0) && cluster.daemonPods(daemonSet, planned.name);
   if (pods && pods !== 'unknown' && pods.length === 0) return undefined;
   if (tolerated) return waitsFor(taint, `its controller to see ${name}`);
   const obstacle = obstacleTo(taint, daemonSet, cluster);

@@ -3,7 +3,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import { type Taint, parseTaintText, taintId, textOf } from '../../api/taints.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesCurrentTaint } from '../cluster/matching.ts';
-import type { PlannedNode } from './belonging.ts';
+import type { GatePlan } from './gates.ts';
 import {
   type Demand,
   type Findings,
@@ -13,34 +13,33 @@ import {
   resolveWishes,
   valueConflicts,
 } from './ownership.ts';
+import type { PlannedNode } from './planned-taints.ts';
 import { unmetPrecondition } from './preconditions.ts';
 
-interface TaintInput {
+interface TaintInput extends Pick<GatePlan, 'wanting' | 'retiring'> {
   present: readonly Taint[];
   ownership: Ownership;
-  planned: PlannedNode;
-  /** The policies that want their taints on this node, whoever sets them. */
-  wanting: readonly Policy[];
-  /** The policies whose `until` holds here. They remove their taints even if someone else added them. */
-  retiring: readonly Policy[];
-  /** The suspended policies that select the node. No gate removes their taints. */
-  suspended: readonly Policy[];
+  outlook: PlannedNode;
   withheld: readonly string[];
 }
 
+/** What becomes of one taint. With no change, it stays. */
+export interface Fate {
+  taint: Taint;
+  change?: 'coming' | 'leaving';
+  isHeld?: boolean;
+}
+
 interface TaintPlan extends Findings {
-  taints: Taint[];
-  /**
-   * The taints that we added and no longer want, and that are still on the node. Their tolerations must outlast them.
-   */
-  outgoing: Taint[];
+  /** In the order that the node is to have them. */
+  fates: Fate[];
 }
 
 export function planTaints(input: TaintInput, cluster: Cluster): TaintPlan {
-  const { present, ownership, planned, wanting } = input;
+  const { present, ownership, outlook, wanting } = input;
   const isOurs = (text: string): boolean => ownership.owners('taints', text).length > 0;
   const { demands, problems } = resolveWishes(wanting.flatMap(wishesOf), isOurs);
-  const plan: TaintPlan = { taints: [], outgoing: [], owned: [], changes: [], problems };
+  const plan: TaintPlan = { fates: [], owned: [], changes: [], problems };
 
   const held = new Set<Demand<Taint>>();
   for (const demand of demands.values()) {
@@ -49,24 +48,28 @@ export function planTaints(input: TaintInput, cluster: Cluster): TaintPlan {
     if (input.withheld.includes(demand.text)) held.add(demand);
     // If someone removed a taint of ours, it goes back without preconditions, unless it could evict a pod.
     if (isOurs(demand.text) && demand.value.effect !== 'NoExecute') continue;
-    const hold = unmetPrecondition(demand.value, demand.policies, planned, cluster);
+    const hold = unmetPrecondition(demand.value, demand.policies, outlook, cluster);
     if (!hold) continue;
     held.add(demand);
     plan.problems.push(...demand.policies.map(({ name }) => ({ ...hold, policy: name })));
   }
 
-  for (const taint of present) planPresent(taint, demands.get(taintId(taint)), held, input, plan);
-
+  for (const taint of present) plan.fates.push(fateOf(taint, demands.get(taintId(taint)), held, input, plan));
   restoreOldTaints(demands, held, ownership, plan);
 
   for (const demand of demands.values()) {
-    if (held.has(demand) || plan.taints.some((taint) => taintId(taint) === demand.id)) continue;
-    plan.taints.push(demand.value);
+    if (!held.has(demand) && isTaken(demand.id, plan)) continue;
+    plan.fates.push({ taint: demand.value, change: 'coming', isHeld: held.has(demand) });
+    if (held.has(demand)) continue;
     plan.owned.push(...entriesFor(demand, 'taints'));
     plan.changes.push(...entriesFor(demand, 'taints').map((entry) => ({ ...entry, action: 'add' as const })));
   }
   return plan;
 }
+
+/** Whether a taint with this key and effect stays on the node. */
+const isTaken = (id: string, { fates }: TaintPlan): boolean =>
+  fates.some(({ taint, change, isHeld }) => taintId(taint) === id && (change !== 'leaving' || isHeld));
 
 function wishesOf(policy: Policy) {
   if (policy.taintManagement === 'External') return [];
@@ -77,38 +80,35 @@ function wishesOf(policy: Policy) {
 }
 
 /** Keeps or removes one taint that is on the node. */
-function planPresent(
+function fateOf(
   taint: Taint,
   demand: Demand<Taint> | undefined,
   held: ReadonlySet<Demand<Taint>>,
-  { ownership, wanting, retiring, suspended, withheld }: TaintInput,
+  { ownership, wanting, retiring, outlook, withheld }: TaintInput,
   plan: TaintPlan,
-): void {
+): Fate {
   const text = textOf(taint);
   const owners = ownership.owners('taints', text);
-
   if (demand?.text === text) {
-    plan.taints.push(taint);
     if (owners.length > 0 || demand.policies.some(({ until }) => until))
       plan.owned.push(...entriesFor(demand, 'taints'));
-    return;
+    return { taint };
   }
 
+  // No gate removes the taint of a suspended policy.
   const isFrozen =
     ownership.frozen.some(({ taints }) => taints?.includes(text)) ||
-    suspended.some((policy) => policy.taintManagement === 'Managed' && matchesCurrentTaint(policy, taint));
+    outlook.selected.some((one) => one.suspend && one.taintManagement === 'Managed' && matchesCurrentTaint(one, taint));
   const gates = isFrozen ? [] : retiring.filter((policy) => matchesCurrentTaint(policy, taint));
   const removers = owners.length > 0 ? owners : gates.map(({ name }) => name);
   // A policy that turns External hands its taints over to whoever sets them now.
   const handsOver = (policy: Policy): boolean =>
     policy.taintManagement === 'External' && owners.includes(policy.name) && matchesCurrentTaint(policy, taint);
   if (removers.length === 0 || wanting.some(handsOver)) {
-    plan.taints.push(taint);
     if (demand) plan.problems.push(...valueConflicts(demand, text));
-    return;
+    return { taint };
   }
 
-  plan.outgoing.push(taint);
   const entries = removers.map((policy) => ({ policy, field: 'taints' as const, text }));
   // The old taint stays until its replacement can go on, so that the swap is one write and the node is never untainted.
   // It does not wait for another policy's limit, which would hold up a gate or a deletion.
@@ -116,12 +116,10 @@ function planPresent(
     (other) =>
       (other === demand && !withheld.includes(other.text)) || other.policies.some(({ name }) => owners.includes(name)),
   );
-  if (awaitsSuccessor || withheld.includes(text)) {
-    plan.taints.push(taint);
-    plan.owned.push(...entries);
-  } else {
-    plan.changes.push(...entries.map((entry) => ({ ...entry, action: 'remove' as const })));
-  }
+  const isHeld = awaitsSuccessor || withheld.includes(text);
+  if (isHeld) plan.owned.push(...entries);
+  else plan.changes.push(...entries.map((entry) => ({ ...entry, action: 'remove' as const })));
+  return { taint, change: 'leaving', isHeld };
 }
 
 /** An old taint that waits for its replacement is put back too if someone removes it, unless it could evict a pod. */
@@ -134,11 +132,10 @@ function restoreOldTaints(
   const swapping = [...held].flatMap(({ policies }) => policies.map(({ name }) => name));
   for (const entry of entriesOf(ownership.records.filter(({ name }) => swapping.includes(name)))) {
     const taint = entry.field === 'taints' ? parseTaintText(entry.text) : undefined;
-    const isMissing = taint && !plan.taints.some((other) => taintId(other) === taintId(taint));
+    const isMissing = taint && !isTaken(taintId(taint), plan);
     const successor = taint && demands.get(taintId(taint));
     if (!isMissing || taint.effect === 'NoExecute' || (successor && !held.has(successor))) continue;
-    plan.taints.push(taint);
-    plan.outgoing.push(taint);
+    plan.fates.push({ taint, change: 'leaving', isHeld: true });
     plan.owned.push(entry);
     plan.changes.push({ ...entry, action: 'add' });
   }

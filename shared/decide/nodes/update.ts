@@ -7,6 +7,7 @@ import type { Node } from '../../api/node.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { closedRecord, closedTaints, lift } from '../kubernetes/lift.ts';
 import { planOf } from './plan.ts';
+import { bare, nextOn } from './planned-taints.ts';
 
 export type Step =
   /** Bring the node to its plan. The annotation of a closed window stays for as long as its marker exists. */
@@ -26,8 +27,14 @@ export function desiredNode(node: Node, cluster: Cluster, next: Step): Node {
         window: next.marker && closedRecord(next.marker.uid),
       };
     case 'plan': {
-      const { taints, labels, owned } = planOf(node, cluster, next.withheld);
-      return { ...node, taints, labels, owned, window: next.marker && node.window };
+      const plan = planOf(node, cluster, next);
+      return {
+        ...node,
+        taints: bare(nextOn(plan)),
+        labels: plan.labels,
+        owned: plan.owned,
+        window: next.marker && node.window,
+      };
     }
   }
 }

@@ -6,11 +6,11 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { Taint } from '../../api/taints.ts';
 import { type Pod, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { matchesByExplicitKey, matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
 import { blockingTaints } from '../kubernetes/fit.ts';
-import { closedTaints } from '../kubernetes/lift.ts';
 import { planOf } from '../nodes/plan.ts';
-import { isInPool, requirers } from './pool.ts';
+import { bare, keptOn } from '../nodes/planned-taints.ts';
+import { selectionOf } from '../nodes/selection.ts';
+import { requirers } from './pool.ts';
 
 /**
  * 'Unprotected': it is on one of the policy's nodes, does not tolerate the policy's taints, and is not protected.
@@ -28,32 +28,30 @@ export interface Misplaced {
  * wildcard and Kubernetes' own taints keep a node for nobody.
  */
 export function reservingTaints(policy: Policy, node: Node, cluster: Cluster): Taint[] {
-  const { wanting, selected } = planOf(node, cluster);
-  if (!(policy.suspend ? selected : wanting).includes(policy)) return [];
-  const taints = policy.taintManagement === 'Managed' && !policy.suspend ? policy.taints : closedTaints(node);
-  return taints.filter((taint) => matchesByExplicitKey(policy, taint) && !isReserved(taint.key));
+  return bare(keptOn(planOf(node, cluster), policy)).filter(({ key }) => !isReserved(key));
 }
 
 export function misplacementOn(node: Node, pod: Pod, policy: Policy, cluster: Cluster): Misplacement | undefined {
-  if (cluster.protects(policy, pod)) {
-    const required = requirers(pod, cluster);
-    return required.includes(policy) && !isInPool(node, required) ? 'OutsidePool' : undefined;
+  if (!cluster.protects(policy, pod)) {
+    const blocking = blockingTaints(pod, reservingTaints(policy, node, cluster));
+    return blocking.every((taint) => cluster.letsPass(pod, taint)) ? undefined : 'Unprotected';
   }
-  const mayPass = (taint: Taint): boolean =>
-    cluster.protections(pod).some((other) => matchesCurrentOrFormerTaint(other.policy, taint));
-  return blockingTaints(pod, reservingTaints(policy, node, cluster)).every(mayPass) ? undefined : 'Unprotected';
+  const required = requirers(pod, cluster);
+  const isInPool = selectionOf(node, cluster).selected.some((one) => required.includes(one));
+  return required.includes(policy) && !isInPool ? 'OutsidePool' : undefined;
 }
 
+/** For a protected pod, all that matters of its node is which policies select it. */
+const selectionLens = (_: Policy, cluster: Cluster) => (node: Node) => selectionOf(node, cluster).selected;
+
+/** A per-node pod is never misplaced, since it would only come back. */
 export function misplacementOf(pod: Pod, policy: Policy, cluster: Cluster): Misplacement | undefined {
-  const node = cluster.state.nodes.get(pod.nodeName);
+  const node = cluster.state.nodes.get(
+    pod.nodeName,
+    cluster.protects(policy, pod) ? cluster.memo.derive(selectionLens, policy) : undefined,
+  );
   const why = node && isLive(pod) ? misplacementOn(node, pod, policy, cluster) : undefined;
-  return why && !belongsToItsNode(pod, cluster) ? why : undefined;
-}
-
-/** Such a pod would only come back. */
-export function belongsToItsNode(pod: Pod, cluster: Cluster): boolean {
-  const isPerNode = (policy: Policy): boolean => cluster.entriesFor(policy, pod).some(({ perNode }) => perNode);
-  return pod.owner.kind === 'DaemonSet' || cluster.policies.enforced.some(isPerNode);
+  return why && !cluster.isPerNode(pod) ? why : undefined;
 }
 
 export function misplacedAmong(pods: readonly Pod[], policy: Policy, cluster: Cluster): Misplaced[] {

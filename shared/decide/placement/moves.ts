@@ -108,5 +108,5 @@ export function unfinishedMove(
 
 function describeWait({ name, deleting, nodeName, unschedulable }: Pod): string {
   if (deleting) return `${name} is terminating`;
-  return nodeName ? `${name} is not Ready` : `${name} is Pending${unschedulable ? `: ${unschedulable}` : ''}`;
+  return nodeName ? `${name} is not Ready` : `${name} is Pending${unschedulable ? `: ${unschedulable.message}` : ''}`;
 }

@@ -1,5 +1,5 @@
 // A policy's pool is the nodes that it selects. This says why a pod that is to run there cannot.
-import type { Namespace, Node } from '../../api/node.ts';
+import type { Namespace } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import type { Pod } from '../../api/workload.ts';
@@ -8,22 +8,12 @@ import { injectionBan } from '../injection/injection.ts';
 import { asRequested } from '../injection/new-pod.ts';
 import { mismatchedField } from '../kubernetes/fit.ts';
 import { selects } from '../kubernetes/selectors.ts';
+import { poolOf } from '../nodes/selection.ts';
 
 /** The policies that require the pod on their nodes. It may run on the nodes of any of them. */
 export function requirers(pod: Pod, cluster: Cluster): Policy[] {
   return cluster.protections(pod).flatMap(({ policy, placement }) => (placement === 'Required' ? policy : []));
 }
-
-export function isInPool(node: Node, policies: readonly Policy[]): boolean {
-  return policies.some(({ nodeSelector }) => selects(nodeSelector, node.labels));
-}
-
-function poolOf(policy: Policy, { state }: Cluster): Node[] {
-  return state.nodes.values().filter((node) => isInPool(node, [policy]));
-}
-
-const nodesOfAll = (policies: readonly Policy[], cluster: Cluster): Node[] =>
-  policies.flatMap((policy) => cluster.memo.derive(poolOf, policy));
 
 const named = (policies: readonly Policy[]): string => `policy ${policies.map(({ name }) => name).join(' or ')}`;
 
@@ -31,7 +21,7 @@ const named = (policies: readonly Policy[]): string => `policy ${policies.map(({
 export function steeringFault(pod: Pod, policies: readonly Policy[], cluster: Cluster): Why | undefined {
   const namespace = cluster.state.namespaces.get(pod.namespace);
   const podInjection = cluster.protections(pod).every((protection) => protection.podInjection);
-  const pool = nodesOfAll(policies, cluster);
+  const pool = policies.flatMap((policy) => poolOf(policy, cluster));
   const own = asRequested(pod);
   const fault = namespace && namespaceFault(namespace, policies, cluster, podInjection);
   if (fault || pool.some((node) => !mismatchedField(own, node))) return fault;
@@ -48,7 +38,7 @@ export function namespaceFault(
 ): Why | undefined {
   const ban = injectionBan(namespace, podInjection);
   if (ban) return { reason: ban.reason, message: `its pods are not steered, because ${ban.message}` };
-  const pool = nodesOfAll(policies, cluster);
+  const pool = policies.flatMap((policy) => poolOf(policy, cluster));
   if (pool.length === 0) {
     return {
       reason: 'NoNodesSelected',

@@ -12,10 +12,11 @@ import { UNSCHEDULED } from '../cluster/state.ts';
 import { withOwnTolerations } from '../injection/injection.ts';
 import { blockingTaints, mismatchedField } from '../kubernetes/fit.ts';
 import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
-import { type Steps, filterInSteps, flatMapInSteps } from '../kubernetes/steps.ts';
+import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
 import { type Agent, agentOfPod, agentsOf, podsOfAgent } from '../nodes/agents.ts';
-import { type Barrier, barriersTo, describeBarrier } from '../nodes/belonging.ts';
+import { barriersTo, describeBarrier } from '../nodes/barriers.ts';
 import { planOf } from '../nodes/plan.ts';
+import { type PlannedTaint, bare, nextOn } from '../nodes/planned-taints.ts';
 import { type Basis, type Coverage, setbacks, wayInOf, whyMissing } from './causes.ts';
 import { TEMPLATE_FIGHT } from './fights.ts';
 
@@ -26,46 +27,41 @@ const ROLLOUT_WARNING =
 /** A node that lacks an agent's pod, and the taints in the agent's way there. */
 interface Gap {
   node: Node;
-  barriers: Barrier[];
+  barriers: PlannedTaint[];
 }
 
 /** A gate that waits for another agent is meant to open, so its taint is no reason for this agent to stay away. */
-const isAgentGate = ({ policies }: Barrier): boolean => policies.some(({ until }) => until?.workloads);
+const isAgentGate = ({ keptBy }: PlannedTaint): boolean => keptBy.some(({ until }) => until?.workloads);
 
-/** The taints in the agent's way, if the policy expects a pod of it on the node. */
-function expectation(agent: Agent, policy: Policy, node: Node, cluster: Cluster): Barrier[] | undefined {
-  const { labels, taints, selected } = planOf(node, cluster);
-  const isSelected = selected.includes(policy);
+const isLasting = ({ lifetime }: PlannedTaint): boolean => lifetime === 'standing';
+
+/** Undefined if the policy expects no pod of the agent on the node. */
+function presenceOn(node: Node, agent: Agent, policy: Policy, cluster: Cluster): Gap | 'present' | undefined {
+  const plan = planOf(node, cluster);
+  const isSelected = plan.selected.includes(policy);
   if (node.deleting || (!isSelected && agent.template.kind === 'Pod')) return undefined;
-  const barriers = barriersTo(agent.template, { name: node.name, labels, taints, selected }, cluster);
+  const barriers = barriersTo(agent.template, plan, cluster);
   if (barriers === 'ruledOut' || (barriers.length > 0 && agent.isOptional)) return undefined;
-  if (barriers.every(isAgentGate)) return barriers;
   // A passing taint is no fault, unless the policy's own gate is waiting for the agent meanwhile.
-  return isSelected && (policy.until?.workloads || barriers.some(({ isLasting }) => isLasting)) ? barriers : undefined;
+  const isFault = isSelected && (policy.until?.workloads ?? barriers.some(isLasting));
+  if (!barriers.every(isAgentGate) && !isFault) return undefined;
+  const runs = podsOfAgent(agent, policy, node.name, cluster).some((pod) => pod.nodeName && isLive(pod));
+  return runs ? 'present' : { node, barriers };
 }
-
-function podsOn(agent: Agent, policy: Policy, { name }: Node, cluster: Cluster): Pod[] {
-  const pods = podsOfAgent(agent, policy, name, cluster);
-  return pods === 'unknown' ? [] : pods;
-}
-
-const runs = (pod: Pod): boolean => pod.nodeName !== '' && isLive(pod);
 
 /** The policy's agents that belong on the node and have no pod there, each with the taint in its way, if one is. */
-export function missingFrom(node: Node, policy: Policy, cluster: Cluster): { key: string; barrier?: Barrier }[] {
+export function missingFrom(node: Node, policy: Policy, cluster: Cluster): { key: string; barrier?: PlannedTaint }[] {
   return agentsOf(policy, cluster).flatMap((agent) => {
-    const barriers = expectation(agent, policy, node, cluster);
-    return barriers && !podsOn(agent, policy, node, cluster).some(runs) ? { key: agent.key, barrier: barriers[0] } : [];
+    const gap = presenceOn(node, agent, policy, cluster);
+    return typeof gap === 'object' ? { key: agent.key, barrier: gap.barriers[0] } : [];
   });
 }
 
 export function* agentCoverage(agent: Agent, policy: Policy, cluster: Cluster, basis: Basis): Steps<Coverage> {
   const { template, key, namespace, kind, name } = agent;
-  const expected = yield* flatMapInSteps<Node, Gap>(cluster.state.nodes.values(), (node) => {
-    const barriers = expectation(agent, policy, node, cluster);
-    return barriers ? [{ node, barriers }] : [];
-  });
-  const gaps = yield* filterInSteps(expected, ({ node }) => !podsOn(agent, policy, node, cluster).some(runs));
+  const lens = (node: Node) => presenceOn(node, agent, policy, cluster);
+  const expected = yield* flatMapInSteps(cluster.state.nodes.values(lens), (node) => lens(node) ?? []);
+  const gaps = expected.filter((one) => one !== 'present');
   gaps.sort((a, b) => compareText(a.node.name, b.node.name));
   const missing = gaps.map(({ node }) => node);
   const { wayIn, obstacle } = wayInOf(template, policy, cluster);
@@ -93,13 +89,19 @@ export function* agentCoverage(agent: Agent, policy: Policy, cluster: Cluster, b
 function withDoubt(why: Why | undefined, template: Workload, missing: Node[]): Why | undefined {
   const node = missing.find((one) => doubtAbout(template, one));
   const doubt = node && doubtAbout(template, node);
-  if (!node || !doubt || why?.message.includes(doubt)) return why;
+  // A window that does not open because of the doubt has named it already.
+  if (
+    !node ||
+    !doubt ||
+    (why?.reason === 'NodeDoesNotFit' && template.imposed?.isEnforced === undefined && node === missing[0])
+  )
+    return why;
   return { reason: why?.reason ?? 'PodsMissing', message: `on ${node.name}, ${doubt}${why ? `; ${why.message}` : ''}` };
 }
 
 function keptOff(gaps: Gap[]): Why | undefined {
   const all = gaps.flatMap(({ node, barriers }) => barriers.map((barrier) => ({ node, barrier })));
-  const found = all.find(({ barrier }) => barrier.isLasting) ?? all.find(({ barrier }) => !isAgentGate(barrier));
+  const found = all.find(({ barrier }) => isLasting(barrier)) ?? all.find(({ barrier }) => !isAgentGate(barrier));
   return found && { reason: 'KeptOffByTaint', message: `on ${found.node.name} it ${describeBarrier(found.barrier)}` };
 }
 
@@ -112,7 +114,7 @@ function whyAbsent(agent: Agent, policy: Policy, nodes: Node[], cluster: Cluster
   const waiting =
     template.kind === 'Pod'
       ? cluster.state.knownPodsOn(UNSCHEDULED).find(isForFirst)
-      : podsOn(agent, policy, first, cluster)[0];
+      : podsOfAgent(agent, policy, first.name, cluster)[0];
   if (template.kind === 'Pod' && !waiting) return whyNoPod(template, first, policy, cluster);
   const workload = template.kind === 'Pod' && waiting ? waiting : template;
   return whyMissing(
@@ -125,8 +127,7 @@ function whyAbsent(agent: Agent, policy: Policy, nodes: Node[], cluster: Cluster
 
 /** Another controller chooses nodes from its own template, which has none of the tolerations that we gave its pods. */
 function whyNoPod(pod: Pod, node: Node, policy: Policy, cluster: Cluster): Why {
-  const bare = withOwnTolerations(pod);
-  const taint = blockingTaints(bare, planOf(node, cluster).taints).find((one) =>
+  const taint = blockingTaints(withOwnTolerations(pod), bare(nextOn(planOf(node, cluster)))).find((one) =>
     matchesCurrentOrFormerTaint(policy, one),
   );
   const fact = `its controller has made no pod for ${node.name}`;

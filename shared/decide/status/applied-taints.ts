@@ -3,33 +3,30 @@
 import { compareText } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { BY_WILDCARD, MAX_APPLIED_TAINTS } from '../../api/policy/status.ts';
-import { readOwned } from '../../api/records.ts';
-import { type Taint, isWildcard, textOf } from '../../api/taints.ts';
+import { isWildcard, textOf } from '../../api/taints.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { closedTaints } from '../kubernetes/lift.ts';
 import { type Steps, forEachInSteps } from '../kubernetes/steps.ts';
 import { covers } from '../kubernetes/tolerations.ts';
-import { isTemporary } from '../nodes/belonging.ts';
 import { planOf } from '../nodes/plan.ts';
+import { presentOn } from '../nodes/planned-taints.ts';
+import { nodesConcerning, selectionOf } from '../nodes/selection.ts';
 
 export function* appliedTaints(policy: Policy, cluster: Cluster): Steps<string[]> {
   const applied = new Set<string>();
   // A policy that no longer lists any taint has nothing to do with those that others set.
   const former = policy.taints.length > 0 ? policy.taintsToPass.slice(policy.taints.length) : [];
-  yield* forEachInSteps(cluster.state.nodes.values(), (node) => {
-    const { selected, owners, outgoing } = planOf(node, cluster);
-    if (!selected.includes(policy) && !owners.includes(policy.name)) return;
-    const records = outgoing.length > 0 || policy.suspend ? readOwned(node.owned) : [];
-    const ours = records === 'damaged' ? [] : records.find(({ name }) => name === policy.name)?.taints;
-    for (const taint of closedTaints(node)) {
+  yield* forEachInSteps(nodesConcerning(policy, cluster), (node) => {
+    const { selected, ownership } = selectionOf(node, cluster);
+    const record = ownership.records.find(({ name }) => name === policy.name);
+    if (!record && !selected.includes(policy)) return;
+    for (const { taint, lifetime } of presentOn(planOf(node, cluster))) {
       const covering = [...policy.taints, ...former].filter((one) => covers(one, taint));
       const named = covering.find((one) => !isWildcard(one) && !one.byWildcard);
-      if (named ?? ours?.includes(textOf(taint))) applied.add(textOf(named ?? taint));
+      const keepsPodsOff = taint.effect !== 'PreferNoSchedule' && lifetime !== 'passing';
+      if (named ?? record?.taints?.includes(textOf(taint))) applied.add(textOf(named ?? taint));
       // The taint is recorded in place of a wildcard, so that a policy which drops its wildcard stops passing cordons.
-      else if (covering.length > 0 && keepsPodsOff(taint)) applied.add(textOf(taint) + BY_WILDCARD);
+      else if (covering.length > 0 && keepsPodsOff) applied.add(textOf(taint) + BY_WILDCARD);
     }
   });
   return [...applied].sort(compareText).slice(0, MAX_APPLIED_TAINTS);
 }
-
-const keepsPodsOff = (taint: Taint): boolean => taint.effect !== 'PreferNoSchedule' && !isTemporary(taint);

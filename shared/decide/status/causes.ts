@@ -3,12 +3,12 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import type { WorkloadStatus } from '../../api/policy/status.ts';
-import { type Taint, textOf } from '../../api/taints.ts';
+import type { Taint } from '../../api/taints.ts';
 import type { Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
 import type { Observations } from '../cluster/observations.ts';
-import { isOnlyATimeLimit } from '../injection/injection.ts';
+import { isOnlyATimeLimit, ourTolerations } from '../injection/injection.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
 import { blockingTaints } from '../kubernetes/fit.ts';
 import { isTolerated } from '../kubernetes/tolerations.ts';
@@ -58,7 +58,7 @@ export function wayInOf(
     return { wayIn: isLiftable ? 'Window' : 'None', obstacle };
   }
   // The toleration may be a wider one, which another policy has injected.
-  const injected = workload.tolerations.filter((one) => workload.injected.includes(textOf(one)));
+  const injected = [...ourTolerations(workload).values()];
   const isInjected =
     untolerated.some((taint) => !obstacleFor(taint)) || policy.taints.some((taint) => isTolerated(taint, injected));
   return { wayIn: isInjected ? 'Injection' : 'OwnToleration' };
@@ -75,7 +75,7 @@ export function whyMissing(
   cluster: Cluster,
   basis: Basis,
 ): Why | undefined {
-  const message = waiting?.unschedulable ?? 'its pods are not all bound yet';
+  const message = waiting?.unschedulable?.message ?? 'its pods are not all bound yet';
   const pending: Why | undefined = basis.isForecast ? undefined : { reason: 'PodsMissing', message };
   if (!obstacle) {
     const [first] = workload.kind === 'DaemonSet' ? nodes : [];

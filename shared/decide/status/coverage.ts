@@ -10,12 +10,14 @@ import { textOf } from '../../api/taints.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { identify, workloadKey } from '../cluster/matching.ts';
-import type { Known } from '../cluster/state.ts';
+import { type Known, orNone, where } from '../cluster/state.ts';
 import { commandToFree, describeFrozen, mayBeFrozen } from '../injection/frozen-pods.ts';
 import { mismatchedField } from '../kubernetes/fit.ts';
 import { type Steps, filterInSteps } from '../kubernetes/steps.ts';
-import { absentAgents, agentOfPod, agentsOf, isPerNode, lacksAgents } from '../nodes/agents.ts';
+import { absentAgents, agentOfPod, agentsOf, lacksAgents, promisesAgent } from '../nodes/agents.ts';
 import { planOf } from '../nodes/plan.ts';
+import { appliesTo } from '../nodes/planned-taints.ts';
+import { poolOf } from '../nodes/selection.ts';
 import { agentCoverage } from './agent-coverage.ts';
 import { type Basis, type Coverage, setbacks, wayInOf, whyMissing } from './causes.ts';
 import { POD_FIGHT } from './fights.ts';
@@ -33,10 +35,7 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
   );
   if (lacksAgents(policy, cluster) && all.every(({ covered }) => covered)) all.push(NO_AGENT);
   for (const agent of agentsOf(policy, cluster)) all.push(yield* agentCoverage(agent, policy, cluster, basis));
-  const wanting = yield* filterInSteps(cluster.state.nodes.values(), (node) => {
-    const plan = planOf(node, cluster);
-    return (policy.suspend ? plan.selected : plan.wanting).includes(policy);
-  });
+  const wanting = yield* filterInSteps(poolOf(policy, cluster), (node) => appliesTo(planOf(node, cluster), policy));
   wanting.sort((a, b) => compareText(a.name, b.name));
   // Only the first few workloads in trouble are shown, and finding the cause for one visits all of the policy's nodes.
   let diagnosed = 0;
@@ -47,7 +46,8 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
     yield;
   }
   const frozen = basis.observed.mergesTolerations() ? frozenTroubles(yield* filterInSteps(pods, mayBeFrozen)) : [];
-  const rank = ({ covered, why }: Coverage): number => (why?.message === POD_FIGHT ? 0 : covered ? (why ? 2 : 3) : 1);
+  const rank = ({ covered, why }: Coverage): number =>
+    covered ? (why ? 2 : 3) : why?.reason === 'OperatorFight' ? 0 : 1;
   return withTroubles(all, [...frozen, ...troublesOf(policy, cluster, basis)]).sort(
     (a, b) => rank(a) - rank(b) || compareText(a.key, b.key),
   );
@@ -80,15 +80,17 @@ function troublesOf(policy: Policy, cluster: Cluster, { observed }: Basis): Trou
     why: { reason: 'OperatorFight', message: POD_FIGHT },
   }));
   const entries = policy.taintsToPass.map(textOf);
-  const unreleased = cluster.state.daemonSets.values().flatMap((daemonSet): Trouble | [] => {
-    const message = daemonSet.injected.length > 0 ? observed.releaseFailure(daemonSet) : undefined;
-    if (
-      !message ||
-      !(cluster.protects(policy, daemonSet) || daemonSet.injected.some((entry) => entries.includes(entry)))
-    )
-      return [];
-    return { ...identify(daemonSet), why: { reason: 'ReleaseFailed', message } };
-  });
+  const unreleased = where(cluster.state.daemonSets, (one) => observed.releaseFailure(one)).flatMap(
+    (daemonSet): Trouble | [] => {
+      const message = daemonSet.injected.length > 0 ? observed.releaseFailure(daemonSet) : undefined;
+      if (
+        !message ||
+        !(cluster.protects(policy, daemonSet) || daemonSet.injected.some((entry) => entries.includes(entry)))
+      )
+        return [];
+      return { ...identify(daemonSet), why: { reason: 'ReleaseFailed', message } };
+    },
+  );
   return [...unreleased, ...replaced];
 }
 
@@ -119,9 +121,8 @@ const KEPT_RUNNING = ['ReplicaSet', 'StatefulSet', 'ReplicationController'];
 
 /** The policy's entries that match no DaemonSet and no pod. While its pods are not known, no entry is said to be so. */
 export function entriesWithNothing(policy: Policy, cluster: Cluster): WorkloadEntry[] {
-  const all = cluster.protectedPods(policy);
-  if (all === 'unknown') return [];
-  const pods = all.filter(
+  if (!cluster.knowsPodsOf(policy)) return [];
+  const pods = orNone(cluster.protectedPods(policy)).filter(
     (pod) => !isDaemon(pod) && !pod.deleting && !(pod.finished && KEPT_RUNNING.includes(pod.owner.kind)),
   );
   const found: Workload[] = [...cluster.daemonSetsOf(policy), ...pods];
@@ -136,7 +137,7 @@ function ofEntry(entry: WorkloadEntry, basis: Basis): Coverage {
   const key = reportKey(entry);
   const covered = entry.optional === true || (!entry.perNode && basis.observed.isIdle(entry));
   const isBuiltIn = kind === 'DaemonSet' && (entry.apiGroup ?? 'apps') === 'apps';
-  const hint = isPerNode(entry)
+  const hint = promisesAgent(entry)
     ? '; a controller makes no pod for a node whose taints its own template does not tolerate'
     : '';
   const message = isBuiltIn ? 'it does not exist' : `it does not exist, or has no pods${hint}`;

@@ -11,21 +11,21 @@ import { forEachInSteps } from '../kubernetes/steps.ts';
 import { covers } from '../kubernetes/tolerations.ts';
 import { TaintCounts, limitProblems } from '../nodes/limits.ts';
 import { planOf } from '../nodes/plan.ts';
+import { nodesConcerning } from '../nodes/selection.ts';
 
 export type NodeProblem = Why<NodeReason> & { node: string };
 
 export function* surveyNodes(policy: Policy, cluster: Cluster, observed: Observations) {
   const nodes: NonNullable<Status['nodes']> = { selected: 0, upToDate: 0, tainted: 0 };
-  const counts = new TaintCounts([policy], cluster.state.nodes.values());
+  const concerned = nodesConcerning(policy, cluster);
+  const counts = new TaintCounts(cluster, [policy], concerned);
   const problems: NodeProblem[] = [];
   const waiting: { node: string; message: string }[] = [];
-  yield* forEachInSteps(cluster.state.nodes.values(), (node) => {
+  yield* forEachInSteps(concerned, (node) => {
     const plan = planOf(node, cluster);
-    const isSelected = plan.selected.some(({ name }) => name === policy.name);
-    if (!isSelected && !plan.owners.includes(policy.name) && plan.problems.length === 0) return;
     const found = problemsOn(node, policy, cluster, observed, counts);
     problems.push(...found);
-    if (!isSelected) return;
+    if (!plan.selected.includes(policy)) return;
     nodes.selected += 1;
     nodes.upToDate += Number(found.length === 0);
     nodes.tainted += Number(isTainted(node, policy));

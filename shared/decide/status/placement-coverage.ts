@@ -1,4 +1,5 @@
 // What `placement` and `tolerationSeconds` add to a workload's coverage.
+import type { Namespace } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
@@ -6,7 +7,7 @@ import { readTimeLimits } from '../../api/time-limits.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { pointsTo } from '../cluster/matching.ts';
-import { prohibition } from '../injection/injection.ts';
+import { wantedTolerations } from '../injection/injection.ts';
 import { hasTimeLimit, leadingTaints, setsTimeLimit } from '../injection/time-limits.ts';
 import { covers } from '../kubernetes/tolerations.ts';
 import { misplacementOf } from '../placement/misplaced.ts';
@@ -38,11 +39,11 @@ export function withPlacement(found: Coverage, pods: readonly Pod[], policy: Pol
 /** For an entry that has no pods, so that a fault shows before the first pod runs into it. */
 export function withEntryPlacement(found: Coverage, entry: WorkloadEntry, policy: Policy, cluster: Cluster): Coverage {
   if (!entry.placement) return found;
-  const fault = cluster.state.namespaces
-    .values()
-    .filter((namespace) => pointsTo(entry, namespace))
-    .map((namespace) => namespaceFault(namespace, [policy], cluster, entry.podInjection !== 'Disabled'))
-    .find(Boolean);
+  const faultIn = (namespace: Namespace): Why | undefined =>
+    pointsTo(entry, namespace)
+      ? namespaceFault(namespace, [policy], cluster, entry.podInjection !== 'Disabled')
+      : undefined;
+  const fault = cluster.state.namespaces.values(faultIn).map(faultIn).find(Boolean);
   return found.covered && entry.placement === 'Required'
     ? withFault(found, fault)
     : { ...found, warning: fault?.message };
@@ -76,10 +77,11 @@ export function withTimeLimitFaults(found: Coverage, pods: readonly Pod[], polic
       'narrow that toleration, in the workload or in the policy that adds it';
     return found.covered ? { ...found, why: { reason: 'TimeLimitOmitted', message }, covered: false } : found;
   }
-  const protection = cluster.protections(pod).find((one) => one.policy === policy);
-  const ban =
-    protection &&
-    timed.map((taint) => prohibition(taint, pod, namespace, protection, taint.tolerationSeconds)).find(Boolean);
+  const wants = wantedTolerations(pod, namespace, cluster.protections(pod), {
+    isTimed: true,
+    only: (one) => timed.includes(one),
+  });
+  const [ban] = wants.flatMap(({ bans }) => bans);
   if (!ban) return { ...found, warning: `${fact}; only a new pod gets that time, so restart the workload` };
   const why = { reason: ban.reason, message: `${fact}, because ${ban.message}` };
   return found.covered ? { ...found, why, covered: ban.reason === 'PodInjectionDisabled' } : found;

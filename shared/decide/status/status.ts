@@ -60,22 +60,29 @@ function blindVerdict(observed: Observations): Verdict | undefined {
   return message === undefined ? undefined : { status: 'Unknown', reason: 'WatchFailing', message };
 }
 
-/** The reason that `kubectl get` shows: that of a condition which is not true, or else anything worth knowing. */
-export function headline({ conditions = [] }: api.Status): string | undefined {
+/** Adds the reason that `kubectl get` shows: that of a condition which is not true, or else anything worth knowing. */
+export function withHeadline(status: api.Status): api.Status {
+  const { conditions = [] } = status;
   const unmet =
     conditions.find(({ status }) => status === 'False') ?? conditions.find(({ status }) => status !== 'True');
-  return (unmet ?? conditions.find(({ reason }) => reason === 'OperatorFight') ?? conditions[0])?.reason;
+  return {
+    ...status,
+    reason: (unmet ?? conditions.find(({ reason }) => reason === 'OperatorFight') ?? conditions[0])?.reason,
+  };
 }
 
-export function invalidStatus(policy: InvalidPolicy, now: string): api.Status {
-  const message = `this version cannot read the policy, and leaves what it added alone: ${policy.invalid}`;
-  return {
-    observedGeneration: policy.generation,
+export function invalidStatus({ generation, invalid }: InvalidPolicy, { before, now }: StatusBasis): api.Status {
+  const message = `this version cannot read the policy, and leaves what it added alone: ${invalid}`;
+  const previous = { generation, status: before };
+  return withinSize({
+    observedGeneration: generation,
     conditions: [
-      condition(policy, 'Ready', { status: 'False', reason: 'InvalidPolicy', message }, now),
-      condition(policy, 'WorkloadsCovered', { status: 'Unknown', reason: 'InvalidPolicy', message }, now),
+      condition(previous, 'Ready', { status: 'False', reason: 'InvalidPolicy', message }, now),
+      condition(previous, 'WorkloadsCovered', { status: 'Unknown', reason: 'InvalidPolicy', message }, now),
     ],
-  };
+    // They are kept for a later version that can read the policy.
+    appliedTaints: before.appliedTaints,
+  });
 }
 
 function condition(

@@ -5,7 +5,7 @@ import type { Node } from '../../api/node.ts';
 import { type DaemonSet, type Pod, type Workload, isLive, revisionOf } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
-import { UNSCHEDULED } from '../cluster/state.ts';
+import { UNSCHEDULED, orNone } from '../cluster/state.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
 import { type Steps, filterInSteps, flatMapInSteps, forEachInSteps } from '../kubernetes/steps.ts';
 import { planOf } from '../nodes/plan.ts';
@@ -67,7 +67,7 @@ export function* chooseWindows(cluster: Cluster, circumstances = UNHINDERED): St
 
   const nodes = yield* filterInSteps(
     cluster.state.nodes.values(),
-    (node) => circumstances.isNodeFree(node) && planOf(node, cluster).wanting.length > 0,
+    (node) => circumstances.isNodeFree(node) && planOf(node, cluster).taints.some(({ keptBy }) => keptBy.length > 0),
   );
   nodes.sort((a, b) => compareText(a.name, b.name));
   const candidates = yield* forWaitingPods(pods, nodes, cluster, circumstances);
@@ -171,7 +171,7 @@ function bestOf<O>(
 function* boundPods(namespaces: ReadonlySet<string>, { state }: Cluster): Steps<Map<string, number>> {
   const counts = new Map<string, number>();
   for (const pods of [...namespaces].map((namespace) => state.podsIn(namespace))) {
-    yield* forEachInSteps(pods === 'unknown' ? [] : pods, (pod) => {
+    yield* forEachInSteps(orNone(pods), (pod) => {
       const key = pod.nodeName && `${workloadKey(pod)} ${pod.nodeName}`;
       if (key) counts.set(key, (counts.get(key) ?? 0) + 1);
     });
@@ -198,7 +198,5 @@ export function shapeOf(pod: Pod, cluster: Cluster): string {
 }
 
 /** The default scheduler lists what ruled nodes out. If taints are not on that list, lifting one will not help. */
-function waitsForTaint(pod: Pod): boolean {
-  if (pod.unschedulable === undefined || !isLive(pod)) return false;
-  return !/^0\/\d+ nodes are available/.test(pod.unschedulable) || pod.unschedulable.includes('taint');
-}
+const waitsForTaint = (pod: Pod): boolean =>
+  pod.unschedulable !== undefined && pod.unschedulable.taintedNodes !== 0 && isLive(pod);

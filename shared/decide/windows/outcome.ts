@@ -73,13 +73,11 @@ export function entrantOutcome(entrant: Workload, pod: Known<Pod | undefined>, c
   if (pod?.unschedulable === undefined) return undefined;
   // The pod is unschedulable for another reason only if the scheduler now counts fewer tainted nodes than before, which
   // shows that it has seen this node open. If a later scheduler words its message differently, the window times out.
-  const before = entrant.kind === 'Pod' ? taintedNodeCount(entrant.unschedulable ?? '') : 1;
-  if (!/^0\/\d+ nodes/.test(pod.unschedulable) || taintedNodeCount(pod.unschedulable) >= before) return undefined;
-  return { reason: 'PodUnschedulable', message: `pod ${keyOf(pod)} cannot be scheduled: ${pod.unschedulable}` };
-}
-
-function taintedNodeCount(message: string): number {
-  return [...message.matchAll(/(\d+) node\(s\) had untolerated taint/g)].reduce((sum, [, n]) => sum + Number(n), 0);
+  const before = entrant.kind === 'Pod' ? (entrant.unschedulable?.taintedNodes ?? 0) : 1;
+  const { taintedNodes = Infinity, message } = pod.unschedulable;
+  return taintedNodes < before
+    ? { reason: 'PodUnschedulable', message: `pod ${keyOf(pod)} cannot be scheduled: ${message}` }
+    : undefined;
 }
 
 /**

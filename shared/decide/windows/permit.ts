@@ -7,13 +7,12 @@ import type { RefusalReason, Why } from '../../api/policy/reasons.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { matchesByExplicitKey } from '../cluster/matching.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
-import { blockingTaints, mismatchedField, scarceResource } from '../kubernetes/fit.ts';
+import { isBlockedBy, mismatchedField, scarceResource } from '../kubernetes/fit.ts';
 import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
-import { marksRemoval } from '../nodes/belonging.ts';
 import { movesOf, withheldBy } from '../nodes/limits.ts';
 import { type NodePlan, planOf } from '../nodes/plan.ts';
+import { type PlannedTaint, bare, marksRemoval, nextOn } from '../nodes/planned-taints.ts';
 
 export interface Permit {
   /** What has to be lifted. */
@@ -38,20 +37,19 @@ export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permi
   if (workload.isGated) return { reason: 'NodeDoesNotFit', message: 'its pods have a scheduling gate' };
   if (plan.changes.length > 0) return { reason: 'Progressing', message: 'the node is being updated' };
 
-  const taints = blockingTaints(workload, plan.taints);
-  if (taints.length === 0) return { reason: 'Progressing', message: 'no taint keeps it off the node' };
-  const suspended = plan.selected.find(
-    (policy) => policy.suspend && taints.some((taint) => matchesByExplicitKey(policy, taint)),
-  );
+  const blocking = nextOn(plan).filter(({ taint }) => isBlockedBy(taint, workload));
+  if (blocking.length === 0) return { reason: 'Progressing', message: 'no taint keeps it off the node' };
+  const policies = [...new Set(blocking.flatMap(({ keptBy }) => keptBy))];
+  const suspended = policies.find(({ suspend }) => suspend);
   if (suspended) return { reason: 'Suspended', message: `policy ${suspended.name} is suspended` };
-  const wanters = (taint: Taint): Policy[] => plan.wanting.filter((policy) => matchesByExplicitKey(policy, taint));
-  const refusal = taints.map((taint) => unliftable(taint, wanters(taint), workload, cluster)).find(Boolean);
-  return refusal ?? { taints, policies: [...new Set(taints.flatMap(wanters))] };
+  return (
+    blocking.map((one) => unliftable(one, workload, cluster)).find(Boolean) ?? { taints: bare(blocking), policies }
+  );
 }
 
 /** A change that is subject to a limit may never come, so no window waits for it. */
 function planWithoutLimitedChanges(node: Node, cluster: Cluster): NodePlan {
-  return planOf(node, cluster, withheldBy(movesOf(node, cluster), node, cluster));
+  return planOf(node, cluster, { withheld: withheldBy(movesOf(node, cluster), node, cluster) });
 }
 
 function unfitNode(node: Node): Refusal | undefined {
@@ -63,17 +61,17 @@ function unfitNode(node: Node): Refusal | undefined {
   return undefined;
 }
 
-function unliftable(taint: Taint, wanters: Policy[], workload: Workload, cluster: Cluster): Refusal | undefined {
+function unliftable({ taint, keptBy }: PlannedTaint, workload: Workload, cluster: Cluster): Refusal | undefined {
   const text = textOf(taint);
   const cannotLift = (cause: string): Refusal => ({ reason: 'TaintNotLiftable', message: `${text} ${cause}` });
   if (isReserved(taint.key)) return cannotLift("is Kubernetes' own, and is never lifted");
-  if (wanters.length === 0) return cannotLift('belongs to no policy');
-  const stranger = wanters.find((policy) => !cluster.protects(policy, workload));
+  if (keptBy.length === 0) return cannotLift('belongs to no policy');
+  const stranger = keptBy.find((policy) => !cluster.protects(policy, workload));
   if (stranger) return cannotLift(`is wanted by policy ${stranger.name}, which does not protect this workload`);
   if (!obstacleTo(taint, workload, cluster)) {
     return { reason: 'Progressing', message: `it is about to be given a toleration for ${text}` };
   }
   if (taint.effect !== 'NoSchedule') return cannotLift('is never lifted: it would evict the pod on its return');
-  const closed = wanters.find(({ fallback }) => fallback.mode === 'None');
+  const closed = keptBy.find(({ fallback }) => fallback.mode === 'None');
   return closed && { reason: 'FallbackDisabled', message: `policy ${closed.name} has fallback.mode None` };
 }

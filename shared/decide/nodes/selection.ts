@@ -3,7 +3,10 @@
 // Selection starts from the labels that are not ours and adds ours in rounds. It therefore never depends on what we
 // last wrote, and writing the result cannot change the result.
 import { type Labels, own } from '../../api/meta.ts';
+import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { where } from '../cluster/state.ts';
 import { selects } from '../kubernetes/selectors.ts';
 import {
   type Demand,
@@ -11,21 +14,45 @@ import {
   type Ownership,
   type Problem,
   entriesFor,
+  readOwnership,
   resolveWishes,
   valueConflicts,
 } from './ownership.ts';
 
-interface LabelPlan extends Findings {
+export interface Selection extends Findings {
+  /** The policies in force that select the node. */
   selected: Policy[];
-  /** Policies whose labels would switch a selection on and off. They are left out. */
-  looping: Policy[];
+  /** Those of them that are not suspended, and whose labels do not switch a selection on and off. */
+  applied: Policy[];
   labels: Labels;
+  ownership: Ownership;
+}
+
+export const selectionOf = (node: Node, cluster: Cluster): Selection => cluster.memo.derive(select, node);
+
+/** The nodes that the policy selects. */
+export const poolOf = (policy: Policy, cluster: Cluster): Node[] => cluster.memo.derive(findPool, policy);
+
+const findPool = (policy: Policy, cluster: Cluster): Node[] =>
+  where(cluster.state.nodes, (node) => selectionOf(node, cluster).selected.includes(policy));
+
+/** The nodes that the policy selects, or on which it may have left something. */
+export function nodesConcerning(policy: Policy, cluster: Cluster): Node[] {
+  return where(cluster.state.nodes, (node) => {
+    const { selected, ownership } = selectionOf(node, cluster);
+    return selected.includes(policy) || ownership.damaged || ownership.records.some(({ name }) => name === policy.name);
+  });
 }
 
 /** A chain of policies, each selecting by a label of the one before, settles in as many rounds as it is long. */
 const MAX_ROUNDS = 64;
 
-export function planLabels(present: Labels, ownership: Ownership, policies: readonly Policy[]): LabelPlan {
+function select(node: Node, cluster: Cluster): Selection {
+  const [present, ownership, policies] = [
+    node.labels,
+    readOwnership(node, cluster.policies),
+    cluster.policies.unsuspended,
+  ];
   const isOurs = (text: string): boolean => ownership.owners('labels', text).length > 0;
   const theirs = Object.fromEntries(Object.entries(present).filter(([key, value]) => !isOurs(`${key}=${value}`)));
   const winsTies = (text: string): boolean =>
@@ -42,10 +69,12 @@ export function planLabels(present: Labels, ownership: Ownership, policies: read
       ? theirs
       : { ...Object.fromEntries([...demands].map(([id, { value }]) => [id, value])), ...theirs };
 
-  const { selected, looping } = breakLoops(policies, (round) => labelsUnder(demandsOf(round).demands));
-  const { demands, problems } = demandsOf(selected);
+  const { selected: applied, looping } = breakLoops(policies, (round) => labelsUnder(demandsOf(round).demands));
+  const { demands, problems } = demandsOf(applied);
   const labels = labelsUnder(demands);
-  const plan: LabelPlan = { selected, looping, labels, owned: [], changes: [], problems };
+  const suspended = cluster.policies.suspended.filter(({ nodeSelector }) => selects(nodeSelector, labels));
+  const selected = [...applied, ...looping, ...suspended];
+  const plan: Selection = { selected, applied, labels, ownership, owned: [], changes: [], problems };
   plan.problems.push(...looping.map(selectorLoop));
 
   for (const [key, demand] of demands) {

@@ -1,7 +1,7 @@
 // When a workload may have another window. Each window that does not help is a strike, and doubles the wait.
-import { revisionOf } from '../../api/workload.ts';
-import type { Candidate } from './candidates.ts';
-import type { Outcome } from './outcome.ts';
+import { revisionOf } from '../../shared/api/workload.ts';
+import type { Candidate } from '../../shared/decide/windows/candidates.ts';
+import type { Outcome } from '../../shared/decide/windows/outcome.ts';
 
 const FIRST_DELAY_MS = 4000;
 const MAX_DELAY_MS = 300_000;

@@ -1,0 +1,27 @@
+// Does this DaemonSet, or other per-node workload, belong on this node? Coverage, gates and a taint's preconditions all
+// ask here.
+import { type Taint, textOf } from '../../api/taints.ts';
+import type { Workload } from '../../api/workload.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
+import { isBlockedBy, mismatchedField } from '../kubernetes/fit.ts';
+import { type PlannedNode, type PlannedTaint, nextOn } from './planned-taints.ts';
+
+/**
+ * 'ruledOut' if the workload's own selector or affinity excludes the node. Otherwise its barriers: the taints that it does
+ * not tolerate, and that no policy on the node helps it past.
+ */
+export function barriersTo(workload: Workload, node: PlannedNode, cluster: Cluster): PlannedTaint[] | 'ruledOut' {
+  if (mismatchedField(workload, node)) return 'ruledOut';
+  const isHelped = (taint: Taint): boolean =>
+    node.selected.some((policy) => matchesCurrentOrFormerTaint(policy, taint) && cluster.protects(policy, workload));
+  return nextOn(node).filter(({ taint }) => isBlockedBy(taint, workload) && !isHelped(taint));
+}
+
+/** Names the taint that is in a workload's way, and says how to resolve that. */
+export function describeBarrier({ taint, keptBy: [policy], lifetime }: PlannedTaint): string {
+  const remedy = policy
+    ? `add the workload to policy ${policy.name}`
+    : 'give it a toleration, or list that taint in an External policy that protects it';
+  return `cannot pass ${textOf(taint)} (${remedy}; or ${lifetime === 'standing' ? 'set optional: true on its entry' : 'wait for that taint to go'})`;
+}
