@@ -1,7 +1,7 @@
 // `check`: tests on one node, for scripts. When it cannot be sure that a test holds, it says no.
 import { keyOf } from '../shared/api/meta.ts';
 import type { Node } from '../shared/api/node.ts';
-import { reportKey } from '../shared/api/policy/status.ts';
+import { entryKey } from '../shared/api/policy/status.ts';
 import { type Pod, isDaemon } from '../shared/api/workload.ts';
 import { clusterOf } from '../shared/decide/advice/inventory.ts';
 import { podsToEnforce } from '../shared/decide/cluster/pod-scope.ts';
@@ -101,7 +101,7 @@ async function uncovered(client: Client, present: Node, pods: Pod[]): Promise<st
     ...new Set(
       missing.map(({ key, barrier }) => `${key} has no pod here${barrier ? `, and ${describeBarrier(barrier)}` : ''}`),
     ),
-    ...absent.map((entry) => `${reportKey(entry)} does not exist`),
+    ...absent.map((entry) => `${entryKey(entry)} does not exist`),
     ...policies.flatMap(({ name, invalid }) => (invalid === undefined ? [] : `policy ${name} cannot be read`)),
   ];
 }

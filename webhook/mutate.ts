@@ -4,6 +4,7 @@ import type { NodeAffinity } from '../shared/api/affinity.ts';
 import { type Labels, splitList } from '../shared/api/meta.ts';
 import { HAND_OVER, INJECTED, NAME, ORPHAN, OWNED, RELEASE, STEERED, TIME_LIMITS } from '../shared/api/names.ts';
 import type { Namespace, Node } from '../shared/api/node.ts';
+import { textOf } from '../shared/api/taints.ts';
 import type { PolicySet } from '../shared/decide/cluster/policy-set.ts';
 import {
   type Injection,
@@ -153,12 +154,17 @@ function keepNodeTaints(review: Review, policies: PolicySet): Mutation {
   const restore: Operation = { op: 'add', path: '/spec/taints', value: taints };
   return {
     kind: 'Node',
-    patch: kept.length > 0 ? [restore, ...annotationPatch(annotations, { [OWNED]: owned })] : [],
-    warnings: kept.map(
-      ({ text, policy }) =>
-        `taint ${text} stays, because TaintPolicy ${policy} keeps it; to remove it for good, ` +
-        "edit or delete the policy, or change the node's labels so that the policy does not select it",
-    ),
+    patch: taints.length > node.taints.length ? [restore, ...annotationPatch(annotations, { [OWNED]: owned })] : [],
+    warnings: taints
+      .filter((taint) => !node.taints.includes(taint))
+      .map(textOf)
+      .map((text) => {
+        const policy = kept.find((change) => change.text === text)?.policy;
+        return policy
+          ? `taint ${text} stays, because TaintPolicy ${policy} keeps it; to remove it for good, ` +
+              "edit or delete the policy, or change the node's labels so that the policy does not select it"
+          : `the node has taint ${text}, because a TaintPolicy that selects its new labels keeps it closed`;
+      }),
     undoing: removed.length > 0 ? { kind: 'Node', node, removed, fieldManager, username } : undefined,
   };
 }

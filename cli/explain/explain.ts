@@ -30,7 +30,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
 
   const isOptedIn = inventory.namespaces.some(({ name, optedIn }) => name === namespace && optedIn);
   const fault = isInstalled && isOptedIn ? await webhookFault(client, namespace).catch(unlessRefused) : undefined;
-  const cluster = clusterOf(inventory, ({ kind }) => (kind === 'DaemonSet' ? fault : undefined));
+  const cluster = clusterOf(inventory, { obstacle: ({ kind }) => (kind === 'DaemonSet' ? fault : undefined) });
   const pods = inventory.pods.filter(
     (pod) => pod.namespace === namespace && isPodOf(reference, pod) && !pod.finished && !pod.deleting,
   );

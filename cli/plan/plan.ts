@@ -28,7 +28,7 @@ export async function plan(flags: PlanFlags): Promise<boolean> {
   });
   const source = flags.state ? await savedSource(flags.state) : await liveSource(flags, written, others);
   const original = clusterOf(source.inventory);
-  const before = clusterOf(others.onTo(source.inventory));
+  const before = clusterOf(others.onTo(source.inventory), source.probed);
   const planned = written.map((policy) => asApplied(policy, before.policies.get(policy.name)));
   const pruned = before.policies.valid.filter(
     ({ name, deleting }) => flags.prune && !deleting && !written.some((policy) => policy.name === name),

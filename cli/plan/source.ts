@@ -5,7 +5,10 @@ import type { Pod } from '../../shared/api/workload.ts';
 import type { Inventory } from '../../shared/decide/advice/inventory.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { podsToForecast } from '../../shared/decide/cluster/pod-scope.ts';
+import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
+import type { History } from '../../shared/decide/cluster/state.ts';
 import { BUDGETS, readAll } from '../../shared/kube/resources.ts';
+import { lookUpIdle } from '../cluster/idle.ts';
 import { listResidents, withoutResidents } from '../cluster/misplaced.ts';
 import { listPolicies, openSession, takeInventory, unlessDenied } from '../cluster/session.ts';
 import type { PlanFlags } from '../flags.ts';
@@ -15,6 +18,7 @@ import type { AppliedObjects } from './applied.ts';
 
 export interface Source {
   inventory: Inventory;
+  probed?: Partial<History>;
   /** The next two are read only once the plan shows what is needed. */
   residents(policies: readonly Policy[], cluster: Cluster, changedNodes: ReadonlySet<string>): Promise<Pod[]>;
   budgets(): Promise<Budget[]>;
@@ -47,6 +51,7 @@ export async function liveSource(flags: PlanFlags, planned: Policy[], others: Ap
   });
   return {
     inventory,
+    probed: await lookUpIdle(client, inventory, [...planned, ...new PolicySet(inventory.policies).valid]),
     residents: async (policies, cluster, changedNodes) =>
       inventory.podScope === 'everywhere'
         ? inventory.pods

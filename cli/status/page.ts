@@ -2,7 +2,7 @@
 import { groupBy } from '../../shared/api/group-by.ts';
 import { reportKey } from '../../shared/api/policy/status.ts';
 import { showMisplaced } from '../output/misplaced.ts';
-import { type Page, sample } from '../output/page.ts';
+import { type Page, count, sample } from '../output/page.ts';
 import type { PolicyReport } from './report.ts';
 
 /** What fits in 80 columns beside the nodes' names. */
@@ -21,11 +21,13 @@ export function showStatus(page: Page, { policies }: { policies: PolicyReport[] 
   }
 }
 
-function showConditions(
-  page: Page,
-  { name, observed, status: { conditions = [], nodes, waiting = [] } }: PolicyReport,
-): void {
-  page.text(`Policy ${name}${nodes ? `: ${nodes.tainted} of ${nodes.selected} nodes are tainted` : ''}`, '', 'bold');
+function showConditions(page: Page, report: PolicyReport): void {
+  const {
+    name,
+    observed,
+    status: { conditions = [], waiting = [] },
+  } = report;
+  page.text(`Policy ${name}${countsOf(report)}`, '', 'bold');
   for (const { type, status, message } of conditions) {
     const lead = `${status === 'True' ? '' : 'not '}${type === 'Ready' ? 'ready' : 'covered'}`;
     page.text(message, `  ${lead}: `, status === 'True' ? 'green' : 'red');
@@ -33,6 +35,15 @@ function showConditions(
   for (const { node, message } of waiting) page.text(`on ${node}, ${message}`, '  until: ');
   if (!observed)
     page.text('the reconciler has not seen this version; if that lasts, run taintkeeper doctor', '  ', 'yellow');
+}
+
+function countsOf({ setsTaints, status: { nodes } }: PolicyReport): string {
+  if (!nodes) return '';
+  const { tainted, selected } = nodes;
+  if (tainted > selected) return `: ${count(selected, 'node')} selected, and ${tainted} still tainted`;
+  return setsTaints || tainted > 0
+    ? `: ${tainted} of ${selected} nodes are tainted`
+    : `: ${count(selected, 'node')} selected`;
 }
 
 function showWorkloads(page: Page, { status: { workloads = [], coverage } }: PolicyReport): void {

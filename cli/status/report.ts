@@ -7,6 +7,8 @@ export interface PolicyReport {
   /** Whether both conditions are true, and the reconciler has seen this version. */
   healthy: boolean;
   observed: boolean;
+  /** Whether the policy itself puts taints on nodes. */
+  setsTaints?: boolean;
   status: Status;
   /** For each selected node, how many pods each workload has there. A DaemonSet that does not belong is absent. */
   nodes: { name: string; pods: Record<string, number> }[];

@@ -1,5 +1,4 @@
 // `status`: workloads against nodes. It is worked out afresh, so it is true even while no reconciler runs.
-import { IdleEntries } from '../../reconciler/state/idle-entries.ts';
 import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
 import type { Policy, StoredPolicy } from '../../shared/api/policy/policy.ts';
@@ -21,9 +20,9 @@ import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { agentOfPod } from '../../shared/decide/nodes/agents.ts';
 import { poolOf } from '../../shared/decide/nodes/selection.ts';
 import { missingFrom } from '../../shared/decide/status/agent-coverage.ts';
-import { entriesWithNothing } from '../../shared/decide/status/coverage.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { backoff, pause, timestamp } from '../../shared/time.ts';
+import { lookUpIdle } from '../cluster/idle.ts';
 import { listResidents, withoutResidents, worthMoving } from '../cluster/misplaced.ts';
 import { withRetries } from '../cluster/retry.ts';
 import { choosePolicies, listPolicies, openSession, takeInventory } from '../cluster/session.ts';
@@ -60,9 +59,10 @@ async function reports(client: Client, name: string | undefined): Promise<Policy
       podsToEnforce(surroundings.policies, surroundings.namespaces),
       podsForStatus(new PolicySet(chosen).valid, surroundings),
     );
-  const cluster = clusterOf(await takeInventory(client, all, scopeOf));
+  const inventory = await takeInventory(client, all, scopeOf);
+  const cluster = clusterOf(inventory, await lookUpIdle(client, inventory, new PolicySet(all).valid));
   const residents = await listResidents(client, new PolicySet(chosen).enforced, cluster).catch(withoutResidents);
-  return Promise.all(chosen.map((policy) => report(policy, cluster, client, residents)));
+  return chosen.map((policy) => report(policy, cluster, residents));
 }
 
 /** Reads only the policies, so that waiting costs a large cluster next to nothing. */
@@ -87,14 +87,12 @@ async function waitUntilReported(client: Client, name: string | undefined, deadl
   }
 }
 
-async function report(policy: StoredPolicy, cluster: Cluster, client: Client, residents: Pod[]): Promise<PolicyReport> {
+function report(policy: StoredPolicy, cluster: Cluster, residents: Pod[]): PolicyReport {
   const { name } = policy;
   const observed = policy.status.observedGeneration === policy.generation;
-  const idle = new IdleEntries();
-  if (policy.invalid === undefined) await idle.refresh(client, entriesWithNothing(policy, cluster), performance.now());
   const status = complete(
     currentStatus(policy, cluster, {
-      observed: { ...reportedObservations([policy]), isIdle: (entry) => idle.has(entry) },
+      observed: reportedObservations([policy]),
       before: policy.status,
       now: timestamp(new Date()),
     }),
@@ -102,7 +100,8 @@ async function report(policy: StoredPolicy, cluster: Cluster, client: Client, re
   const healthy = observed && (status.conditions ?? []).every((condition) => condition.status === 'True');
   if (policy.invalid !== undefined) return { name, healthy, observed, status, nodes: [], misplaced: [] };
   const misplaced = worthMoving(residents, policy, cluster).map(toMisplacedPod);
-  return { name, healthy, observed, status, nodes: podsByNode(policy, cluster), misplaced };
+  const setsTaints = policy.taintManagement === 'Managed' && policy.taints.length > 0;
+  return { name, healthy, observed, setsTaints, status, nodes: podsByNode(policy, cluster), misplaced };
 }
 
 function podsByNode(policy: Policy, cluster: Cluster): PolicyReport['nodes'] {

@@ -739,7 +739,7 @@ spec:
                       type: integer
                       minimum: 0
                       maximum: 2147483647
-                      description: Selected nodes that carry all of the policy's taints.
+                      description: Selected nodes that carry all of the policy's taints, and other nodes that still carry one that it added.
                     limited:
                       type: integer
                       minimum: 0
@@ -1603,9 +1603,10 @@ webhooks:
           oldObject.metadata.annotations['taintkeeper.dev/owned'].contains('"' + key + '=')) &&
           ![dyn(object.spec.?taints.orValue([]).map(t, t.key + ':' + t.effect))].all(kept,
           oldObject.spec.?taints.orValue([]).exists(old, !(old.key + ':' + old.effect in kept) &&
-          !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/')))
+          (old.key == 'node.cloudprovider.kubernetes.io/uninitialized' ||
+          !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/'))))
 
-  # Puts back a taint that a policy keeps, before the scheduler can see the node without it.
+  # Puts back a taint that a policy keeps, or adds the one that takes its place, before the scheduler can see the node bare.
   - name: taints.taintkeeper.dev
     admissionReviewVersions: [v1]
     clientConfig:
@@ -1628,7 +1629,8 @@ webhooks:
         expression: |-
           [dyn(object.spec.?taints.orValue([]).map(t, t.key + ':' + t.effect))].all(kept,
           oldObject.spec.?taints.orValue([]).exists(old, !(old.key + ':' + old.effect in kept) &&
-          !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/')))
+          (old.key == 'node.cloudprovider.kubernetes.io/uninitialized' ||
+          !old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/'))))
 
   # Applying a Pod's manifest again drops what we added, and the API server would refuse that update. This puts it back.
   - name: pod-updates.taintkeeper.dev
@@ -1936,7 +1938,7 @@ spec:
       reason: Forbidden
 ---
 # Source: taintkeeper/templates/limits-warning.yaml
-# Warns whoever applies a policy that could evict the pods of every node that it selects. It never refuses anything.
+# Warns whoever applies a policy that could evict far more pods than they mean to. It never refuses anything.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -1957,6 +1959,12 @@ spec:
       message: >-
         this policy has a NoExecute taint and no limit, so one wrong selector or condition can evict the pods of every
         node; set spec.limits.maxTaintedNodes
+    - expression: >-
+        oldObject != null && object.spec == oldObject.spec || object.spec.taintManagement == 'External' ||
+        has(object.spec.until) || object.spec.?taints.orValue([]).all(taint, !has(taint.tolerationSeconds))
+      message: >-
+        this policy sets tolerationSeconds on a taint that it never removes, so each protected pod on its nodes is
+        evicted after that time, again and again; remove tolerationSeconds
 ---
 # Source: taintkeeper/templates/fence.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -48,7 +48,8 @@ export class DriftAftermath {
     const fightUntil = undone.length > 0 ? this.#repairs.count(node.uid, clock.now()).fightUntil : undefined;
     if (fightUntil !== undefined) {
       const message = nodeFightMessage(suspectOf(node, recently) ?? 'a controller', undone);
-      observed.fights.noteNode(node, { policies, message, until: fightUntil });
+      const uids = policies.flatMap((name) => caches.cluster.policies.get(name)?.uid ?? []);
+      observed.fights.noteNode(node, { policies: uids, message, until: fightUntil });
     }
 
     const taints = drift.flatMap(({ field, text }) => (field === 'taints' ? (parseTaintText(text) ?? []) : []));

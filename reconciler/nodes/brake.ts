@@ -1,9 +1,9 @@
 // Holds nodes back as their policies' `limits` demand, and wakes them when their turn has come.
 import type { Node } from '../../shared/api/node.ts';
-import type { Policy } from '../../shared/api/policy/policy.ts';
+import { type Policy, sameIntent } from '../../shared/api/policy/policy.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
-import type { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
-import { type Move, TaintCounts, movesOf, withheldBy } from '../../shared/decide/nodes/limits.ts';
+import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
+import { type Move, TaintCounts, isRepair, movesOf, withheldBy } from '../../shared/decide/nodes/limits.ts';
 import { ApiError } from '../../shared/kube/client.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { type Context, gatherMs, makeQueue } from '../context.ts';
@@ -28,11 +28,16 @@ export class Brake {
   /** By name: what a node is to be after a write that may still be on its way. */
   readonly #reserved = new Map<string, Node>();
   readonly #waitingForRoom = new Set<string>();
+  /** The policies as the last leader left them. A taint that one of them lacks at the start went unseen, and is due at once. */
+  readonly #inherited: Policy[];
   #counted: { policies: PolicySet; counts: TaintCounts } | undefined;
 
   constructor(context: Context, wake: (node: string) => void) {
     this.#context = context;
     this.#wake = wake;
+    this.#inherited = new PolicySet(context.caches.policies.store.values()).unsuspended.filter(
+      ({ generation, status }) => status.observedGeneration === generation,
+    );
     this.#timers = makeQueue(context, 'limits', { concurrency: 1, handle: (key) => this.#wakeUp(key) });
     // The last leader may have moved a node a moment ago, so a new one waits for a whole interval first.
     for (const policy of context.caches.cluster.policies.enforced) this.#paceOf(policy).movedAt = context.clock.now();
@@ -53,7 +58,8 @@ export class Brake {
     const stopped = movesOf(node, cluster, settled).flatMap((move) => {
       const overLimit = this.#counts().stopped(node, move);
       if (overLimit.length > 0) this.#waitingForRoom.add(node.name);
-      const waitMs = this.#waitMs(move.policy);
+      const isDrift = !settled && isRepair(move) && this.#inherited.some((one) => sameIntent(one, move.policy));
+      const waitMs = isDrift ? 0 : this.#waitMs(move.policy);
       if (waitMs <= 0 || (overLimit.length > 0 && move.losses.length === 0)) return overLimit;
       this.#paceOf(move.policy).waiting.add(node.name);
       this.#timers.addAfter(move.policy.uid, waitMs);

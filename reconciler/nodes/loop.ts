@@ -154,6 +154,8 @@ export class NodeLoop {
     const withheld = this.#brake.withheld(node, cluster, settled);
     const { changes } = planOf(node, cluster, { withheld });
     if (changes.some(evicts) && !plan.changes.some(evicts)) return this.#queue.add(name);
+    if (changes.some(evicts) && this.#context.observed.releasesInFlight.size > 0)
+      throw new NotYet('a DaemonSet may be losing the toleration that the taint relies on');
     const step = { step: 'plan', marker: caches.markersOf(name)[0], withheld } as const;
     const moves = movesOf(node, cluster, settled, withheld);
     const written = await this.#brake.reserving(desiredNode(node, cluster, step), moves, () =>

@@ -75,6 +75,7 @@ export class Caches {
       knownPodsOn: (node) => this.pods.onNode(node),
       obstacle: (workload) => observed.obstacle(workload),
       gateProgress: (policy, node) => observed.gates.progress(policy, node),
+      isIdle: observed.idleEntries.has,
       revision: () => sources.reduce((sum, { revision }) => sum + revision, 0),
     };
     const essential = [this.policies, this.namespaces, this.nodes, this.daemonSets, this.markers];

@@ -8,6 +8,7 @@ import { Store } from '../../shared/kube/store.ts';
 import type { Clock } from '../../shared/time.ts';
 
 interface Noted {
+  /** By their uids, so that a fight does not pass on to a new policy of the same name. */
   policies: string[];
   /** When the fight is over, by the monotonic clock, unless it is noted again. */
   until: number;
@@ -54,8 +55,8 @@ export class Fights {
     return soonest < Infinity ? soonest : undefined;
   }
 
-  overTemplate({ uid, injected }: DaemonSet): boolean {
-    return injected.length > 0 && this.#reportsOn(uid).length > 0;
+  overTemplate({ uid, injected }: DaemonSet, policy?: Policy): boolean {
+    return injected.length > 0 && this.#reportsOn(uid, policy).length > 0;
   }
 
   overPods(): PodFight[] {
@@ -63,13 +64,15 @@ export class Fights {
   }
 
   /** The webhook's report comes first, because only a request shows for certain who sent it. */
-  onNode({ uid }: Node, { name }: Policy): string | undefined {
+  onNode({ uid }: Node, policy: Policy): string | undefined {
     const noted = this.#onNodes.get(uid);
-    const reported = this.#reportsOn(uid).findLast(({ policies }) => policies.includes(name));
-    return reported?.note ?? (noted?.policies.includes(name) ? noted.message : undefined);
+    const reported = this.#reportsOn(uid, policy).findLast(({ policies }) => policies.includes(policy.name));
+    return reported?.note ?? (noted?.policies.includes(policy.uid) ? noted.message : undefined);
   }
 
-  #reportsOn(uid: string): Fight[] {
-    return this.reports.indexed(uid).filter(({ until }) => until > this.#clock.date().getTime());
+  /** A report from before the policy was created is about another. That time is known only to the second. */
+  #reportsOn(uid: string, policy: Policy | undefined): Fight[] {
+    const [now, since] = [this.#clock.date().getTime(), policy ? Date.parse(policy.created) + 1000 : 0];
+    return this.reports.indexed(uid).filter(({ at, until }) => until > now && at >= since);
   }
 }

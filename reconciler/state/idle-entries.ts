@@ -11,29 +11,32 @@ export const IDLE_RECHECK_MS = 15_000;
 const owner = z.object({ kind: z.string(), spec: z.object({ replicas: z.number().optional() }) });
 /** Tells a workload that wants no pods, such as a Deployment that is scaled to zero, from one that does not exist. */
 export class IdleEntries {
-  readonly #answers = new WeakMap<WorkloadEntry, { isIdle: boolean; at: number }>();
+  /** By the owner's path. */
+  readonly #answers = new Map<string, { isIdle: boolean; at: number }>();
+  readonly #onChange: () => void;
 
-  has(entry: WorkloadEntry): boolean {
-    return this.#answers.get(entry)?.isIdle ?? false;
+  constructor(onChange = (): void => undefined) {
+    this.#onChange = onChange;
   }
+
+  readonly has = (entry: WorkloadEntry): boolean => this.#answers.get(ownerPath(entry) ?? '')?.isIdle ?? false;
 
   /** Returns whether any of the entries names an owner that can be looked up. */
   async refresh(client: Client, entries: readonly WorkloadEntry[], now: number): Promise<boolean> {
-    const named = entries.flatMap((entry) => {
-      const path = ownerPath(entry);
-      return path ? [{ entry, path }] : [];
-    });
-    for (const { entry, path } of named) {
-      if (now - (this.#answers.get(entry)?.at ?? -Infinity) < IDLE_RECHECK_MS) continue;
+    const paths = entries.flatMap((entry) => ownerPath(entry) ?? []);
+    for (const path of paths) {
+      const last = this.#answers.get(path);
+      if (last && now - last.at < IDLE_RECHECK_MS) continue;
       const found = owner.optional().parse(await get(client, path));
       const isIdle = found !== undefined && (found.kind.endsWith('Job') || found.spec.replicas === 0);
-      this.#answers.set(entry, { isIdle, at: now });
+      this.#answers.set(path, { isIdle, at: now });
+      if (isIdle !== (last?.isIdle ?? false)) this.#onChange();
     }
-    return named.length > 0;
+    return paths.length > 0;
   }
 }
 
-function ownerPath({ namespace, kind = '', name, apiGroup }: WorkloadEntry): string | undefined {
+export function ownerPath({ namespace, kind = '', name, apiGroup }: Partial<WorkloadEntry>): string | undefined {
   const group = KNOWN_GROUPS.get(kind);
   if (!namespace || !name || !group || kind === 'DaemonSet' || (apiGroup ?? group) !== group) return undefined;
   return pathOf(apiVersionOf(group), `${kind.toLowerCase()}s`, { namespace, name });

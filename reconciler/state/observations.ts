@@ -6,7 +6,6 @@ import type { Node } from '../../shared/api/node.ts';
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import type { LastIntrusion, LastWindow } from '../../shared/api/policy/status.ts';
-import type { WorkloadEntry } from '../../shared/api/policy/workloads.ts';
 import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
 import type { UpdateNode } from '../../shared/decide/actions/actions.ts';
 import type { Observations } from '../../shared/decide/cluster/observations.ts';
@@ -70,7 +69,9 @@ export class ObservationStore implements Observations {
   readonly podRepairedAt = new Map<string, number>();
   /** The node updates that have been sent and not answered, and so are in no cache yet. */
   readonly updatesInFlight = new Set<UpdateNode>();
-  readonly idleEntries = new IdleEntries();
+  /** The DaemonSets whose release has been sent and not answered. */
+  readonly releasesInFlight = new Set<DaemonSet>();
+  readonly idleEntries: IdleEntries;
   readonly fights: Fights;
   readonly gates = new GateHistory();
   backoff = new WindowBackoff();
@@ -87,6 +88,10 @@ export class ObservationStore implements Observations {
     this.runningBatches = new Facts((batch) => changes.announce({ of: 'marker', ...batch }));
     this.lastIntrusions = new Facts(updateStatus);
     this.fights = new Fights(clock, updateStatus);
+    this.idleEntries = new IdleEntries(() => {
+      this.#revision += 1;
+      updateStatus();
+    });
     this.#changes = changes;
     this.#health = health;
   }
@@ -143,8 +148,8 @@ export class ObservationStore implements Observations {
     return this.lastIntrusions.get(uid);
   }
 
-  isFighting(daemonSet: DaemonSet): boolean {
-    return this.fights.overTemplate(daemonSet);
+  isFighting(daemonSet: DaemonSet, policy?: Policy): boolean {
+    return this.fights.overTemplate(daemonSet, policy);
   }
 
   releaseFailure(daemonSet: DaemonSet): string | undefined {
@@ -152,8 +157,8 @@ export class ObservationStore implements Observations {
     return cause && `it keeps a toleration that no policy wants: ${cause}`;
   }
 
-  replacedWorkloads({ name }: Policy): ReturnType<Observations['replacedWorkloads']> {
-    return this.fights.overPods().flatMap(({ policies, workload }) => (policies.includes(name) ? workload : []));
+  replacedWorkloads({ uid }: Policy): ReturnType<Observations['replacedWorkloads']> {
+    return this.fights.overPods().flatMap(({ policies, workload }) => (policies.includes(uid) ? workload : []));
   }
 
   nodeFight(node: Node, policy: Policy): string | undefined {
@@ -162,9 +167,5 @@ export class ObservationStore implements Observations {
 
   watchFailure(): string | undefined {
     return this.#health.failure();
-  }
-
-  isIdle(entry: WorkloadEntry): boolean {
-    return this.idleEntries.has(entry);
   }
 }

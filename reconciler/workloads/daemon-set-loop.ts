@@ -7,6 +7,7 @@ import type { DaemonSet } from '../../shared/api/workload.ts';
 import { type ReleaseTolerations, nextAction } from '../../shared/decide/actions/actions.ts';
 import { unwantedTolerations } from '../../shared/decide/actions/release.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { ourTolerations } from '../../shared/decide/injection/injection.ts';
 import { TOLERATION_REMOVED, injectionsUndone } from '../../shared/decide/injection/interference.ts';
 import { hiddenFromWebhook } from '../../shared/decide/injection/obstacles.ts';
 import { isTolerated } from '../../shared/decide/kubernetes/tolerations.ts';
@@ -25,7 +26,7 @@ export class DaemonSetLoop {
   readonly #queue: WorkQueue;
   readonly #grace: Record<'repair' | 'release', Grace>;
 
-  /** DaemonSets with a toleration that waits for a taint to go. */
+  /** DaemonSets with a toleration that is held back. Nearly any change may end that. */
   readonly #held = new Set<string>();
 
   constructor(context: Context) {
@@ -42,9 +43,8 @@ export class DaemonSetLoop {
   #enqueue(change: Change): void {
     if (change.of === 'everything') {
       for (const daemonSet of this.#context.caches.daemonSets.store.values()) this.#queue.add(keyOf(daemonSet));
-    } else if (change.of === 'daemonSet') {
-      this.#queue.add(change.key);
-    } else if (change.of === 'node') {
+    } else {
+      if (change.of === 'daemonSet') this.#queue.add(change.key);
       for (const key of this.#held) this.#queue.addAfter(key, gatherMs(this.#context, 20));
     }
   }
@@ -113,10 +113,14 @@ export class DaemonSetLoop {
     }
     const entries = { release: action.release, orphan: action.orphan };
     const inFlight = [...observed.updatesInFlight].flatMap(({ desired }) => desired.taints);
-    if (inFlight.some((taint) => taint.effect === 'NoExecute' && action.release.includes(textOf(taint)))) {
+    const released = action.release
+      .map((entry) => ourTolerations(daemonSet).get(entry))
+      .filter((one) => one !== undefined);
+    if (inFlight.some((taint) => taint.effect === 'NoExecute' && isTolerated(taint, released))) {
       throw new NotYet('a node is being written with a taint that it tolerates');
     }
 
+    observed.releasesInFlight.add(daemonSet);
     try {
       const after = await releaseTolerations(client, action);
       metrics.workloadWrites.inc({ kind: 'DaemonSet', action: 'release' });
@@ -137,6 +141,8 @@ export class DaemonSetLoop {
         log.warn({ name: key, ...entries, error: messageOf(error) }, 'cannot release tolerations');
       observed.releaseFailures.set(key, describeFailure(error));
       this.#queue.addAfter(key, RECHECK_MS);
+    } finally {
+      observed.releasesInFlight.delete(daemonSet);
     }
   }
 }

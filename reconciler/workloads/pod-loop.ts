@@ -11,7 +11,7 @@ import { TOLERATION_REMOVED } from '../../shared/decide/injection/interference.t
 import { forEachInSteps } from '../../shared/decide/kubernetes/steps.ts';
 import { isTolerated } from '../../shared/decide/kubernetes/tolerations.ts';
 import { hasStatus, isRefusal } from '../../shared/kube/client.ts';
-import { OUR_DRY_RUN, OUR_WRITE, type Options, mergePatch, request } from '../../shared/kube/requests.ts';
+import { OUR_DRY_RUN, OUR_WRITE, type Options, mergePatch } from '../../shared/kube/requests.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { type Context, follow, makeQueue, runInSlices } from '../context.ts';
 import { mergeDetector, refusesTolerations } from './frozen-pods.ts';
@@ -55,7 +55,8 @@ export function startPodLoop(context: Context): void {
     try {
       // A dry run goes first, so that we never store the record of a toleration which another rule has removed.
       if (!isRepaired(await send(OUR_DRY_RUN))) return TOLERATION_REMOVED;
-      const { managedFields } = bookkeeping.parse(await request(client, { path: PODS.path(pod) })).metadata;
+      // The reconciler may not get a pod, but the answer to an empty patch is the pod as it is stored.
+      const { managedFields } = bookkeeping.parse(await mergePatch(client, PODS.path(pod), {}, OUR_DRY_RUN)).metadata;
       // This is noted before the write too, as the watch may show the node loop the toleration before our answer comes.
       noteRepair(pod);
       const after = await send(OUR_WRITE);

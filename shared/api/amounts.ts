@@ -29,7 +29,12 @@ export function sumOf(all: readonly Amounts[]): Amounts {
 }
 
 export const containers = z
-  .array(z.object({ resources: z.object({ requests: quantities, limits: quantities }).nullish() }))
+  .array(
+    z.object({
+      image: z.string().nullish(),
+      resources: z.object({ requests: quantities, limits: quantities }).nullish(),
+    }),
+  )
   .nullish();
 
 /**

@@ -55,3 +55,5 @@ export function withTaintsBack(
   }
   return taints;
 }
+
+export const keepsPodsOff = ({ effect }: Taint): boolean => effect !== 'PreferNoSchedule';

@@ -51,6 +51,8 @@ export interface Pod extends Meta, Subject, Placement {
   steered: string | undefined;
   hasEmptyDir: boolean;
   isBestEffort: boolean;
+  /** For a pod with no controller: its containers' images. */
+  images: string | undefined;
   finished: boolean;
   failed: boolean;
   /** Since when it has been Ready, if it is. */
@@ -172,6 +174,7 @@ export const podSchema = z
       target: owner.kind === 'DaemonSet' ? pinned : undefined,
       steered: annotations[STEERED] ?? undefined,
       timeLimits: annotations[TIME_LIMITS] ?? undefined,
+      images: owner.kind === 'Pod' ? spec.containers?.map(({ image }) => image).join() : undefined,
       isBestEffort: status?.qosClass === 'BestEffort',
       hasEmptyDir: spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false,
       failed: status?.phase === 'Failed',

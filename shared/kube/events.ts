@@ -107,6 +107,8 @@ export class Recorder {
 export interface Fight extends Meta {
   /** The DaemonSet's or the node's. */
   objectUid: string;
+  /** The time of day, in milliseconds, of the report. */
+  at: number;
   /** The time of day, in milliseconds, at which the fight is over unless another report has come. */
   until: number;
   /** For a node: the policies whose taints or labels are being removed, and by whom. */
@@ -127,6 +129,7 @@ const fightSchema = z
   .transform(({ metadata, eventTime, note, regarding }): Fight => ({
     ...toMeta(metadata),
     objectUid: regarding?.uid ?? '',
+    at: Date.parse(eventTime ?? ''),
     until: Date.parse(metadata.annotations?.[FIGHT_UNTIL] ?? '') || Date.parse(eventTime ?? '') + DEFAULT_FIGHT_MS,
     policies: splitList(metadata.annotations?.[FIGHT_POLICIES]),
     note: note ?? '',

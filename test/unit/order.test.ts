@@ -40,7 +40,11 @@ await t.test("a deleted policy's toleration stays for as long as its taint is on
     const cluster = clusterOf([namespace('ns'), node, injected, deleted]);
     return unwantedTolerations(parsed(cluster).daemonSet, cluster);
   }
-  t.same(unwantedWith(poolNode({ taints: [o.LB_EVICTING], annotations })), { held: [text], release: [], orphan: [] });
+  t.same(unwantedWith(poolNode({ taints: [o.LB_EVICTING], annotations })), {
+    held: [{ entry: text }],
+    release: [],
+    orphan: [],
+  });
   t.same(unwantedWith(poolNode()), { held: [], release: [text], orphan: [] });
 });
 

@@ -648,7 +648,7 @@ spec:
                       type: integer
                       minimum: 0
                       maximum: 2147483647
-                      description: Selected nodes that carry all of the policy's taints.
+                      description: Selected nodes that carry all of the policy's taints, and other nodes that still carry one that it added.
                     limited:
                       type: integer
                       minimum: 0

@@ -1,4 +1,4 @@
-# Warns whoever applies a policy that could evict the pods of every node that it selects. It never refuses anything.
+# Warns whoever applies a policy that could evict far more pods than they mean to. It never refuses anything.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -17,6 +17,12 @@ spec:
       message: >-
         this policy has a NoExecute taint and no limit, so one wrong selector or condition can evict the pods of every
         node; set spec.limits.maxTaintedNodes
+    - expression: >-
+        oldObject != null && object.spec == oldObject.spec || object.spec.taintManagement == 'External' ||
+        has(object.spec.until) || object.spec.?taints.orValue([]).all(taint, !has(taint.tolerationSeconds))
+      message: >-
+        this policy sets tolerationSeconds on a taint that it never removes, so each protected pod on its nodes is
+        evicted after that time, again and again; remove tolerationSeconds
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -21,11 +21,12 @@ timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
 )
 {{- end }}
 
-{{- /* Whether a node update drops a taint that a policy could want. Kubernetes' own taints come and go too often. */}}
+{{- /* Whether a node update drops a taint that a policy could want, or ends the node's registration. Kubernetes' other taints come and go too often. */}}
 {{- define "taintkeeper.dropsTaint" -}}
 [dyn(object.spec.?taints.orValue([]).map(t, t.key + ':' + t.effect))].all(kept,
 oldObject.spec.?taints.orValue([]).exists(old, !(old.key + ':' + old.effect in kept) &&
-!old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/')))
+(old.key == 'node.cloudprovider.kubernetes.io/uninitialized' ||
+!old.key.matches('^(node[.](cloudprovider[.])?kubernetes[.]io|taintkeeper[.]dev)/'))))
 {{- end }}
 
 {{- define "taintkeeper.notOurOwnWrite" -}}
@@ -139,7 +140,7 @@ webhooks:
           oldObject.metadata.annotations['taintkeeper.dev/owned'].contains('"' + key + '=')) &&
           !{{ include "taintkeeper.dropsTaint" . | indent 10 | trim }}
 
-  # Puts back a taint that a policy keeps, before the scheduler can see the node without it.
+  # Puts back a taint that a policy keeps, or adds the one that takes its place, before the scheduler can see the node bare.
   - name: taints.taintkeeper.dev
     {{- include "taintkeeper.webhookEntry" . | nindent 4 }}
     {{- include "taintkeeper.othersNodeUpdates" . | nindent 4 }}

@@ -1,5 +1,6 @@
 // A TaintPolicy's status.
 import * as z from 'zod';
+import { type WorkloadEntry, describeEntry } from './workloads.ts';
 
 export const MAX_SAMPLES = 5;
 export const MAX_PROBLEMS = 10;
@@ -86,7 +87,9 @@ export const statusSchema = z
       .object({
         selected: count('The nodes that nodeSelector matches.'),
         upToDate: count('Selected nodes that are as the policy wants them.'),
-        tainted: count("Selected nodes that carry all of the policy's taints."),
+        tainted: count(
+          "Selected nodes that carry all of the policy's taints, and other nodes that still carry one that it added.",
+        ),
         limited: count('Selected nodes that limits.maxTaintedNodes leaves without the taints.').optional(),
       })
       .optional()
@@ -128,8 +131,10 @@ export type LastIntrusion = z.output<typeof lastIntrusion>;
 export type Tally = z.output<ReturnType<typeof tally>>;
 
 /**
- * The name that `workloadKey` gives a workload. For an entry that matches nothing, `*` stands for what it leaves open.
+ * The name that `workloadKey` gives a workload. For an entry, `*` stands for what it leaves open.
  */
 export function reportKey({ kind = 'pods', namespace = '*', name = '*' }: Partial<WorkloadStatus>): string {
   return `${kind} ${namespace}/${name}`;
 }
+
+export const entryKey = (entry: WorkloadEntry): string => reportKey(describeEntry(entry));

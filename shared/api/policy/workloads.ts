@@ -1,6 +1,6 @@
 // An entry of a policy's `workloads`.
 import * as z from 'zod';
-import { groupName, labelSelector, namespaceName, objectName } from './labels.ts';
+import { type LabelSelector, groupName, labelSelector, namespaceName, objectName } from './labels.ts';
 import { withRules } from './rules.ts';
 
 /** The kinds that an entry may name without `apiGroup`, and the group that it then means. */
@@ -81,3 +81,27 @@ export const workloadEntry = withRules(
 );
 
 export type WorkloadEntry = z.output<typeof workloadEntry>;
+
+const OPERATORS = { In: 'in', NotIn: 'notin' } as const;
+const MAX_SELECTOR = 100;
+
+/** A selector as kubectl takes it. */
+function selectorText({ matchLabels = {}, matchExpressions = [] }: LabelSelector): string {
+  const tests = matchExpressions.map(({ key, operator, values = [] }) =>
+    operator === 'In' || operator === 'NotIn'
+      ? `${key} ${OPERATORS[operator]} (${values.join()})`
+      : `${operator === 'Exists' ? '' : '!'}${key}`,
+  );
+  return [...Object.entries(matchLabels).map((pair) => pair.join('=')), ...tests].join().slice(0, MAX_SELECTOR);
+}
+
+/** How a status names an entry. Its selectors stand in braces where a name would. */
+export function describeEntry(entry: WorkloadEntry): Pick<WorkloadEntry, 'namespace' | 'kind' | 'name'> {
+  const { namespaceSelector, podSelector, podNodeSelector, kind } = entry;
+  const tests = [
+    podSelector && selectorText(podSelector),
+    podNodeSelector && `on ${selectorText(podNodeSelector)}`,
+  ].filter(Boolean);
+  const name = tests.length > 0 ? `${entry.name ?? ''}{${tests.join(' ')}}` : entry.name;
+  return { namespace: namespaceSelector ? `{${selectorText(namespaceSelector)}}` : entry.namespace, kind, name };
+}

@@ -1,75 +1,130 @@
-// When a toleration that we injected may be taken back. It stays until its taint has left every node.
+// When a toleration that we injected may be taken back. It stays until its taint has left every node, and for as long as
+// one of that taint's guardians (nodes/preconditions.ts) needs the DaemonSet on a node.
 import type { Policy } from '../../api/policy/policy.ts';
 import type { ObstacleReason } from '../../api/policy/reasons.ts';
 import { type Toleration, mayEvict, textOf } from '../../api/taints.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { type Want, ourTolerations, wantedTolerations } from '../injection/injection.ts';
+import { matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
+import { type Want, ourTolerations, wantedTolerations, withoutEntries } from '../injection/injection.ts';
+import { obstacleTo } from '../injection/obstacles.ts';
+import { isBlockedBy, mismatchedField } from '../kubernetes/fit.ts';
 import { covers, tolerates } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
-import { presentOn } from '../nodes/planned-taints.ts';
+import type { PlannedNode, PlannedTaint } from '../nodes/planned-taints.ts';
+import { describeUnlisted, guardiansOf } from '../nodes/preconditions.ts';
 import { selectionOf } from '../nodes/selection.ts';
+import { whyUnliftable } from '../windows/permit.ts';
+import { entriesWithNothing, isExcused } from './unmatched-entries.ts';
 
 /** The entries of a DaemonSet's record that no policy wants any more, by what is to become of them. */
 interface Unwanted {
   release: string[];
   orphan: string[];
-  /** Entries that must stay for now, because their taint may still be on a node. */
-  held: string[];
+  held: Hold[];
+}
+
+export interface Hold {
+  entry: string;
+  /** Set if only a person can end the wait. `policies` are those that it waits for. */
+  cause?: { message: string; policies: Policy[] };
 }
 
 const DISABLED: ObstacleReason[] = ['PodInjectionDisabled', 'TemplateInjectionDisabled'];
 
-export function unwantedTolerations(daemonSet: DaemonSet, cluster: Cluster): Unwanted {
-  const unwanted: Unwanted = { release: [], orphan: [], held: [] };
+/**
+ * A namespace that opts out keeps what it has. So does a NoExecute toleration whose injection is disabled, since no window
+ * can stand in for it.
+ */
+const isRevoked = ({ taint, bans }: Want): boolean =>
+  bans.some(({ reason }) => reason === 'TolerationNotAllowed' || (DISABLED.includes(reason) && !mayEvict(taint)));
+
+const textsOf = (policies: readonly Policy[]): Set<string> =>
+  new Set(policies.flatMap(({ taintsToPass }) => taintsToPass.map(textOf)));
+
+export const unwantedTolerations = (daemonSet: DaemonSet, cluster: Cluster): Unwanted =>
+  cluster.memo.derive(sortOut, daemonSet);
+
+function sortOut(daemonSet: DaemonSet, cluster: Cluster): Unwanted {
   const namespace = cluster.state.namespaces.get(daemonSet.namespace);
-  const { stored, valid } = cluster.policies;
-  if (!namespace || daemonSet.deleting) return unwanted;
+  if (!namespace || daemonSet.deleting || daemonSet.injected.length === 0) return { release: [], orphan: [], held: [] };
+  const wants = wantedTolerations(daemonSet, namespace, cluster.protections(daemonSet));
+  const wanted = new Set(wants.flatMap((want) => (isRevoked(want) ? [] : textOf(want.taint))));
+  const unwanted = daemonSet.injected.filter((entry) => !wanted.has(entry));
 
-  // A namespace that opts out keeps what it has. So does a NoExecute toleration whose injection is disabled, since no window
-  // can stand in for it.
-  const revokes = ({ taint, bans }: Want): boolean =>
-    bans.some(({ reason }) => reason === 'TolerationNotAllowed' || (DISABLED.includes(reason) && !mayEvict(taint)));
-  const wanted = wantedTolerations(daemonSet, namespace, cluster.protections(daemonSet)).flatMap((want) =>
-    revokes(want) ? [] : textOf(want.taint),
+  const orphaned = textsOf(
+    cluster.policies.valid.filter(
+      (one) => one.deleting && one.deletionPolicy === 'Orphan' && cluster.protects(one, daemonSet),
+    ),
   );
-  const orphaned = valid
-    .filter((policy) => policy.deleting && policy.deletionPolicy === 'Orphan' && cluster.protects(policy, daemonSet))
-    .flatMap((policy) => policy.taintsToPass.map(textOf));
-
-  const { suspended } = cluster.policies;
-  const frozen = new Set(suspended.flatMap(({ taintsToPass }) => taintsToPass.map(textOf)));
-  // While any policy cannot be read, we release nothing, because that policy may want the toleration.
-  const holdsAll = valid.length < stored.length || suspended.some((policy) => cluster.protects(policy, daemonSet));
-  const leaving = new Set(valid.flatMap(({ deleting, taints }) => (deleting ? taints.map(textOf) : [])));
-  const protecting = cluster.protections(daemonSet).map(({ policy }) => policy);
-  const ours = ourTolerations(daemonSet);
-  const isHeld = (entry: string): boolean => {
-    const toleration = ours.get(entry);
-    if (holdsAll || frozen.has(entry) || !toleration) return holdsAll || frozen.has(entry);
-    // A wildcard would be held by any taint at all. What it let the workload pass is in `taintsToPass` by name.
-    return isStillNeeded(toleration, leaving.has(entry) || !toleration.key ? [] : protecting, cluster);
-  };
-
-  for (const entry of daemonSet.injected.filter((entry) => !wanted.includes(entry))) {
-    if ([...orphaned, ...daemonSet.handOver].includes(entry) || daemonSet.handOver.includes('all'))
-      unwanted.orphan.push(entry);
-    else if (isHeld(entry)) unwanted.held.push(entry);
-    else unwanted.release.push(entry);
-  }
-  return unwanted;
+  const orphan = unwanted.filter(
+    (entry) => orphaned.has(entry) || [entry, 'all'].some((one) => daemonSet.handOver.includes(one)),
+  );
+  const candidates = unwanted.filter((entry) => !orphan.includes(entry));
+  const held = candidates.length > 0 ? holdsOn(candidates, daemonSet, cluster) : [];
+  return { release: candidates.filter((entry) => !held.some((hold) => hold.entry === entry)), orphan, held };
 }
 
-function isStillNeeded(toleration: Toleration, protecting: readonly Policy[], cluster: Cluster): boolean {
+function holdsOn(entries: string[], daemonSet: DaemonSet, cluster: Cluster): Hold[] {
+  const { stored, valid, enforced, suspended } = cluster.policies;
+  // A policy that cannot be read may want any toleration.
+  if (valid.length < stored.length || suspended.some((policy) => cluster.protects(policy, daemonSet)))
+    return entries.map((entry) => ({ entry }));
+  const listing = enforced.map((policy) => ({ policy, texts: textsOf([policy]) }));
+  const deleted = textsOf(valid.filter(({ deleting }) => deleting));
+  const ours = ourTolerations(daemonSet);
+  const after = withoutEntries(cluster.inItsNamespace(daemonSet), { release: entries, orphan: [] });
+  return entries.flatMap((entry): Hold | [] => {
+    const toleration = ours.get(entry);
+    const policies = listing.flatMap(({ policy, texts }) => (texts.has(entry) ? policy : []));
+    const hold =
+      policies.map((policy) => heldByPolicy(policy, cluster)).find(Boolean) ??
+      (toleration && heldByNodes(toleration, after, deleted.has(entry), cluster));
+    return hold ? { entry, ...hold } : [];
+  });
+}
+
+type Wait = Omit<Hold, 'entry'> | undefined;
+
+/** An entry that matches nothing may be a misspelling of the very DaemonSet whose toleration now looks unwanted. */
+function heldByPolicy(policy: Policy, cluster: Cluster): Wait {
+  if (policy.suspend || !cluster.knowsPodsOf(policy)) return {};
+  const entry = entriesWithNothing(policy, cluster).find((one) => !isExcused(one, cluster));
+  if (!entry) return undefined;
+  const message = `workloads[${policy.workloads.indexOf(entry)}] of policy ${policy.name} matches nothing; correct it, remove it, or make it optional`;
+  return { cause: { message, policies: [policy] } };
+}
+
+/** `after` is the DaemonSet as the release would leave it. */
+function heldByNodes(toleration: Toleration, after: DaemonSet, isDeleted: boolean, cluster: Cluster): Wait {
+  // A wildcard would be held by any taint at all. What it let the workload pass is in `taintsToPass` by name.
+  const protecting = isDeleted || !toleration.key ? [] : cluster.protections(after).map(({ policy }) => policy);
   for (const node of cluster.state.nodes.values()) {
     const plan = planOf(node, cluster);
-    const tolerated = presentOn(plan).filter(({ taint }) => tolerates(toleration, taint));
-    // With a damaged record, any taint may be ours and on its way off.
-    if (tolerated.some(({ state }) => state === 'leaving' || selectionOf(node, cluster).ownership.damaged)) return true;
-    // The policy's taint has changed, but the old one is someone else's and has stayed.
     const current = plan.selected.filter((policy) => protecting.includes(policy)).flatMap(({ taints }) => taints);
-    const isSuperseded = tolerated.some(({ taint }) => !current.some((policyTaint) => covers(policyTaint, taint)));
-    if (current.length > 0 && isSuperseded) return true;
+    for (const planned of plan.taints.filter(({ taint }) => tolerates(toleration, taint))) {
+      const { taint, state, isHeld } = planned;
+      const hold = state === 'coming' && isHeld ? undefined : heldByGuardians(planned, plan, after, cluster);
+      if (hold) return hold;
+      // With a damaged record, any taint may be ours and on its way off.
+      const isLeaving = state === 'leaving' || selectionOf(node, cluster).ownership.damaged;
+      // The policy's taint has changed, but the old one is someone else's and has stayed.
+      const isSuperseded = current.length > 0 && !current.some((policyTaint) => covers(policyTaint, taint));
+      if (state !== 'coming' && (isLeaving || isSuperseded)) return {};
+    }
   }
-  return false;
+  return undefined;
+}
+
+function heldByGuardians(planned: PlannedTaint, node: PlannedNode, after: DaemonSet, cluster: Cluster): Wait {
+  const { taint, state, lifetime } = planned;
+  const policies = guardiansOf(taint, node).filter((policy) => cluster.protects(policy, after));
+  if (policies.length === 0 || !isBlockedBy(taint, after) || mismatchedField(after, node)) return undefined;
+  const isListed = policies.some((policy) => matchesCurrentOrFormerTaint(policy, taint));
+  const obstacle = obstacleTo(taint, after, cluster);
+  // The taint is about to go, or another toleration is about to come.
+  if (state === 'leaving' || lifetime === 'passing' || (isListed && !obstacle)) return {};
+  if (!whyUnliftable(planned, after, cluster)) return undefined;
+  const message = `it needs that to pass ${textOf(taint)} on ${node.name}, and ${obstacle ? obstacle.message : describeUnlisted(policies)}`;
+  return { cause: { message, policies } };
 }

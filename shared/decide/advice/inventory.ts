@@ -2,7 +2,7 @@
 import type { Namespace, Node } from '../../api/node.ts';
 import type { StoredPolicy } from '../../api/policy/policy.ts';
 import { OBSTACLE_REASONS, OUTCOME_REASONS, REFUSAL_REASONS } from '../../api/policy/reasons.ts';
-import { type WorkloadStatus, reportKey } from '../../api/policy/status.ts';
+import { type WorkloadStatus, entryKey, reportKey } from '../../api/policy/status.ts';
 import type { WebhookConfiguration } from '../../api/webhook.ts';
 import type { DaemonSet, Pod } from '../../api/workload.ts';
 import { Cluster } from '../cluster/cluster.ts';
@@ -10,7 +10,7 @@ import { workloadKey } from '../cluster/matching.ts';
 import { NOTHING_OBSERVED, type Observations } from '../cluster/observations.ts';
 import { type PodScope, isInScope } from '../cluster/pod-scope.ts';
 import { PolicySet } from '../cluster/policy-set.ts';
-import type { State } from '../cluster/state.ts';
+import type { History, State } from '../cluster/state.ts';
 import { hiddenFromWebhook } from '../injection/obstacles.ts';
 
 export interface Inventory {
@@ -30,8 +30,8 @@ function reportsIn(policies: readonly StoredPolicy[]): Map<string, WorkloadStatu
   return new Map(telling.map((one) => [reportKey(one), one]));
 }
 
-/** `probed` gives the obstacles that the command has found by probes of its own. */
-export function clusterOf(inventory: Inventory, probed?: State['obstacle']): Cluster {
+/** `probed` is what the command has found out by requests of its own. */
+export function clusterOf(inventory: Inventory, probed: Partial<History> = {}): Cluster {
   const reports = reportsIn(inventory.policies);
   const obstacle: State['obstacle'] = (workload) => {
     const reported = reports.get(workloadKey(workload))?.obstacle;
@@ -39,11 +39,16 @@ export function clusterOf(inventory: Inventory, probed?: State['obstacle']): Clu
     const namespace = workload.kind === 'DaemonSet' ? cluster.state.namespaces.get(workload.namespace) : undefined;
     return (
       (namespace?.optedIn ? hiddenFromWebhook(inventory.webhook, namespace) : undefined) ??
-      (reason && reported ? { reason, message: reported.message } : probed?.(workload))
+      (reason && reported ? { reason, message: reported.message } : probed.obstacle?.(workload))
     );
   };
   const knowsPodsIn = (name: string): boolean => isInScope(name, inventory.podScope);
-  const cluster: Cluster = Cluster.of(inventory, new PolicySet(inventory.policies), { obstacle, knowsPodsIn });
+  const reported = inventory.policies.flatMap(({ status }) => status.workloads ?? []);
+  const idle = new Set(
+    reported.filter(({ desired, reason, wayIn }) => desired === 0 && wayIn === 'None' && !reason).map(reportKey),
+  );
+  const isIdle = probed.isIdle ?? ((entry) => idle.has(entryKey(entry)));
+  const cluster: Cluster = Cluster.of(inventory, new PolicySet(inventory.policies), { obstacle, knowsPodsIn, isIdle });
   return cluster;
 }
 

@@ -3,7 +3,7 @@ import { groupBy } from '../../api/group-by.ts';
 import { compareText, keyOf } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import { reportKey } from '../../api/policy/status.ts';
+import { entryKey } from '../../api/policy/status.ts';
 import { isWildcard, textOf } from '../../api/taints.ts';
 import { type Pod, isDaemon, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
@@ -11,6 +11,7 @@ import { pointsTo, workloadKey } from '../cluster/matching.ts';
 import { asAdmitted, asRequested } from '../injection/new-pod.ts';
 import { mismatchedField } from '../kubernetes/fit.ts';
 import { promisesAgent } from '../nodes/agents.ts';
+import { isStanding } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
 import { requirers } from '../placement/pool.ts';
 import { type Block, blockOn, blocksOfDaemonSet, blocksOfPod, worthOpening } from './blocks.ts';
@@ -21,6 +22,7 @@ export interface PlanWarning {
     | 'NoNodesSelected'
     | 'NoSuchNamespace'
     | 'WildcardPassesCordons'
+    | 'TimeLimitOnStandingTaint'
     | 'StrandedDaemonSet'
     | 'PoolTakenAway'
     | 'WouldStayPending'
@@ -41,6 +43,14 @@ export function policyWarnings(policy: Policy, after: Cluster): PlanWarning[] {
   const passesCordons = taints.some((taint) => isWildcard(taint) && ['', 'NoSchedule'].includes(taint.effect));
   return [
     ...(poolOf(policy, after).length > 0 ? [] : [about('NoNodesSelected', 'its nodeSelector matches no node')]),
+    ...taints.flatMap((taint) =>
+      isStanding(policy) && taint.tolerationSeconds !== undefined
+        ? about(
+            'TimeLimitOnStandingTaint',
+            `${textOf(taint)} never goes, so its tolerationSeconds evicts each protected pod again and again`,
+          )
+        : [],
+    ),
     ...workloads.flatMap((entry, i) => {
       if (after.state.namespaces.values().some((namespace) => pointsTo(entry, namespace))) return [];
       const fault = entry.namespace
@@ -52,7 +62,7 @@ export function policyWarnings(policy: Policy, after: Cluster): PlanWarning[] {
       passesCordons && !promisesAgent(entry)
         ? about(
             'WildcardPassesCordons',
-            `workloads[${i}] (${reportKey(entry)}) lets pods that are not per-node tolerate any taint, so they would pass cordons ` +
+            `workloads[${i}] (${entryKey(entry)}) lets pods that are not per-node tolerate any taint, so they would pass cordons ` +
               'and land on nodes that are being drained or are lost; give the entry kind: DaemonSet or perNode: true, or name the taints',
           )
         : [],

@@ -54,6 +54,7 @@ export class Memo<C> {
       knownPodsOn: (node, lens) => this.read(() => state.knownPodsOn(node), pods(node, lens)),
       obstacle: (workload) => this.read(() => state.obstacle(workload)),
       gateProgress: (policy, node) => this.read(() => state.gateProgress(policy, node)),
+      isIdle: (entry) => this.read(() => state.isIdle(entry)),
       revision: () => state.revision(),
     };
   }

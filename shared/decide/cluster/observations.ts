@@ -4,7 +4,6 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import type { LastIntrusion, LastWindow, WorkloadStatus } from '../../api/policy/status.ts';
-import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 
 export interface Observations {
@@ -14,7 +13,7 @@ export interface Observations {
   windowFailure(key: string, node: string): Why | undefined;
   lastWindow(policy: Policy): LastWindow | undefined;
   /** Whether the DaemonSet's operator keeps trying to remove what was injected. */
-  isFighting(daemonSet: DaemonSet): boolean;
+  isFighting(daemonSet: DaemonSet, policy: Policy): boolean;
   /** Why a toleration that no policy wants any more cannot be taken off the DaemonSet, if that keeps failing. */
   releaseFailure(daemonSet: DaemonSet): string | undefined;
   /** The policy's workloads whose injected pods someone keeps replacing. */
@@ -24,8 +23,6 @@ export interface Observations {
   lastIntrusion(policy: Policy): LastIntrusion | undefined;
   /** Which watch has been failing for so long that the caches cannot be trusted, and why. */
   watchFailure(): string | undefined;
-  /** Whether the entry names a workload that exists and wants no pods, such as a Deployment that is scaled to zero. */
-  isIdle(entry: WorkloadEntry): boolean;
   /** Whether the API server has been seen to run PodTolerationRestriction. */
   mergesTolerations(): boolean;
 }
@@ -35,7 +32,6 @@ export const NOTHING_OBSERVED: Observations = {
   windowFailure: () => undefined,
   lastWindow: () => undefined,
   isFighting: () => false,
-  isIdle: () => false,
   mergesTolerations: () => false,
   releaseFailure: () => undefined,
   replacedWorkloads: () => [],

@@ -4,6 +4,7 @@ import { type Meta, keyOf } from '../../api/meta.ts';
 import type { Namespace, Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { ObstacleReason, Why } from '../../api/policy/reasons.ts';
+import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import type { DaemonSet, Pod, Workload } from '../../api/workload.ts';
 
 /**
@@ -22,11 +23,13 @@ export function where<T>(lookup: Lookup<T>, test: (object: T) => unknown): T[] {
   return lookup.values((object) => (test(object) ? object : undefined)).filter(test);
 }
 
-/** What only a running reconciler knows. Nobody else guesses it. */
+/** What the objects do not show, and a running reconciler has found out. Nobody else guesses it. */
 export interface History {
   /** What went wrong at the last attempt to give this workload a toleration. */
   obstacle: (workload: Workload) => Why<ObstacleReason> | undefined;
   gateProgress: (policy: Policy, node: Node) => GateProgress | undefined;
+  /** Whether the entry names a workload that exists and wants no pods, such as a Deployment that is scaled to zero. */
+  isIdle: (entry: WorkloadEntry) => boolean;
 }
 
 /**
@@ -83,7 +86,12 @@ export type Background = Partial<History & Pick<State, 'knowsPodsIn'>>;
 
 export function snapshot(
   { nodes = [], namespaces = [], daemonSets = [], pods = [] }: Partial<Objects>,
-  { knowsPodsIn = () => true, obstacle = () => undefined, gateProgress = () => undefined }: Background = {},
+  {
+    knowsPodsIn = () => true,
+    obstacle = () => undefined,
+    gateProgress = () => undefined,
+    isIdle = () => false,
+  }: Background = {},
 ): State {
   const [byNamespace, byNode] = [groupBy(pods, (pod) => [pod.namespace]), groupBy(pods, nodesOf)];
   return {
@@ -95,6 +103,7 @@ export function snapshot(
     knownPodsOn: (node) => byNode.get(node) ?? [],
     obstacle,
     gateProgress,
+    isIdle,
     revision: () => undefined,
   };
 }

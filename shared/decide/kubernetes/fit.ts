@@ -1,7 +1,7 @@
 // May this pod go on this node, as far as selectors, affinity and taints tell?
 import { type Amounts, sumOf } from '../../api/amounts.ts';
 import type { Node } from '../../api/node.ts';
-import type { Taint, Toleration } from '../../api/taints.ts';
+import { type Taint, type Toleration, keepsPodsOff } from '../../api/taints.ts';
 import type { Workload } from '../../api/workload.ts';
 import { matchesTerm, selects } from './selectors.ts';
 import { isTolerated } from './tolerations.ts';
@@ -35,7 +35,7 @@ export function mismatchedField(
 /** Whether the taint keeps a new pod of the workload off a node. */
 export function isBlockedBy(taint: Taint, workload: Workload): boolean {
   const isPassed = isTolerated(taint, workload.tolerations) || isTolerated(taint, impliedTolerations(workload));
-  return taint.effect !== 'PreferNoSchedule' && !isPassed;
+  return keepsPodsOff(taint) && !isPassed;
 }
 
 export const blockingTaints = (workload: Workload, taints: readonly Taint[]): Taint[] =>

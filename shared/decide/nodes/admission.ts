@@ -2,12 +2,13 @@
 // scheduler needs no more than that to place a waiting pod. The webhook knows no workloads, so no precondition holds here.
 import type { Node } from '../../api/node.ts';
 import { readOwned } from '../../api/records.ts';
-import { taintId, textOf, withTaintsBack } from '../../api/taints.ts';
+import { keepsPodsOff, parseTaintText, taintId, textOf, withTaintsBack } from '../../api/taints.ts';
 import { Cluster } from '../cluster/cluster.ts';
 import type { PolicySet } from '../cluster/policy-set.ts';
 import { type NodeChange, isOn, recordWith } from './ownership.ts';
 import { type NodePlan, planOf } from './plan.ts';
-import { bare, isStanding, nextOn } from './planned-taints.ts';
+import { bare, isRegistering, isStanding, keptOn } from './planned-taints.ts';
+import { selectionOf } from './selection.ts';
 
 type Tainted = Pick<Node, 'taints' | 'owned'>;
 
@@ -17,11 +18,24 @@ type Tainted = Pick<Node, 'taints' | 'owned'>;
  */
 export function taintsAtRegistration(node: Node, policies: PolicySet): Tainted {
   if (readOwned(node.owned) === 'damaged') return node;
-  const plan = planOf(node, Cluster.of({}, policies), { isNew: true });
-  const present = node.taints.map(taintId);
-  const taints = bare(nextOn(plan)).filter((one) => one.effect !== 'NoExecute' && !present.includes(taintId(one)));
-  const added = plan.changes.filter(({ field, text }) => field === 'taints' && taints.map(textOf).includes(text));
-  return added.length > 0 ? { taints: [...node.taints, ...taints], owned: recordWith(node.owned, added) } : node;
+  return withAdded(node, dueAtAdmission(planOf(node, Cluster.of({}, policies), { isNew: true }), node));
+}
+
+/** The changes that add a taint which evicts nobody, and whose key and effect are free on the node. */
+function dueAtAdmission({ changes }: NodePlan, { taints }: Tainted): NodeChange[] {
+  return changes.filter(({ field, action, text }) => {
+    const taint = field === 'taints' && action === 'add' ? parseTaintText(text) : undefined;
+    return taint && taint.effect !== 'NoExecute' && !taints.some((one) => taintId(one) === taintId(taint));
+  });
+}
+
+function withAdded({ taints, owned }: Tainted, added: readonly NodeChange[]): Tainted {
+  if (added.length === 0) return { taints, owned };
+  const texts = [...new Set(added.map(({ text }) => text))];
+  return {
+    taints: [...taints, ...texts.flatMap((text) => parseTaintText(text) ?? [])],
+    owned: recordWith(owned, added),
+  };
 }
 
 /**
@@ -42,6 +56,36 @@ export function keptTaints(old: Node, requested: Node, policies: PolicySet): Tai
   const kept = removed.filter(({ field }) => field === 'taints');
   const dropped = old.taints.filter((taint) => kept.some(({ text }) => text === textOf(taint)));
   // Whoever added the taint has tried to remove it, so from now on it is there only for the policy, and goes with it.
-  const owned = recordWith(node.owned, kept);
-  return { taints: withTaintsBack(node.taints, dropped, old.taints.map(taintId)), owned, removed };
+  const restored = {
+    taints: withTaintsBack(node.taints, dropped, old.taints.map(taintId)),
+    owned: recordWith(node.owned, kept),
+  };
+  const { taints, owned } = bridged(old, { ...node, ...restored }, cluster);
+  return { taints, owned, removed };
+}
+
+/**
+ * One request may drop the taint that closed a node, and give the node the labels for which another policy closes it. The
+ * node then gets that policy's taints at once. Only the reconciler can count nodes and look at pods, so with a limit or a
+ * NoExecute taint, our old taint stays until it has. The end of a registration is exempt from limits, as its start is.
+ */
+function bridged(old: Node, node: Node, cluster: Cluster): Tainted {
+  const before = planOf(old, cluster);
+  const dropped = old.taints.filter(
+    (taint) => keepsPodsOff(taint) && !node.taints.some((one) => taintId(one) === taintId(taint)),
+  );
+  const { selected, ownership } = selectionOf(node, cluster);
+  const newcomers = selected.filter((policy) => !before.selected.includes(policy));
+  if (dropped.length === 0 || newcomers.length === 0 || ownership.damaged) return node;
+  const isNew = isRegistering(before);
+  const plan = planOf(node, cluster, { isNew });
+  const added = dueAtAdmission(plan, node).filter((change) =>
+    newcomers.some(({ name, limits }) => name === change.policy && (isNew || !limits)),
+  );
+  const after = withAdded(node, added);
+  const closing = newcomers.flatMap((policy) => bare(keptOn(plan, policy))).filter(keepsPodsOff);
+  if (closing.length === 0 || closing.some((taint) => after.taints.some((one) => textOf(one) === textOf(taint))))
+    return after;
+  const ours = dropped.filter((taint) => ownership.owners('taints', textOf(taint)).length > 0);
+  return { ...after, taints: withTaintsBack(after.taints, ours, old.taints.map(taintId)) };
 }

@@ -5,8 +5,8 @@ import type { NodeSelectorTerm } from '../../api/affinity.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { own } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import { type WorkloadStatus, reportKey } from '../../api/policy/status.ts';
-import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import { type WorkloadStatus, entryKey } from '../../api/policy/status.ts';
+import { type WorkloadEntry, describeEntry } from '../../api/policy/workloads.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { type Cluster, protectedBy } from '../cluster/cluster.ts';
 import { identify, perNodeReason } from '../cluster/matching.ts';
@@ -65,16 +65,8 @@ export function agentOfPod(pod: Pod, policy: Policy, cluster: Cluster): Identity
   const entries = isDaemon(pod) ? [] : cluster.entriesFor(policy, pod);
   const reason = entries.length > 0 ? perNodeReason(pod, entries) : undefined;
   // Each pod of a `perNode` entry may have an owner of its own, or none, so the entry is what makes them one workload.
-  if (typeof reason === 'object') return identifyEntry(reason, policy);
+  if (typeof reason === 'object') return { key: entryKey(reason), ...describeEntry(reason) };
   return reason === 'DaemonSet' ? identify(pod) : undefined;
-}
-
-/** Entries that differ only by a selector would have the same name, so the later ones are told apart by position. */
-function identifyEntry(entry: WorkloadEntry, { workloads }: Policy): Identity {
-  const isFirst = workloads.find((other) => other.perNode && reportKey(other) === reportKey(entry)) === entry;
-  const { namespace, kind } = entry;
-  const name = isFirst ? entry.name : `${entry.name ?? '*'} (workloads[${workloads.indexOf(entry)}])`;
-  return { key: reportKey({ namespace, kind, name }), namespace, kind, name };
 }
 
 /**

@@ -3,7 +3,7 @@ import { own } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Until } from '../../api/policy/spec.ts';
-import { reportKey } from '../../api/policy/status.ts';
+import { entryKey } from '../../api/policy/status.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
@@ -39,7 +39,7 @@ function testAgents(policy: Policy, node: Node, planned: PlannedNode, cluster: C
   const [absent] = absentAgents(policy, cluster);
   if (absent) {
     const fault = absent.kind === 'DaemonSet' && !absent.apiGroup ? 'does not exist' : 'does not exist, or has no pods';
-    return { is: 'failed', message: `${reportKey(absent)} ${fault}` };
+    return { is: 'failed', message: `${entryKey(absent)} ${fault}` };
   }
   if (lacksAgents(policy, cluster)) return { is: 'failed', message: 'a protected DaemonSet does not exist' };
 

@@ -28,7 +28,7 @@ interface Circumstances {
   /** The taints, as text, that a limit keeps from going on or coming off for now. */
   withheld?: readonly string[] | undefined;
   /** Whether the node is registering at this moment. */
-  isNew?: true;
+  isNew?: boolean;
 }
 
 export function planOf(node: Node, cluster: Cluster, given?: Circumstances): NodePlan {
@@ -62,7 +62,9 @@ function planNode(node: Node, cluster: Cluster, { withheld = [], isNew }: Circum
     ),
   ]);
   const gates = planGates({ node, outlook, isNew, ...selection }, cluster);
-  const taintPlan = planTaints({ present, ownership, outlook, withheld, ...gates }, cluster);
+  const hasMoved = (name: string): boolean =>
+    cluster.policies.enforced.some((one) => one.name === name && !selected.includes(one));
+  const taintPlan = planTaints({ present, ownership, outlook, withheld, hasMoved, ...gates }, cluster);
 
   const records = [...ownership.frozen, ...recordsOf([...selection.owned, ...taintPlan.owned], gates.bootstrapped)];
   const changes = [...selection.changes, ...taintPlan.changes];

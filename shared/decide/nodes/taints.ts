@@ -1,6 +1,6 @@
 // The taints that a node is to have.
 import type { Policy } from '../../api/policy/policy.ts';
-import { type Taint, parseTaintText, taintId, textOf } from '../../api/taints.ts';
+import { type Taint, keepsPodsOff, parseTaintText, taintId, textOf } from '../../api/taints.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesCurrentTaint } from '../cluster/matching.ts';
 import type { GatePlan } from './gates.ts';
@@ -13,14 +13,16 @@ import {
   resolveWishes,
   valueConflicts,
 } from './ownership.ts';
-import type { PlannedNode } from './planned-taints.ts';
-import { unmetPrecondition } from './preconditions.ts';
+import { type PlannedNode, presentOn } from './planned-taints.ts';
+import { unmetPreconditions } from './preconditions.ts';
 
 interface TaintInput extends Pick<GatePlan, 'wanting' | 'retiring'> {
   present: readonly Taint[];
   ownership: Ownership;
   outlook: PlannedNode;
   withheld: readonly string[];
+  /** Whether the named policy is still in force, and no longer selects the node. */
+  hasMoved: (policy: string) => boolean;
 }
 
 /** What becomes of one taint. With no change, it stays. */
@@ -48,14 +50,13 @@ export function planTaints(input: TaintInput, cluster: Cluster): TaintPlan {
     if (input.withheld.includes(demand.text)) held.add(demand);
     // If someone removed a taint of ours, it goes back without preconditions, unless it could evict a pod.
     if (isOurs(demand.text) && demand.value.effect !== 'NoExecute') continue;
-    const hold = unmetPrecondition(demand.value, demand.policies, outlook, cluster);
-    if (!hold) continue;
-    held.add(demand);
-    plan.problems.push(...demand.policies.map(({ name }) => ({ ...hold, policy: name })));
+    const problems = unmetPreconditions(demand.value, demand.policies, outlook, cluster);
+    if (problems.length > 0) held.add(demand);
+    plan.problems.push(...problems);
   }
 
   for (const taint of present) plan.fates.push(fateOf(taint, demands.get(taintId(taint)), held, input, plan));
-  restoreOldTaints(demands, held, ownership, plan);
+  restoreOldTaints(demands, held, input, plan);
 
   for (const demand of demands.values()) {
     if (!held.has(demand) && isTaken(demand.id, plan)) continue;
@@ -84,7 +85,7 @@ function fateOf(
   taint: Taint,
   demand: Demand<Taint> | undefined,
   held: ReadonlySet<Demand<Taint>>,
-  { ownership, wanting, retiring, outlook, withheld }: TaintInput,
+  { ownership, wanting, retiring, outlook, withheld, hasMoved }: TaintInput,
   plan: TaintPlan,
 ): Fate {
   const text = textOf(taint);
@@ -111,12 +112,17 @@ function fateOf(
 
   const entries = removers.map((policy) => ({ policy, field: 'taints' as const, text }));
   // The old taint stays until its replacement can go on, so that the swap is one write and the node is never untainted.
-  // It does not wait for another policy's limit, which would hold up a gate or a deletion.
-  const awaitsSuccessor = [...held].some(
-    (other) =>
-      (other === demand && !withheld.includes(other.text)) || other.policies.some(({ name }) => owners.includes(name)),
-  );
-  const isHeld = awaitsSuccessor || withheld.includes(text);
+  // A node that has moved to another pool waits for that pool's taint too. A gate or a deletion waits for no other policy's
+  // limit.
+  const isLastBar =
+    owners.length > 0 &&
+    owners.every(hasMoved) &&
+    !presentOn(outlook).some((one) => one.lifetime === 'standing' && keepsPodsOff(one.taint));
+  const isSuccessor = (other: Demand<Taint>): boolean =>
+    (other === demand && !withheld.includes(other.text)) ||
+    other.policies.some(({ name }) => owners.includes(name)) ||
+    (isLastBar && keepsPodsOff(taint) && keepsPodsOff(other.value));
+  const isHeld = [...held].some(isSuccessor) || withheld.includes(text);
   if (isHeld) plan.owned.push(...entries);
   else plan.changes.push(...entries.map((entry) => ({ ...entry, action: 'remove' as const })));
   return { taint, change: 'leaving', isHeld };
@@ -126,12 +132,12 @@ function fateOf(
 function restoreOldTaints(
   demands: ReadonlyMap<string, Demand<Taint>>,
   held: ReadonlySet<Demand<Taint>>,
-  ownership: Ownership,
+  { ownership, withheld }: TaintInput,
   plan: TaintPlan,
 ): void {
   const swapping = [...held].flatMap(({ policies }) => policies.map(({ name }) => name));
   for (const entry of entriesOf(ownership.records.filter(({ name }) => swapping.includes(name)))) {
-    const taint = entry.field === 'taints' ? parseTaintText(entry.text) : undefined;
+    const taint = entry.field === 'taints' && !withheld.includes(entry.text) ? parseTaintText(entry.text) : undefined;
     const isMissing = taint && !isTaken(taintId(taint), plan);
     const successor = taint && demands.get(taintId(taint));
     if (!isMissing || taint.effect === 'NoExecute' || (successor && !held.has(successor))) continue;

@@ -65,7 +65,7 @@ export function* agentCoverage(agent: Agent, policy: Policy, cluster: Cluster, b
   gaps.sort((a, b) => compareText(a.node.name, b.node.name));
   const missing = gaps.map(({ node }) => node);
   const { wayIn, obstacle } = wayInOf(template, policy, cluster);
-  const isFought = template.kind === 'DaemonSet' && basis.observed.isFighting(template);
+  const isFought = template.kind === 'DaemonSet' && basis.observed.isFighting(template, policy);
   const remark: Why | undefined = isFought ? { reason: 'OperatorFight', message: TEMPLATE_FIGHT } : obstacle;
   return {
     key,

@@ -3,7 +3,7 @@
 import { compareText } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { BY_WILDCARD, MAX_APPLIED_TAINTS } from '../../api/policy/status.ts';
-import { isWildcard, textOf } from '../../api/taints.ts';
+import { isWildcard, keepsPodsOff, textOf } from '../../api/taints.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { type Steps, forEachInSteps } from '../kubernetes/steps.ts';
 import { covers } from '../kubernetes/tolerations.ts';
@@ -22,10 +22,10 @@ export function* appliedTaints(policy: Policy, cluster: Cluster): Steps<string[]
     for (const { taint, lifetime } of presentOn(planOf(node, cluster))) {
       const covering = [...policy.taints, ...former].filter((one) => covers(one, taint));
       const named = covering.find((one) => !isWildcard(one) && !one.byWildcard);
-      const keepsPodsOff = taint.effect !== 'PreferNoSchedule' && lifetime !== 'passing';
       if (named ?? record?.taints?.includes(textOf(taint))) applied.add(textOf(named ?? taint));
       // The taint is recorded in place of a wildcard, so that a policy which drops its wildcard stops passing cordons.
-      else if (covering.length > 0 && keepsPodsOff) applied.add(textOf(taint) + BY_WILDCARD);
+      else if (covering.length > 0 && keepsPodsOff(taint) && lifetime !== 'passing')
+        applied.add(textOf(taint) + BY_WILDCARD);
     }
   });
   return [...applied].sort(compareText).slice(0, MAX_APPLIED_TAINTS);

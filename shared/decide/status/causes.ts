@@ -8,7 +8,7 @@ import type { Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
 import type { Observations } from '../cluster/observations.ts';
-import { isOnlyATimeLimit, ourTolerations } from '../injection/injection.ts';
+import { isOnlyATimeLimit, ourTolerations, withOwnTolerations } from '../injection/injection.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
 import { blockingTaints } from '../kubernetes/fit.ts';
 import { isTolerated } from '../kubernetes/tolerations.ts';
@@ -62,6 +62,24 @@ export function wayInOf(
   const isInjected =
     untolerated.some((taint) => !obstacleFor(taint)) || policy.taints.some((taint) => isTolerated(taint, injected));
   return { wayIn: isInjected ? 'Injection' : 'OwnToleration' };
+}
+
+/** In a namespace that has lost its label, a workload has its toleration only until it is next reverted or replaced. */
+export function withLostLabel(found: Coverage, workload: Workload, policy: Policy, cluster: Cluster): Coverage {
+  if (!found.covered || found.wayIn !== 'Injection' || cluster.state.namespaces.get(workload.namespace)?.optedIn)
+    return found;
+  const { wayIn, obstacle } = wayInOf(withOwnTolerations(workload), policy, cluster);
+  if (!obstacle) return found;
+  const loss =
+    workload.kind === 'DaemonSet'
+      ? "its operator's next revert takes its toleration away"
+      : 'its next pod gets no toleration';
+  const message = `${obstacle.message}, so ${loss}, and ${wayIn === 'Window' ? 'it then needs windows' : 'it cannot get back in'}`;
+  return {
+    ...found,
+    why: { reason: obstacle.reason, message },
+    covered: wayIn === 'Window' && workload.kind === 'Pod',
+  };
 }
 
 const MAX_NODES_TRIED = 500;

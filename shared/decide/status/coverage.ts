@@ -3,25 +3,28 @@ import { groupBy } from '../../api/group-by.ts';
 import { compareText } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { Why } from '../../api/policy/reasons.ts';
-import { MAX_WORKLOADS, reportKey } from '../../api/policy/status.ts';
-import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import type { Reason, Why } from '../../api/policy/reasons.ts';
+import { MAX_WORKLOADS, entryKey, reportKey } from '../../api/policy/status.ts';
+import { type WorkloadEntry, describeEntry } from '../../api/policy/workloads.ts';
 import { textOf } from '../../api/taints.ts';
-import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
+import { type Pod, isDaemon, isLive } from '../../api/workload.ts';
+import { unwantedTolerations } from '../actions/release.ts';
+import { entriesWithNothing, isExcused } from '../actions/unmatched-entries.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { identify, workloadKey } from '../cluster/matching.ts';
-import { type Known, orNone, where } from '../cluster/state.ts';
+import { type Known, where } from '../cluster/state.ts';
 import { commandToFree, describeFrozen, mayBeFrozen } from '../injection/frozen-pods.ts';
 import { mismatchedField } from '../kubernetes/fit.ts';
 import { type Steps, filterInSteps } from '../kubernetes/steps.ts';
-import { absentAgents, agentOfPod, agentsOf, lacksAgents, promisesAgent } from '../nodes/agents.ts';
+import { agentOfPod, agentsOf, lacksAgents, promisesAgent } from '../nodes/agents.ts';
 import { planOf } from '../nodes/plan.ts';
 import { appliesTo } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
 import { agentCoverage } from './agent-coverage.ts';
-import { type Basis, type Coverage, setbacks, wayInOf, whyMissing } from './causes.ts';
+import { type Basis, type Coverage, setbacks, wayInOf, whyMissing, withLostLabel } from './causes.ts';
 import { POD_FIGHT } from './fights.ts';
-import { withEntryPlacement, withPlacement, withTimeLimitFaults } from './placement-coverage.ts';
+import { withEntryPlacement, withPlacement } from './placement-coverage.ts';
+import { withTimeLimitFaults } from './time-limit-coverage.ts';
 
 export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps<Known<Coverage[]>> {
   const pods = cluster.protectedPods(policy);
@@ -31,12 +34,16 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
     (pod) => !isDaemon(pod) && isLive(pod) && !agentOfPod(pod, policy, cluster),
   );
   const all = entriesWithNothing(policy, cluster).map((entry) =>
-    withEntryPlacement(ofEntry(entry, basis), entry, policy, cluster),
+    withEntryPlacement(ofEntry(entry, cluster), entry, policy, cluster),
   );
   if (lacksAgents(policy, cluster) && all.every(({ covered }) => covered)) all.push(NO_AGENT);
-  for (const agent of agentsOf(policy, cluster)) all.push(yield* agentCoverage(agent, policy, cluster, basis));
   const wanting = yield* filterInSteps(poolOf(policy, cluster), (node) => appliesTo(planOf(node, cluster), policy));
   wanting.sort((a, b) => compareText(a.name, b.name));
+  const ofAgents = groupBy(pods.filter(isLive), (pod) => [agentOfPod(pod, policy, cluster)?.key ?? []].flat());
+  for (const agent of agentsOf(policy, cluster)) {
+    const found = withLostLabel(yield* agentCoverage(agent, policy, cluster, basis), agent.template, policy, cluster);
+    all.push(withTimeLimitFaults(found, ofAgents.get(agent.key) ?? [], policy, cluster));
+  }
   // Only the first few workloads in trouble are shown, and finding the cause for one visits all of the policy's nodes.
   let diagnosed = 0;
   const groups = [...groupBy(replicas, (pod) => [workloadKey(pod)])].sort(([a], [b]) => compareText(a, b));
@@ -47,11 +54,14 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
   }
   const frozen = basis.observed.mergesTolerations() ? frozenTroubles(yield* filterInSteps(pods, mayBeFrozen)) : [];
   const rank = ({ covered, why }: Coverage): number =>
-    covered ? (why ? 2 : 3) : why?.reason === 'OperatorFight' ? 0 : 1;
+    covered ? (why ? 3 : 4) : (RANKS[why?.reason ?? 'PodsMissing'] ?? 1);
   return withTroubles(all, [...frozen, ...troublesOf(policy, cluster, basis)]).sort(
     (a, b) => rank(a) - rank(b) || compareText(a.key, b.key),
   );
 }
+
+/** Where a workload that is not covered is listed. A held release is usually the result of another fault. */
+const RANKS: Partial<Record<Reason, number>> = { OperatorFight: 0, ReleaseHeld: 2 };
 
 const NO_PODS = { wayIn: 'None', desired: 0, placed: 0, missingNodes: [] } satisfies Partial<Coverage>;
 
@@ -80,17 +90,21 @@ function troublesOf(policy: Policy, cluster: Cluster, { observed }: Basis): Trou
     why: { reason: 'OperatorFight', message: POD_FIGHT },
   }));
   const entries = policy.taintsToPass.map(textOf);
-  const unreleased = where(cluster.state.daemonSets, (one) => observed.releaseFailure(one)).flatMap(
-    (daemonSet): Trouble | [] => {
-      const message = daemonSet.injected.length > 0 ? observed.releaseFailure(daemonSet) : undefined;
-      if (
-        !message ||
-        !(cluster.protects(policy, daemonSet) || daemonSet.injected.some((entry) => entries.includes(entry)))
-      )
-        return [];
-      return { ...identify(daemonSet), why: { reason: 'ReleaseFailed', message } };
-    },
-  );
+  const unreleased = where(
+    cluster.state.daemonSets,
+    (one) =>
+      one.injected.length > 0 &&
+      (cluster.protects(policy, one) || one.injected.some((entry) => entries.includes(entry))),
+  ).flatMap((daemonSet): Trouble | [] => {
+    const failure = observed.releaseFailure(daemonSet);
+    if (failure) return { ...identify(daemonSet), why: { reason: 'ReleaseFailed', message: failure } };
+    const { entry, cause } =
+      unwantedTolerations(daemonSet, cluster).held.find(
+        (hold) => hold.cause && (hold.cause.policies.includes(policy) || entries.includes(hold.entry)),
+      ) ?? {};
+    const message = `it keeps its toleration for ${entry}, because ${cause?.message}`;
+    return cause ? { ...identify(daemonSet), why: { reason: 'ReleaseHeld', message } } : [];
+  });
   return [...unreleased, ...replaced];
 }
 
@@ -116,33 +130,16 @@ function withTroubles(all: Coverage[], troubles: Trouble[]): Coverage[] {
   return [...troubled, ...all.filter(({ key }) => !byKey.has(key))];
 }
 
-/** These controllers replace a pod that has ended, so such a pod does not show that the workload runs. */
-const KEPT_RUNNING = ['ReplicaSet', 'StatefulSet', 'ReplicationController'];
-
-/** The policy's entries that match no DaemonSet and no pod. While its pods are not known, no entry is said to be so. */
-export function entriesWithNothing(policy: Policy, cluster: Cluster): WorkloadEntry[] {
-  if (!cluster.knowsPodsOf(policy)) return [];
-  const pods = orNone(cluster.protectedPods(policy)).filter(
-    (pod) => !isDaemon(pod) && !pod.deleting && !(pod.finished && KEPT_RUNNING.includes(pod.owner.kind)),
-  );
-  const found: Workload[] = [...cluster.daemonSetsOf(policy), ...pods];
-  const matched = new Set(found.flatMap((workload) => cluster.entriesFor(policy, workload)));
-  // A pod that has finished shows that a Job exists, but not that an agent runs.
-  const absent = absentAgents(policy, cluster);
-  return policy.workloads.filter((entry) => !matched.has(entry) || absent.includes(entry));
-}
-
-function ofEntry(entry: WorkloadEntry, basis: Basis): Coverage {
-  const { namespace, kind, name } = entry;
-  const key = reportKey(entry);
-  const covered = entry.optional === true || (!entry.perNode && basis.observed.isIdle(entry));
-  const isBuiltIn = kind === 'DaemonSet' && (entry.apiGroup ?? 'apps') === 'apps';
+function ofEntry(entry: WorkloadEntry, cluster: Cluster): Coverage {
+  const covered = isExcused(entry, cluster);
+  const isBuiltIn = entry.kind === 'DaemonSet' && (entry.apiGroup ?? 'apps') === 'apps';
   const hint = promisesAgent(entry)
     ? '; a controller makes no pod for a node whose taints its own template does not tolerate'
     : '';
-  const message = isBuiltIn ? 'it does not exist' : `it does not exist, or has no pods${hint}`;
+  const fact = isBuiltIn ? 'it does not exist' : `it does not exist, or has no pods${hint}`;
+  const message = `${fact}; the policy releases no toleration until this entry matches, is optional or is removed`;
   const why: Why | undefined = covered ? undefined : { reason: 'WorkloadNotFound', message };
-  return { ...NO_PODS, key, namespace, kind, name, covered, why };
+  return { ...NO_PODS, key: entryKey(entry), ...describeEntry(entry), covered, why };
 }
 
 function ofPods(pods: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, basis: Basis): Coverage[] {
@@ -164,5 +161,6 @@ function ofPods(pods: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, ba
       ? obstacle
       : whyMissing({ workload: sample, obstacle, waiting: sample }, candidates, cluster, basis),
   };
-  return [withPlacement(withTimeLimitFaults(found, byName, policy, cluster), byName, policy, cluster)];
+  const timed = withTimeLimitFaults(withLostLabel(found, sample, policy, cluster), byName, policy, cluster);
+  return [withPlacement(timed, byName, policy, cluster)];
 }

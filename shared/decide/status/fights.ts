@@ -72,6 +72,10 @@ export class Runs {
     return this.#runs.get(key);
   }
 
+  forget(key: string): void {
+    this.#runs.delete(key);
+  }
+
   count(key: string, now: number, label?: string): Run {
     const { incidents, spanMs, maxGapMs } = this.#rule;
     for (const [other, { lastAt }] of this.#runs) {

@@ -4,6 +4,7 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { NODE_REASONS, type NodeReason, type Why } from '../../api/policy/reasons.ts';
 import type { Status } from '../../api/policy/status.ts';
+import { keepsPodsOff, textOf } from '../../api/taints.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Observations } from '../cluster/observations.ts';
 import { closedTaints } from '../kubernetes/lift.ts';
@@ -11,7 +12,7 @@ import { forEachInSteps } from '../kubernetes/steps.ts';
 import { covers } from '../kubernetes/tolerations.ts';
 import { TaintCounts, limitProblems } from '../nodes/limits.ts';
 import { planOf } from '../nodes/plan.ts';
-import { nodesConcerning } from '../nodes/selection.ts';
+import { nodesConcerning, selectionOf } from '../nodes/selection.ts';
 
 export type NodeProblem = Why<NodeReason> & { node: string };
 
@@ -25,7 +26,8 @@ export function* surveyNodes(policy: Policy, cluster: Cluster, observed: Observa
     const plan = planOf(node, cluster);
     const found = problemsOn(node, policy, cluster, observed, counts);
     problems.push(...found);
-    if (!plan.selected.includes(policy)) return;
+    if (!plan.selected.includes(policy))
+      return void (nodes.tainted += Number(leftOn(node, policy, cluster).length > 0));
     nodes.selected += 1;
     nodes.upToDate += Number(found.length === 0);
     nodes.tainted += Number(isTainted(node, policy));
@@ -44,6 +46,24 @@ export function isTainted(node: Node, { taints }: Policy): boolean {
   return taints.length > 0 && taints.every((own) => present.some((taint) => covers(own, taint)));
 }
 
+/** The taints that the policy has added to the node, and that are still there. */
+function leftOn(node: Node, { name }: Policy, cluster: Cluster): string[] {
+  const record = selectionOf(node, cluster).ownership.records.find((one) => one.name === name);
+  return closedTaints(node)
+    .map(textOf)
+    .filter((text) => record?.taints?.includes(text));
+}
+
+function describeProgress(node: Node, policy: Policy, cluster: Cluster): string {
+  const plan = planOf(node, cluster);
+  const pace = policy.limits?.nodesPerMinute;
+  const due = `the node is being updated${pace ? `, at a pace of ${pace} node(s) a minute` : ''}`;
+  const left = plan.selected.includes(policy) || policy.deleting ? [] : leftOn(node, policy, cluster);
+  if (left.length === 0) return due;
+  const successor = plan.taints.find(({ state, taint }) => state === 'coming' && keepsPodsOff(taint))?.keptBy[0];
+  return `it is no longer selected, and still has ${left.join(', ')}; ${successor ? `that stays until policy ${successor.name} has put its taint there` : due}`;
+}
+
 function problemsOn(
   node: Node,
   policy: Policy,
@@ -59,10 +79,9 @@ function problemsOn(
   const fight = observed.nodeFight(node, policy);
   if (fight) found.push({ reason: 'NodeFight', message: fight });
   const failure = observed.nodeFailure(node.name);
-  const isPending = plan.pending.includes(name) && limited.length === 0;
-  const pace = policy.limits?.nodesPerMinute;
-  const message = `the node is being updated${pace ? `, at a pace of ${pace} node(s) a minute` : ''}`;
+  const isLeft = !plan.selected.includes(policy) && leftOn(node, policy, cluster).length > 0;
+  const isPending = (plan.pending.includes(name) || isLeft) && limited.length === 0;
   if (failure && (isPending || node.window)) found.push({ reason: 'NodeWriteFailed', message: failure });
-  else if (isPending) found.push({ reason: 'Progressing', message });
+  else if (isPending) found.push({ reason: 'Progressing', message: describeProgress(node, policy, cluster) });
   return found.map(({ reason, message }) => ({ node: node.name, reason, message }));
 }

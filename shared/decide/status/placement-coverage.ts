@@ -1,15 +1,11 @@
-// What `placement` and `tolerationSeconds` add to a workload's coverage.
+// What `placement` adds to a workload's coverage.
 import type { Namespace } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
-import { readTimeLimits } from '../../api/time-limits.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { pointsTo } from '../cluster/matching.ts';
-import { wantedTolerations } from '../injection/injection.ts';
-import { hasTimeLimit, leadingTaints, setsTimeLimit } from '../injection/time-limits.ts';
-import { covers } from '../kubernetes/tolerations.ts';
 import { misplacementOf } from '../placement/misplaced.ts';
 import { namespaceFault, requirers, steeringFault } from '../placement/pool.ts';
 import type { Coverage } from './causes.ts';
@@ -55,34 +51,4 @@ export function withEntryPlacement(found: Coverage, entry: WorkloadEntry, policy
  */
 function withFault(found: Coverage, fault: Why | undefined): Coverage {
   return fault ? { ...found, why: fault, covered: found.covered && fault.reason !== 'NamespaceNotOptedIn' } : found;
-}
-
-/** A pod that is merely older than the policy is a warning. If no new pod would get its time either, that is a fault. */
-export function withTimeLimitFaults(found: Coverage, pods: readonly Pod[], policy: Policy, cluster: Cluster): Coverage {
-  const timed = policy.taints.filter(setsTimeLimit);
-  const namespace = timed.length > 0 ? cluster.state.namespaces.get(pods[0]?.namespace ?? '') : undefined;
-  if (!namespace) return found;
-  const lacking = pods.filter((pod) => {
-    const leading = leadingTaints(pod, namespace, cluster.protections(pod));
-    // Another policy's longer time for the same taint wins.
-    return timed.some((own) => !hasTimeLimit(leading.find((one) => covers(one, own)) ?? own, pod.tolerations));
-  });
-  const [pod] = lacking;
-  if (!pod) return found;
-  const fact = `${lacking.length} of its pods would not stay under a NoExecute taint for as long as the policy says`;
-  const [omitted] = lacking.flatMap(({ timeLimits }) => readTimeLimits(timeLimits).omitted ?? []);
-  if (omitted) {
-    const message =
-      `${fact}, because PodTolerationRestriction would merge the time limit for ${omitted} into a wider toleration; ` +
-      'narrow that toleration, in the workload or in the policy that adds it';
-    return found.covered ? { ...found, why: { reason: 'TimeLimitOmitted', message }, covered: false } : found;
-  }
-  const wants = wantedTolerations(pod, namespace, cluster.protections(pod), {
-    isTimed: true,
-    only: (one) => timed.includes(one),
-  });
-  const [ban] = wants.flatMap(({ bans }) => bans);
-  if (!ban) return { ...found, warning: `${fact}; only a new pod gets that time, so restart the workload` };
-  const why = { reason: ban.reason, message: `${fact}, because ${ban.message}` };
-  return found.covered ? { ...found, why, covered: ban.reason === 'PodInjectionDisabled' } : found;
 }

@@ -113,7 +113,9 @@ function readiness(policy: Policy, { selected }: { selected: number }, problems:
     return {
       status: 'False',
       reason: 'Suspended',
-      message: 'no node is written, no window opens and nothing is released',
+      message:
+        'no node is written, no window opens and nothing is released, but new pods are still given tolerations and steered; ' +
+        'to undo the policy, correct it and resume it, or delete it, which no limit slows down',
     };
   }
   if (worst && detail) return { status: 'False', reason: worst.reason, message: detail };

@@ -10,7 +10,7 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
 import { isBlockedBy, mismatchedField, scarceResource } from '../kubernetes/fit.ts';
 import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
-import { movesOf, withheldBy } from '../nodes/limits.ts';
+import { isRepair, movesOf, withheldBy } from '../nodes/limits.ts';
 import { type NodePlan, planOf } from '../nodes/plan.ts';
 import { type PlannedTaint, bare, marksRemoval, nextOn } from '../nodes/planned-taints.ts';
 
@@ -43,13 +43,19 @@ export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permi
   const suspended = policies.find(({ suspend }) => suspend);
   if (suspended) return { reason: 'Suspended', message: `policy ${suspended.name} is suspended` };
   return (
-    blocking.map((one) => unliftable(one, workload, cluster)).find(Boolean) ?? { taints: bare(blocking), policies }
+    blocking.map((one) => whyUnliftable(one, workload, cluster)).find(Boolean) ?? { taints: bare(blocking), policies }
   );
 }
 
 /** A change that is subject to a limit may never come, so no window waits for it. */
 function planWithoutLimitedChanges(node: Node, cluster: Cluster): NodePlan {
-  return planOf(node, cluster, { withheld: withheldBy(movesOf(node, cluster), node, cluster) });
+  return planOf(node, cluster, {
+    withheld: withheldBy(
+      movesOf(node, cluster).filter((move) => !isRepair(move)),
+      node,
+      cluster,
+    ),
+  });
 }
 
 function unfitNode(node: Node): Refusal | undefined {
@@ -61,7 +67,11 @@ function unfitNode(node: Node): Refusal | undefined {
   return undefined;
 }
 
-function unliftable({ taint, keptBy }: PlannedTaint, workload: Workload, cluster: Cluster): Refusal | undefined {
+export function whyUnliftable(
+  { taint, keptBy }: PlannedTaint,
+  workload: Workload,
+  cluster: Cluster,
+): Refusal | undefined {
   const text = textOf(taint);
   const cannotLift = (cause: string): Refusal => ({ reason: 'TaintNotLiftable', message: `${text} ${cause}` });
   if (isReserved(taint.key)) return cannotLift("is Kubernetes' own, and is never lifted");
