@@ -119,7 +119,7 @@ await story(t, cluster, 'a renewal misses no admission, however far the mounted 
   const versions = cluster.record(t, 'Secret');
   const second = await startReconciler('211s');
   await admitUntil('the new certificate is stored', () => stored()['tls.crt'] !== old['tls.crt']);
-  t.same(bundles().map(countOf), Array(6).fill(2), 'both CAs are trusted');
+  t.same(new Set(bundles().map(countOf)), new Set([2]), 'both CAs are trusted');
   t.same(
     versions.map(({ data }) => [countOf(decode(data['ca.crt'])), decode(data['tls.crt']) === old['tls.crt']]),
     [

@@ -5,6 +5,7 @@
 // The startup pool is for `until`. Its nodes are tainted until an agent is Ready, and that agent is sometimes kept off.
 // The limited pool is for `limits`. A condition fails there, on more nodes than may be tainted.
 // The edge pool is for injection. It has no bystanders, so its policy and taints may come and go.
+// The shared pool is for edits. Three teams' policies list the same key there, and anything in them may change.
 import * as o from '../support/objects.ts';
 
 export const [OPTED_IN, HIDDEN, CROWD] = ['opted-in', 'hidden', 'crowd'];
@@ -28,10 +29,13 @@ export const TIER = 'tier';
 export const STARTING = { key: 'starting', effect: 'NoSchedule' };
 export const STRANDING = { key: 'stranger.example/fpga', effect: 'NoSchedule' };
 export const FAULTY = { key: 'faulty', effect: 'NoExecute' };
+export const SHARED = { key: 'shared', value: 'v0', effect: 'NoExecute' };
+/** Only the first team lists this one, so nothing but that team's limit decides how many nodes have it. */
+export const METERED = { key: 'metered', effect: 'PreferNoSchedule' };
 export const NOT_READY = { key: 'node.kubernetes.io/not-ready', effect: 'NoSchedule' };
 
 export const isPolicyKey = ({ key }) =>
-  [GATE, EDGE, EVICT, DEDICATED, STARTING, FAULTY].some((taint) => taint.key === key);
+  [GATE, EDGE, EVICT, DEDICATED, STARTING, FAULTY, SHARED, METERED].some((taint) => taint.key === key);
 
 /** Every workload tolerates the third party's taints, so they stop neither a window nor a bystander. */
 export const VENDOR_KEYS = ['vendor.example/a', 'vendor.example/b', 'vendor.example/c'];
@@ -121,3 +125,23 @@ export const limitedPolicy = o.policy('limited', {
   limits: { maxTaintedNodes: MAX_FAULTY, nodesPerMinute: 600 },
 });
 export const limitedNode = (name) => o.node(name, { labels: { pool: 'limited' }, conditions: [HEALTHY] });
+
+/** Each is the name of a namespace and of a policy. */
+export const TEAMS = ['team-a', 'team-b', 'team-c'];
+export const SHARED_NODES = ['shared-1', 'shared-2', 'shared-3', 'shared-4'];
+export const SIDES = ['left', 'right'];
+export const sharedNode = (name, index) => o.node(name, { labels: { pool: 'shared', side: SIDES[index % 2] } });
+export const workloadsOf = (team) => [
+  daemonSet(team, `${team}-agent`, 'shared'),
+  deployment(team, `${team}-app`, 'shared', 2),
+];
+
+/** The first two teams keep the taint. The third is their guest. */
+export const teamPolicy = (team) =>
+  o.policy(team, {
+    nodeSelector: { matchLabels: { pool: 'shared' } },
+    taintManagement: team === TEAMS[2] ? 'External' : 'Managed',
+    taints: team === TEAMS[0] ? [SHARED, METERED] : [SHARED],
+    workloads: workloadsOf(team).map((workload) => o.entryFor(workload)),
+    fallback: { timeoutSeconds: 3 },
+  });

@@ -28,9 +28,28 @@ function withTolerations(daemonSet, change) {
 }
 const injected = (daemonSet) => withTolerations(daemonSet, (list) => list.push(o.tolerationFor(EVICT)));
 
+const { SHARED, METERED } = cast;
+const shared = (name, ...taints) => o.node(name, { labels: { pool: 'shared' }, taints });
+const metered = (name) => [shared(name), shared(name, METERED)];
+const byHand = (name) => o.node(name, { labels: { pool: 'shared' }, annotations: { [cast.STAMP]: 'new' } });
+const back = (name) => ({ ...byHand(name), spec: { taints: [METERED] } });
+const [teamAgent] = cast.workloadsOf('team-b');
+const admitted = withTolerations(teamAgent, (list) => list.push(o.tolerationFor(SHARED)));
+
+/** A version of a team's policy that the reconciler has seen. */
+function seen(team, generation, change) {
+  const { metadata, spec, ...policy } = cast.teamPolicy(team);
+  const status = { observedGeneration: generation };
+  return { ...policy, metadata: { ...metadata, generation }, spec: { ...spec, ...change }, status };
+}
+const limitOfOne = seen('team-a', 3, { limits: { maxTaintedNodes: 1 } });
+const twoMetered = [seen('team-a', 1), ...metered('a'), ...metered('b')];
+const withPod = (app, ...taints) => [seen('team-b', 1), shared('n', ...taints), pod('team-b', app, 'n')];
+
+/** The events are a second apart. */
 const breaks = (promises, ...objects) => ({
   promises,
-  events: objects.map(({ isDeletion, ...object }, version) => ({ object, isDeletion, version, at: 0 })),
+  events: objects.map(({ isDeletion, ...object }, version) => ({ object, isDeletion, version, at: version * 1000 })),
 });
 
 export const FORGERIES = {
@@ -57,6 +76,23 @@ export const FORGERIES = {
   "a taint before a template's toleration": breaks([5], edge(), cast.dns, edge(EVICT)),
   "a taint before a pod's toleration": breaks([5], edge(), pod(cast.OPTED_IN, 'router', 'n'), edge(EVICT)),
   'a toleration that goes before its taint': breaks([5], edge(EVICT), injected(cast.dns), cast.dns),
+  "a taint that evicts another team's pod": breaks([5], ...withPod('team-b-app'), shared('n', SHARED)),
+  'a taint that evicts a pod which is no longer listed': breaks(
+    [],
+    ...withPod('team-b-app'),
+    seen('team-b', 2, { workloads: [] }),
+    shared('n', SHARED),
+  ),
+  "the release of another team's toleration": breaks([5], admitted, ...withPod('team-b-agent', SHARED), teamAgent),
+  'a resumption beyond the limit': breaks(
+    [12],
+    ...twoMetered,
+    seen('team-a', 2, { suspend: true }),
+    byHand('a'),
+    limitOfOne,
+    back('a'),
+  ),
+  'the repair of drift under a lowered limit': breaks([], ...twoMetered, limitOfOne, byHand('a'), back('a')),
   'a gate that opens for its agent': breaks([], startup(cast.STARTING), readyAgent, startup()),
   'a gate that opens with no agent': breaks([11], startup(cast.STARTING, cast.STRANDING), startup(cast.STRANDING)),
   'a node that is dropped from its batch while open': breaks([1], gated(GATE), batch('m,n'), gated(DETOUR), batch('m')),

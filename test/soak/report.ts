@@ -28,6 +28,7 @@ export function summary({ struck, missed, figures, violations }, quietMs) {
     `windows: ${figures.windows}, the longest open for ${seconds(figures.longestWindowMs)}`,
     `bindings of bystanders that the guard refused: at least ${figures.refusedBindings}`,
     `NoExecute taints put on nodes: ${figures.evictingTaints}`,
+    `protected pods that a shared NoExecute taint landed on: ${figures.podsUnderEdits}`,
     `batches of more than one node: ${figures.batches}`,
     `times that a limit was reached: ${figures.limitsReached}`,
     `gates opened: ${figures.gatesOpened}`,

@@ -3,6 +3,7 @@ import { pause } from '../../shared/time.ts';
 import { startCluster } from '../support/cluster.ts';
 import { endLastingFaults } from './faults/nodes.ts';
 import { schedule } from './faults/schedule.ts';
+import { resetTeams } from './faults/teams.ts';
 import { provokeWindow } from './faults/workloads.ts';
 import { recordHistory } from './observer/history.ts';
 import { judge } from './observer/judge.ts';
@@ -96,6 +97,7 @@ export async function soak(stage, { seed, faults, quietMs, onFault = () => undef
 
   await letSettle();
   await endLastingFaults(stage);
+  await resetTeams(stage);
   const { problems, settledMs } = await settle(stage, { quietMs, patienceMs: PATIENCE_MS });
   await letSettle();
   const { figures, violations } = judge(stage.history());

@@ -48,7 +48,7 @@ export async function populate(cluster, defer) {
 
   await Promise.all([
     api.create(cast.URGENT),
-    ...[cast.OPTED_IN, cast.HIDDEN, cast.CROWD].map((name) =>
+    ...[cast.OPTED_IN, cast.HIDDEN, cast.CROWD, ...cast.TEAMS].map((name) =>
       cluster.addNamespace({ name, optedIn: name !== cast.HIDDEN }),
     ),
   ]);
@@ -60,6 +60,9 @@ export async function populate(cluster, defer) {
   await createAll([cast.cni, cast.startupPolicy, ...cast.STARTUP_NODES.map((name) => cast.startupNode(name))]);
 
   await createAll([cast.limitedPolicy, ...cast.LIMITED_NODES.map(cast.limitedNode)]);
+
+  await createAll([...cast.SHARED_NODES.map(cast.sharedNode), ...cast.TEAMS.flatMap(cast.workloadsOf)]);
+  for (const team of cast.TEAMS) await api.create(cast.teamPolicy(team));
 
   const { gated, edge } = cast.POOLS;
   await createAll(gated.lasting.map(cast.resident));

@@ -4,10 +4,11 @@ import { seeded } from '../random.ts';
 import { NODE_FAULTS } from './nodes.ts';
 import { POLICY_FAULTS } from './policies.ts';
 import { PROCESS_FAULTS } from './processes.ts';
+import { TEAM_FAULTS } from './teams.ts';
 import { WORKLOAD_FAULTS } from './workloads.ts';
 
 /** `aimed` is the share that waits for a window. `strike` returns false if it found nothing to strike. */
-const FAULTS = [...PROCESS_FAULTS, ...POLICY_FAULTS, ...WORKLOAD_FAULTS, ...NODE_FAULTS];
+const FAULTS = [...PROCESS_FAULTS, ...POLICY_FAULTS, ...WORKLOAD_FAULTS, ...NODE_FAULTS, ...TEAM_FAULTS];
 
 export function* schedule(seed, { restarts }) {
   const random = seeded(seed);

@@ -1,6 +1,6 @@
 // What is still not as the policies want it.
 import { WINDOW, conditionOf, taintText } from '../../support/objects.ts';
-import { OPTED_IN, POOLS, TIER, isPolicyKey } from '../cast.ts';
+import { OPTED_IN, POOLS, TEAMS, TIER, isPolicyKey } from '../cast.ts';
 import { isGreen } from './green.ts';
 import { allTolerations, appOf, taintsOf } from './reading.ts';
 
@@ -14,10 +14,12 @@ export function* unfinished(world) {
     if (!policy || policy.metadata.deletionTimestamp) yield `policy ${pool} is missing or being deleted`;
     else yield* unfinishedPool(world, pool, policy);
   }
-  for (const policy of ['startup', 'limited'].map((name) => world.get('TaintPolicy', name))) {
-    if (!isGreen(policy)) yield `${policy.metadata.name} is not green: ${policy.status?.reason}`;
+  for (const name of ['startup', 'limited', ...TEAMS]) {
+    const policy = world.get('TaintPolicy', name);
+    if (!policy || !isGreen(policy)) yield `${name} is not green: ${policy?.status?.reason}`;
   }
-  for (const daemonSet of world.all('DaemonSet').filter(({ metadata }) => metadata.namespace === OPTED_IN)) {
+  const isOptedIn = ({ metadata }) => [OPTED_IN, ...TEAMS].includes(metadata.namespace);
+  for (const daemonSet of world.all('DaemonSet').filter(isOptedIn)) {
     const policies = world.all('TaintPolicy').filter((policy) => protects(policy, daemonSet));
     const has = listed(allTolerations(daemonSet).filter(isPolicyKey));
     const wants = listed(policies.flatMap(({ spec }) => spec.taints));

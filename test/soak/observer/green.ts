@@ -1,9 +1,6 @@
 // Promise 10: if both conditions are true, the job is done. What the job is, this reads from the policy's own spec.
 import { conditionOf, taintText } from '../../support/objects.ts';
-import { appOf, isReady, taintsOf } from './reading.ts';
-
-const hasLabels = ({ metadata }, labels = {}) =>
-  Object.entries(labels).every(([key, value]) => metadata.labels?.[key] === value);
+import { appOf, hasLabels, isReady, taintsOf } from './reading.ts';
 
 export const isGreen = (policy) =>
   policy.status?.observedGeneration === policy.metadata.generation &&
@@ -16,7 +13,7 @@ export function* falselyGreen(world) {
   }
 }
 
-function* undone(world, { nodeSelector, taints, nodeLabels, workloads = [], until }) {
+function* undone(world, { nodeSelector, taintManagement, taints, nodeLabels, workloads = [], until }) {
   const nodes = world.all('Node').filter((node) => hasLabels(node, nodeSelector.matchLabels));
   const podsOf = ({ namespace, name }, pods) =>
     pods.filter((pod) => pod.metadata.namespace === namespace && appOf(pod) === name);
@@ -25,7 +22,7 @@ function* undone(world, { nodeSelector, taints, nodeLabels, workloads = [], unti
     const { name } = node.metadata;
     const passes = until?.conditions?.every(({ type, status }) => conditionOf(node, type)?.status === status) ?? true;
     const isOpen = until && passes && workloads.every((entry) => podsOf(entry, world.podsOn(name)).some(isReady));
-    for (const text of taints.map(taintText)) {
+    for (const text of taintManagement === 'External' ? [] : taints.map(taintText)) {
       if (taintsOf(node).map(taintText).includes(text) === Boolean(isOpen))
         yield `${name} ${isOpen ? 'still has' : 'lacks'} ${text}`;
     }

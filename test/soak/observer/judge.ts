@@ -1,6 +1,7 @@
 // Replays a history, and holds each event against the promises.
 import { gateRules } from './gates.ts';
 import { limitRules } from './limits.ts';
+import { overlapRules } from './overlap.ts';
 import { ownershipRules } from './ownership.ts';
 import { World } from './reading.ts';
 import { tolerationRules } from './tolerations.ts';
@@ -14,6 +15,7 @@ export function judge(events) {
     longestWindowMs: 0,
     refusedBindings: 0,
     evictingTaints: 0,
+    podsUnderEdits: 0,
     gatesOpened: 0,
     batches: 0,
     limitsReached: 0,
@@ -21,7 +23,7 @@ export function judge(events) {
   const violations = [];
   let current;
   const report = (promise, message) => violations.push({ promise, message, version: current.version, at: current.at });
-  const rules = [windowRules, ownershipRules, tolerationRules, gateRules, limitRules].map((make) =>
+  const rules = [windowRules, ownershipRules, tolerationRules, gateRules, limitRules, overlapRules].map((make) =>
     make({ world, report, figures }),
   );
 

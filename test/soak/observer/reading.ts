@@ -7,6 +7,8 @@ export const allTolerations = ({ spec }) => (spec.template?.spec ?? spec).tolera
 export const isReady = (pod) => conditionOf(pod, 'Ready')?.status === 'True';
 export const nodesOfMarker = ({ metadata }) =>
   metadata.annotations?.['taintkeeper.dev/nodes']?.split(',') ?? [metadata.name];
+export const hasLabels = ({ metadata }, labels = {}) =>
+  Object.entries(labels).every(([key, value]) => metadata.labels?.[key] === value);
 export const appOf = ({ metadata }) => metadata.labels?.app;
 
 export function tolerates(workload, taint) {
