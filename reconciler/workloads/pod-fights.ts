@@ -46,8 +46,11 @@ export function followPodFights(context: Context): void {
       if (now - createdAt <= REPEATED_REMOVALS.maxGapMs) break;
       young.delete(uid);
     }
-    if (change.event === 'created') return void young.set(pod.uid, now);
+    if (change.event === 'created') young.set(pod.uid, now);
+    else noteDeletion(pod, now);
+  });
 
+  function noteDeletion(pod: Pod, now: number): void {
     const [key, createdAt] = [lineageOf(pod, caches.cluster), young.get(pod.uid)];
     const run = runs.get(key);
     if (createdAt === undefined || createdAt < (run?.lastAt ?? 0)) return;
@@ -74,7 +77,7 @@ export function followPodFights(context: Context): void {
       until: fightUntil,
     });
     for (const { name } of policies) policyEvent(context, name, 'OperatorFight', `${workloadKey(pod)}: ${POD_FIGHT}`);
-  });
+  }
 }
 
 /** A Job's pods are meant to come and go. */

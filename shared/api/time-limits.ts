@@ -5,7 +5,7 @@ import { tolerationSchema } from './taints.ts';
 
 const record = z.object({
   v: z.literal(1),
-  /** The tolerations that the pod had, and whose place a time limit has taken. */
+  /** The tolerations that the pod had, and whose place one of ours has taken. */
   displaced: z.array(tolerationSchema).optional(),
   /** The taints, as text, whose time limit the pod could not be given. */
   omitted: z.array(z.string()).optional(),

@@ -160,6 +160,7 @@ export const podSchema = z
   .transform(({ metadata, spec, status }): Pod => {
     const placement = toPlacement(spec);
     const annotations = metadata.annotations ?? {};
+    const { phase, qosClass, conditions } = status ?? {};
     const isMirror = typeof annotations[MIRROR] === 'string';
     const owner = isMirror ? { apiGroup: '', kind: 'Node', name: placement.nodeName } : ownerOfPod(metadata);
     const pinned = placement.nodeAffinity?.[0]?.matchFields?.[0]?.values?.[0];
@@ -167,7 +168,7 @@ export const podSchema = z
       kind: 'Pod',
       ...toMeta(metadata),
       ...placement,
-      ...toProgress(status?.conditions, metadata.creationTimestamp ?? ''),
+      ...toProgress(conditions, metadata.creationTimestamp ?? ''),
       labels: metadata.labels ?? {},
       owner,
       injected: splitList(annotations[INJECTED]),
@@ -175,10 +176,10 @@ export const podSchema = z
       steered: annotations[STEERED] ?? undefined,
       timeLimits: annotations[TIME_LIMITS] ?? undefined,
       images: owner.kind === 'Pod' ? spec.containers?.map(({ image }) => image).join() : undefined,
-      isBestEffort: status?.qosClass === 'BestEffort',
+      isBestEffort: qosClass === 'BestEffort',
       hasEmptyDir: spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false,
-      failed: status?.phase === 'Failed',
-      finished: ['Succeeded', 'Failed'].includes(status?.phase ?? ''),
+      failed: phase === 'Failed',
+      finished: ['Succeeded', 'Failed'].includes(phase ?? ''),
     };
   });
 

@@ -132,6 +132,32 @@ await story(
   },
 );
 
+for (const [taint, limits] of [
+  [o.LB_EVICTING, { maxTaintedNodes: 2 }],
+  [o.LB, { maxTaintedNodes: 2 }],
+  [o.LB, { nodesPerMinute: 1 }],
+]) {
+  await story(t, cluster, `a ${taint.effect} policy that is resumed obeys ${Object.keys(limits)}`, async (t) => {
+    await kit.startBoth();
+    const nodes = await cluster.addPool(poolOf(6));
+    const policy = await cluster.addPolicy('p', { taints: [taint] });
+    await cluster.condition(await api.patch(policy, { spec: { suspend: true } }), 'Ready', { reason: 'Suspended' });
+    await Promise.all(nodes.map((node) => cluster.slipTaintsOff(node)));
+    await cluster.until('no node is tainted', () => having(taint).length === 0);
+    const peak = peakOf(t, taint);
+
+    const resumed = await api.patch(policy, { spec: { suspend: false, limits } });
+    const allowed = limits.maxTaintedNodes ?? 1;
+    await cluster.status(resumed, 'the first nodes are tainted', (status) => status.nodes.tainted >= allowed);
+    // By the time that a later policy has been to every node, the first has had its chance at each.
+    await cluster.addPolicy('later', { taints: undefined, nodeLabels: { seen: 'yes' } });
+    t.equal(peak.nodes, allowed);
+
+    await cluster.editPolicy(policy, { limits: null });
+    t.equal(peak.nodes, 6);
+  });
+}
+
 await story(
   t,
   cluster,

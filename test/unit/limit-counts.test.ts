@@ -27,10 +27,10 @@ await t.test('the limits of two policies both hold', async (t) => {
   t.same(taintsOn('b', poolNode('a'), poolNode('b'), limited(), limited({ taints: [SECOND] }, 'q')), []);
 });
 
-await t.test("a limit stops neither another policy's taint nor the return of its own", async (t) => {
+await t.test("a limit stops no other policy's taint, and a record is no way round it", async (t) => {
   const none = limited({ limits: { maxTaintedNodes: 0 } });
   t.same(taintsOn('a', poolNode('a'), none, o.policy('q', { taints: [SECOND] })), [SECOND]);
-  t.same(taintsOn('a', poolNode('a', { annotations: recorded(o.LB) }), none), [o.LB]);
+  t.same(taintsOn('a', poolNode('a', { annotations: recorded(o.LB) }), none), []);
   t.same(taintsOn('a', poolNode('a'), limited({ limits: { nodesPerMinute: 1 } })), [o.LB]);
 });
 
@@ -52,7 +52,12 @@ await t.test('which changes wait for their turn under nodesPerMinute', async (t)
     "nor a label, nor another policy's taint",
   );
   t.same(moves(poolNode('a'), [paced()], poolNode('a', { taints: [o.LB] })), [], 'nor a taint that someone removed');
-  t.same(moves(poolNode('a', { annotations: recorded(o.LB) }), [paced()]), [], 'even before this leader started');
+  const untainted = poolNode('a', { annotations: recorded(o.LB) });
+  t.same(
+    moves(untainted, [paced()], untainted),
+    [{ gains: [old], losses: [] }],
+    'one that went during a suspension does',
+  );
   t.same(
     moves(poolNode('a'), [paced()], withMeta(tainted, { uid: 'earlier' })),
     [{ gains: [old], losses: [] }],

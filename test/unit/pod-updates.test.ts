@@ -224,6 +224,13 @@ await t.test('a toleration that gave way to a time limit does not come back with
   t.same(updated(stored, manifest).spec, stored.spec);
 });
 
+await t.test("a pod's own toleration that ours has merged away still rules a time limit out", async (t) => {
+  const policies = [external(timed(o.LB_EVICTING, 5), timed({ operator: 'Exists', effect: 'NoExecute' }, 1))];
+  const first = admitted(policies, plugin(podWith(ANY_VALUE)));
+  t.same(admitted(policies, plugin(first)), first);
+  t.equal(first.spec.tolerations.find((one) => tolerates(one, o.LB_EVICTING)).tolerationSeconds, undefined);
+});
+
 await t.test('a pod that the plugin does not merge keeps all of its own tolerations', async (t) => {
   const policies = [external(timed(o.LB_EVICTING, 5))];
   const bestEffort = o.pod('ns', 'web', { tolerations: [EVICTING, MEMORY_PRESSURE] });

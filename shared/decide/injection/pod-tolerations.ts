@@ -84,15 +84,16 @@ function fittedToMerge(leading: readonly PolicyTaint[], taints: readonly Taint[]
   const possible = leading.filter((taint) => !impossible.some((other) => covers(taint, other)));
   const needed = possible.every((taint) => hasTimeLimit(taint, own.tolerations)) ? [] : possible;
 
-  const displaced = [...new Set(needed.flatMap(rivalsOf))];
+  const rivals = needed.flatMap(rivalsOf);
   // Ours differs from the widest that it displaces only in its time, so an update that brings that one back is valid.
   const ours = needed.map((taint) => {
-    const rivals = rivalsOf(taint);
-    const model = rivals.find(({ operator }) => operator === 'Exists') ?? rivals[0];
+    const model = rivalsOf(taint).find(({ operator }) => operator === 'Exists') ?? rivalsOf(taint)[0];
     return model ? { ...model, tolerationSeconds: taint.tolerationSeconds } : timeLimitFor(taint);
   });
-  const rest = { ...own, tolerations: own.tolerations.filter((one) => !displaced.includes(one)) };
+  const rest = { ...own, tolerations: own.tolerations.filter((one) => !rivals.includes(one)) };
   const after = asMerged(withTolerationsFor(taints, withInFront(ours, rest)));
+  // The merge may have dropped others, in favour of a wider toleration of ours.
+  const displaced = own.tolerations.filter((one) => !after.tolerations.includes(one));
   const omitted = leading.filter((taint) => !hasTimeLimit(taint, after.tolerations)).map(textOf);
   const record: TimeLimitRecord = {
     v: 1,
