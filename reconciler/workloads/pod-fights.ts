@@ -14,7 +14,7 @@ import { get } from '../../shared/kube/requests.ts';
 import { type Context, follow, policyEvent } from '../context.ts';
 import { ownerPath } from '../state/idle-entries.ts';
 
-/** An operator that objects to a pod does so at once. A pod with a new name that has run for this long was doing its work. */
+/** An operator that objects to a pod does so at once. A pod with a new name that has run for this long, or that is meant to run once, was doing its work. */
 const WORKING_MS = 5000;
 const scaled = z.object({ metadata: z.object({ generation: z.number() }) });
 
@@ -54,7 +54,8 @@ export function followPodFights(context: Context): void {
     const [key, createdAt] = [lineageOf(pod, caches.cluster), young.get(pod.uid)];
     const run = runs.get(key);
     if (createdAt === undefined || createdAt < (run?.lastAt ?? 0)) return;
-    if (pod.owner.kind === 'Pod' && run?.label !== pod.name && pod.readySince && now - createdAt >= WORKING_MS) return;
+    const hasWorked = pod.runsOnce || (pod.readySince !== undefined && now - createdAt >= WORKING_MS);
+    if (pod.owner.kind === 'Pod' && run && run.label !== pod.name && hasWorked) return;
     // If a pod like it has been left alone all along, the injection is not the cause: this is scaling, or a queue of
     // work. Such pods have new names each time, whereas an operator may fight over one named pod of several.
     const isLeftAlone = (other: Pod): boolean =>

@@ -5,6 +5,7 @@ import type { DaemonSet } from '../../shared/api/workload.ts';
 import type { ReleaseTolerations } from '../../shared/decide/actions/actions.ts';
 import { withoutEntries } from '../../shared/decide/injection/injection.ts';
 import { describeUndoneRelease, releasesUndone } from '../../shared/decide/injection/interference.ts';
+import { isTolerated } from '../../shared/decide/kubernetes/tolerations.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { DRY_RUN, mergePatch, request } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS } from '../../shared/kube/resources.ts';
@@ -48,12 +49,19 @@ export async function releaseTolerations(client: Client, action: ReleaseTolerati
     return DAEMON_SETS.parse(await mergePatch(client, path, { metadata: { annotations: NO_ASK } }));
   }
   const trial = await mergePatch(client, path, ask, DRY_RUN);
-  if (RELEASE in bookkeeping.parse(trial).metadata.annotations) return releaseDirectly(client, action);
+  if (RELEASE in bookkeeping.parse(trial).metadata.annotations) {
+    if (entries.replacements.length === 0) return releaseDirectly(client, action);
+    throw new Interference(
+      'the webhook does not see the DaemonSet, so no narrower toleration can take the place of the one that it has',
+    );
+  }
   const after = DAEMON_SETS.parse(trial);
   const left = after.injected;
   if ([...entries.release, ...entries.orphan].every((entry) => left.includes(entry))) {
     throw new NotYet('the webhook still wants the tolerations');
   }
+  if (!entries.replacements.every((taint) => isTolerated(taint, after.tolerations)))
+    throw new NotYet('the webhook does not add the narrower tolerations');
   // Dropping the record now would leave the toleration for good, with nothing to say so.
   const undone = releasesUndone(daemonSet, after, entries.release);
   if (undone.length > 0) throw new Interference(describeUndoneRelease(undone));

@@ -53,6 +53,8 @@ export interface Pod extends Meta, Subject, Placement {
   isBestEffort: boolean;
   /** For a pod with no controller: its containers' images. */
   images: string | undefined;
+  /** Whether its restart policy is `Never`. */
+  runsOnce: boolean;
   finished: boolean;
   failed: boolean;
   /** Since when it has been Ready, if it is. */
@@ -104,6 +106,7 @@ const podSpec = z.object({
   nodeName: text,
   nodeSelector: textMap,
   hostNetwork: z.boolean().nullish(),
+  restartPolicy: text,
   tolerations: z.array(tolerationSchema).nullish(),
   affinity: z.object({ nodeAffinity: nodeAffinity.nullish() }).nullish(),
   volumes: z.array(volume).nullish(),
@@ -178,6 +181,7 @@ export const podSchema = z
       images: owner.kind === 'Pod' ? spec.containers?.map(({ image }) => image).join() : undefined,
       isBestEffort: qosClass === 'BestEffort',
       hasEmptyDir: spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false,
+      runsOnce: spec.restartPolicy === 'Never',
       failed: phase === 'Failed',
       finished: ['Succeeded', 'Failed'].includes(phase ?? ''),
     };

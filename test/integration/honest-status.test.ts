@@ -114,9 +114,9 @@ await story(t, cluster, 'builds that run one after another are no fight', async 
   await cluster.addPool(['lb-1']);
   const policy = await cluster.addPolicy('p', { workloads: [{ namespace }] });
   await injects(namespace);
-  for (let n = 0; n < 14; n++) {
-    const containers = [{ name: 'build', image: `project-${n}` }];
-    const build = await api.create(o.pod(namespace, `build-${n}`, { labels: { runner: 'shared' }, containers }));
+  for (let n = 0; n < 28; n++) {
+    const spec = n < 14 ? { containers: [{ name: 'build', image: `project-${n}` }] } : { restartPolicy: 'Never' };
+    const build = await api.create(o.pod(namespace, `build-${n}`, { labels: { runner: 'shared' }, ...spec }));
     await cluster.runsOn(build, ['lb-1']);
     await cluster.delete(build);
   }

@@ -106,6 +106,18 @@ await story(t, cluster, 'a wide toleration stays while no narrow one can take it
   await cluster.rolledOut(agent, ['lb-1']);
 });
 
+await story(t, cluster, 'a wildcard that is narrowed is swapped in one write', async (t) => {
+  await cluster.addPool(['lb-1'], { taints: [o.LB_EVICTING] });
+  const { guests, agent } = await addGuests({ taints: [{ operator: 'Exists' }], taintManagement: 'External' });
+  const templates = cluster.record(t, 'DaemonSet');
+
+  await cluster.editPolicy(guests, { taints: [o.LB_EVICTING] });
+  const isNarrow = (one) => o.tolerationsOf(one).map(o.taintText).join() === o.taintText(o.LB_EVICTING);
+  await cluster.until('only the narrow one is left', () => templates.some(isNarrow));
+  await cluster.rolledOut(agent, ['lb-1']);
+  t.ok(templates.every((one) => o.tolerationsOf(one).length > 0));
+});
+
 await story(t, cluster, 'a misspelt entry releases nothing, but deleting its policy does', async (t) => {
   await cluster.addPool(['lb-1']);
   const { guests, agent } = await addGuests({ taints: [o.LB_EVICTING] });

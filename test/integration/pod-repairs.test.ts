@@ -63,3 +63,21 @@ await story(t, cluster, 'one that outlasts the grace does', async (t) => {
   await lastWindow(cluster, await cluster.addPolicy('p', spec), 'PodBound');
   t.same(o.tolerationsOf(await api.get(pod)), []);
 });
+
+await story(t, cluster, "a repair leaves the pod's fields to the manager that applied them", async (t) => {
+  await kit.startBoth();
+  const namespace = await cluster.addNamespace();
+  await cluster.addPool(['lb-1'], { taints: [o.LB] });
+  const manifest = o.pod(namespace, 'web', { tolerations: [{ key: 'own', operator: 'Exists' }] });
+  const pod = await api.apply(manifest, 'owner');
+  await cluster.addPolicy('p', { workloads: [{ namespace }] });
+  await cluster.runsOn(pod, ['lb-1']);
+
+  const ownersOfList = ({ metadata }) =>
+    metadata.managedFields.flatMap(({ manager, fieldsV1 }) => (fieldsV1['f:spec']?.['f:tolerations'] ? manager : []));
+  await cluster.until('the list has its old owner', async () => ownersOfList(await api.get(pod)).join() === 'owner');
+  const input = JSON.stringify({ apiVersion: 'v1', ...manifest });
+  t.match(await cluster.kubectl(['apply', '--server-side', '--field-manager=owner', '-f', '-'], { input }), {
+    code: 0,
+  });
+});

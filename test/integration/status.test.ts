@@ -56,7 +56,7 @@ await story(t, cluster, 'a policy is Ready before its workloads exist, and says 
   t.same((await api.get(ref('Node', 'lb-1'))).spec.taints, [o.LB]);
   await cluster.condition(policy, 'WorkloadsCovered', {
     reason: 'WorkloadNotFound',
-    message: /injected: it does not exist \(and 1 more/,
+    message: /injected: it does not exist; .* \(and 1 more/,
   });
   for (const workload of workloads.slice(0, 2)) await api.create(workload);
   t.equal((await wait('WorkloadsCovered')).code, 0);

@@ -34,7 +34,7 @@ await t.test('a taint waits only for a DaemonSet that has a place on the node', 
   t.same(among(poolNode(), o.daemonSet('ns', 'agent', { nodeSelector: { pool: 'other' } })), [o.LB_EVICTING]);
   t.same(among(poolNode([FOREIGN]), agent), [FOREIGN, o.LB_EVICTING]);
   t.same(among(poolNode([FOREIGN]), agent, withMeta(tolerating, { ownerReferences })), [FOREIGN], 'it runs there');
-  t.same(among(poolNode([FOREIGN]), agent, o.policy('q', { taints: [FOREIGN] })), [FOREIGN], 'a policy keeps it off');
+  t.same(among(poolNode([FOREIGN]), agent, o.policy('q', { taints: [FOREIGN] })), [FOREIGN, o.LB_EVICTING]);
 });
 
 await t.test('NoSchedule waits for a toleration that some policy can give', async (t) => {

@@ -15,7 +15,7 @@ import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
 import { TaintCounts, movesOf, withheldBy } from '../nodes/limits.ts';
 import { selectionOf } from '../nodes/selection.ts';
 import { type Step, desiredNode, nodePatch } from '../nodes/update.ts';
-import { unwantedTolerations } from './release.ts';
+import { replacementsFor, unwantedTolerations } from './release.ts';
 import { taintsMissedByAdmission } from './repair.ts';
 
 export interface UpdateNode {
@@ -38,6 +38,8 @@ export interface ReleaseTolerations {
   release: string[];
   /** Entries that are to be forgotten, while their tolerations stay. */
   orphan: string[];
+  /** The taints whose tolerations must go on in the same write, in place of a wider one. */
+  replacements: Taint[];
 }
 
 export interface SetFinalizer {
@@ -66,7 +68,13 @@ export function tolerationRepair<W extends Workload>(workload: W, cluster: Clust
 export function tolerationRelease(daemonSet: DaemonSet, cluster: Cluster): ReleaseTolerations | undefined {
   const { release, orphan } = unwantedTolerations(daemonSet, cluster);
   if (release.length + orphan.length === 0) return undefined;
-  return { type: 'ReleaseTolerations', target: daemonSet, release, orphan };
+  return {
+    type: 'ReleaseTolerations',
+    target: daemonSet,
+    release,
+    orphan,
+    replacements: replacementsFor(release, daemonSet, cluster),
+  };
 }
 
 /** The action that is due for one object. A repair that has run into an obstacle is passed over, unless it is to be retried. */
@@ -112,7 +120,7 @@ export function resultOf(action: Action): Node | Workload {
     case 'AddTolerations':
       return withTolerationsFor(action.taints, action.target);
     case 'ReleaseTolerations':
-      return withoutEntries(action.target, action);
+      return withTolerationsFor(action.replacements, withoutEntries(action.target, action));
   }
 }
 

@@ -2,14 +2,21 @@
 // one of that taint's guardians (nodes/preconditions.ts) needs the DaemonSet on a node.
 import type { Policy } from '../../api/policy/policy.ts';
 import type { ObstacleReason } from '../../api/policy/reasons.ts';
-import { type Toleration, mayEvict, textOf } from '../../api/taints.ts';
+import { type Taint, type Toleration, mayEvict, textOf } from '../../api/taints.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
-import { type Want, ourTolerations, wantedTolerations, withoutEntries } from '../injection/injection.ts';
+import {
+  type Want,
+  injectableTaints,
+  ourTolerations,
+  wantedTolerations,
+  withTolerationsFor,
+  withoutEntries,
+} from '../injection/injection.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
 import { isBlockedBy, mismatchedField } from '../kubernetes/fit.ts';
-import { covers, tolerates } from '../kubernetes/tolerations.ts';
+import { covers, isTolerated, tolerates } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
 import type { PlannedNode, PlannedTaint } from '../nodes/planned-taints.ts';
 import { describeUnlisted, guardiansOf } from '../nodes/preconditions.ts';
@@ -65,18 +72,31 @@ function sortOut(daemonSet: DaemonSet, cluster: Cluster): Unwanted {
   return { release: candidates.filter((entry) => !held.some((hold) => hold.entry === entry)), orphan, held };
 }
 
+/** The taints that only these entries let the DaemonSet pass, and that admission adds tolerations for as it releases them. */
+export function replacementsFor(release: readonly string[], daemonSet: DaemonSet, cluster: Cluster): Taint[] {
+  const namespace = cluster.state.namespaces.get(daemonSet.namespace);
+  if (!namespace || cluster.state.obstacle(daemonSet)) return [];
+  const { tolerations } = withoutEntries(daemonSet, { release, orphan: [] });
+  return injectableTaints(daemonSet, namespace, cluster.protections(daemonSet)).filter(
+    (taint) => isTolerated(taint, daemonSet.tolerations) && !isTolerated(taint, tolerations),
+  );
+}
+
 function holdsOn(entries: string[], daemonSet: DaemonSet, cluster: Cluster): Hold[] {
   const { stored, valid, enforced, suspended } = cluster.policies;
   // A policy that cannot be read may want any toleration.
   if (valid.length < stored.length || suspended.some((policy) => cluster.protects(policy, daemonSet)))
     return entries.map((entry) => ({ entry }));
-  const listing = enforced.map((policy) => ({ policy, texts: textsOf([policy]) }));
   const deleted = textsOf(valid.filter(({ deleting }) => deleting));
   const ours = ourTolerations(daemonSet);
-  const after = withoutEntries(cluster.inItsNamespace(daemonSet), { release: entries, orphan: [] });
+  const released = withoutEntries(cluster.inItsNamespace(daemonSet), { release: entries, orphan: [] });
+  const after = withTolerationsFor(replacementsFor(entries, daemonSet, cluster), released);
   return entries.flatMap((entry): Hold | [] => {
     const toleration = ours.get(entry);
-    const policies = listing.flatMap(({ policy, texts }) => (texts.has(entry) ? policy : []));
+    // A wide toleration may be one that the policy has just narrowed.
+    const isAbout = (taint: Taint): boolean =>
+      textOf(taint) === entry || (!deleted.has(entry) && toleration !== undefined && tolerates(toleration, taint));
+    const policies = enforced.filter(({ taintsToPass }) => taintsToPass.some(isAbout));
     const hold =
       policies.map((policy) => heldByPolicy(policy, cluster)).find(Boolean) ??
       (toleration && heldByNodes(toleration, after, deleted.has(entry), cluster));

@@ -86,6 +86,19 @@ function bridged(old: Node, node: Node, cluster: Cluster): Tainted {
   const closing = newcomers.flatMap((policy) => bare(keptOn(plan, policy))).filter(keepsPodsOff);
   if (closing.length === 0 || closing.some((taint) => after.taints.some((one) => textOf(one) === textOf(taint))))
     return after;
-  const ours = dropped.filter((taint) => ownership.owners('taints', textOf(taint)).length > 0);
-  return { ...after, taints: withTaintsBack(after.taints, ours, old.taints.map(taintId)) };
+  // A taint that was set by hand is its keeper's from now on, so that it goes once the new one is on.
+  const adopted = before.taints.flatMap(({ taint, keptBy }): NodeChange[] =>
+    keptBy.flatMap((policy) =>
+      isStanding(policy) && !policy.suspend && dropped.includes(taint)
+        ? { policy: policy.name, field: 'taints', text: textOf(taint), action: 'add' }
+        : [],
+    ),
+  );
+  const isOurs = (text: string): boolean =>
+    ownership.owners('taints', text).length > 0 || adopted.some((one) => one.text === text);
+  const ours = dropped.filter((taint) => isOurs(textOf(taint)));
+  return {
+    taints: withTaintsBack(after.taints, ours, old.taints.map(taintId)),
+    owned: recordWith(after.owned, adopted),
+  };
 }

@@ -62,9 +62,8 @@ function planNode(node: Node, cluster: Cluster, { withheld = [], isNew }: Circum
     ),
   ]);
   const gates = planGates({ node, outlook, isNew, ...selection }, cluster);
-  const hasMoved = (name: string): boolean =>
-    cluster.policies.enforced.some((one) => one.name === name && !selected.includes(one));
-  const taintPlan = planTaints({ present, ownership, outlook, withheld, hasMoved, ...gates }, cluster);
+  const isInForce = (name: string): boolean => cluster.policies.enforced.some((one) => one.name === name);
+  const taintPlan = planTaints({ present, ownership, outlook, withheld, isInForce, ...gates }, cluster);
 
   const records = [...ownership.frozen, ...recordsOf([...selection.owned, ...taintPlan.owned], gates.bootstrapped)];
   const changes = [...selection.changes, ...taintPlan.changes];

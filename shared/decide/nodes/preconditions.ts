@@ -4,13 +4,13 @@
 import { keyOf } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { NodeReason, Why } from '../../api/policy/reasons.ts';
-import { type Taint, isWildcard, textOf } from '../../api/taints.ts';
+import { type Taint, isWildcard, keepsPodsOff, textOf } from '../../api/taints.ts';
 import type { DaemonSet, Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
+import { isBlockedBy, mismatchedField } from '../kubernetes/fit.ts';
 import { covers, isTolerated, staysUnder } from '../kubernetes/tolerations.ts';
-import { barriersTo } from './barriers.ts';
 import type { Problem } from './ownership.ts';
 import type { PlannedNode } from './planned-taints.ts';
 
@@ -22,6 +22,8 @@ export function guardiansOf({ key }: Taint, { selected }: PlannedNode): Policy[]
 interface Scene {
   taint: Taint;
   node: PlannedNode;
+  /** The node's taints now, with those that are to be replaced. */
+  present: readonly Taint[];
   guardians: Policy[];
   cluster: Cluster;
 }
@@ -33,11 +35,11 @@ type Hold = Why<NodeReason> & { workload?: Workload };
 export function unmetPreconditions(
   taint: Taint,
   wanting: readonly Policy[],
-  node: PlannedNode,
+  { outlook: node, present }: { outlook: PlannedNode; present: readonly Taint[] },
   cluster: Cluster,
 ): Problem[] {
   const guardians = guardiansOf(taint, node);
-  const scene = { taint, node, guardians, cluster };
+  const scene = { taint, node, present, guardians, cluster };
   const holds = guardians.flatMap((policy) => {
     const forDaemonSets = cluster.daemonSetsOf(policy).flatMap((daemonSet) => forDaemonSet(daemonSet, scene) ?? []);
     const residents = taint.effect === 'NoExecute' ? cluster.protectedPodsOn(policy, node.name) : [];
@@ -53,19 +55,25 @@ export function unmetPreconditions(
 }
 
 function forDaemonSet(daemonSet: DaemonSet, scene: Scene): Hold | undefined {
-  const { taint, node, cluster } = scene;
+  const { taint, node, present, guardians, cluster } = scene;
   const evicts = taint.effect === 'NoExecute';
   const tolerated = isTolerated(taint, daemonSet.tolerations);
   // The DaemonSet controller deletes a pod whose template, as it last saw it, does not tolerate a NoExecute taint.
-  if (tolerated && (daemonSet.observed || !evicts)) return undefined;
-  const barriers = barriersTo(daemonSet, node, cluster);
-  if (barriers === 'ruledOut') return undefined;
-  // Someone else's taint keeps the DaemonSet off this node already, so it has no place here to lose.
-  const pods = barriers.some(({ keptBy }) => keptBy.length === 0) && cluster.daemonPods(daemonSet, node.name);
-  if (pods && pods !== 'unknown' && pods.length === 0) return undefined;
+  if ((tolerated && (daemonSet.observed || !evicts)) || mismatchedField(daemonSet, node)) return undefined;
   if (tolerated) return waitsFor(taint, `its controller to see ${nameOf(daemonSet)}`);
   const hold = untilTolerated(daemonSet, scene);
-  return evicts || !hold.workload ? hold : undefined;
+  if (!hold.workload) return hold;
+  const pods = cluster.daemonPods(daemonSet, node.name);
+  const runsHere = pods === 'unknown' || pods.length > 0;
+  if (evicts) {
+    const isKeptOff = present.some((one) => isBlockedBy(one, daemonSet) && !cluster.letsPass(daemonSet, one));
+    return runsHere || !isKeptOff ? hold : undefined;
+  }
+  // Under NoSchedule the pod stays until its next rollout. Windows can bring it back, but only past a taint that is listed.
+  const isListed = guardians.some(
+    (policy) => matchesCurrentOrFormerTaint(policy, taint) && cluster.protects(policy, daemonSet),
+  );
+  return runsHere && keepsPodsOff(taint) && !isListed ? hold : undefined;
 }
 
 function forPod(pod: Pod, scene: Scene): Hold | undefined {
@@ -111,7 +119,7 @@ const waitsFor = (taint: Taint, what: string): Hold => ({
 function heldBack(taint: Taint, workload: Workload, cause: string): Hold {
   return {
     reason: 'TaintHeldBack',
-    message: `${textOf(taint)} is held back, as it would evict ${nameOf(workload)}: ${cause}`,
+    message: `${textOf(taint)} is held back, as it would ${taint.effect === 'NoExecute' ? 'evict' : 'shut out'} ${nameOf(workload)}: ${cause}`,
     workload,
   };
 }

@@ -13,7 +13,7 @@ import {
   resolveWishes,
   valueConflicts,
 } from './ownership.ts';
-import { type PlannedNode, presentOn } from './planned-taints.ts';
+import { type PlannedNode, isStanding, presentOn } from './planned-taints.ts';
 import { unmetPreconditions } from './preconditions.ts';
 
 interface TaintInput extends Pick<GatePlan, 'wanting' | 'retiring'> {
@@ -21,8 +21,7 @@ interface TaintInput extends Pick<GatePlan, 'wanting' | 'retiring'> {
   ownership: Ownership;
   outlook: PlannedNode;
   withheld: readonly string[];
-  /** Whether the named policy is still in force, and no longer selects the node. */
-  hasMoved: (policy: string) => boolean;
+  isInForce: (policy: string) => boolean;
 }
 
 /** What becomes of one taint. With no change, it stays. */
@@ -37,21 +36,26 @@ interface TaintPlan extends Findings {
   fates: Fate[];
 }
 
+/** The taints that cannot go on yet. One that is not stuck waits only for a toleration that is on its way. */
+type Held = Map<Demand<Taint>, { isStuck: boolean }>;
+
 export function planTaints(input: TaintInput, cluster: Cluster): TaintPlan {
-  const { present, ownership, outlook, wanting } = input;
+  const { present, ownership, wanting } = input;
   const isOurs = (text: string): boolean => ownership.owners('taints', text).length > 0;
   const { demands, problems } = resolveWishes(wanting.flatMap(wishesOf), isOurs);
   const plan: TaintPlan = { fates: [], owned: [], changes: [], problems };
 
-  const held = new Set<Demand<Taint>>();
+  const held: Held = new Map();
   for (const demand of demands.values()) {
     const current = present.find((taint) => taintId(taint) === demand.id);
     if (current && (textOf(current) === demand.text || !isOurs(textOf(current)))) continue;
-    if (input.withheld.includes(demand.text)) held.add(demand);
+    const isLimited = input.withheld.includes(demand.text);
+    if (isLimited) held.set(demand, { isStuck: true });
     // If someone removed a taint of ours, it goes back without preconditions, unless it could evict a pod.
     if (isOurs(demand.text) && demand.value.effect !== 'NoExecute') continue;
-    const problems = unmetPreconditions(demand.value, demand.policies, outlook, cluster);
-    if (problems.length > 0) held.add(demand);
+    const problems = unmetPreconditions(demand.value, demand.policies, input, cluster);
+    if (problems.length > 0)
+      held.set(demand, { isStuck: isLimited || problems.some(({ reason }) => reason === 'TaintHeldBack') });
     plan.problems.push(...problems);
   }
 
@@ -84,8 +88,8 @@ function wishesOf(policy: Policy) {
 function fateOf(
   taint: Taint,
   demand: Demand<Taint> | undefined,
-  held: ReadonlySet<Demand<Taint>>,
-  { ownership, wanting, retiring, outlook, withheld, hasMoved }: TaintInput,
+  held: Held,
+  { ownership, wanting, retiring, outlook, withheld, isInForce }: TaintInput,
   plan: TaintPlan,
 ): Fate {
   const text = textOf(taint);
@@ -112,14 +116,14 @@ function fateOf(
 
   const entries = removers.map((policy) => ({ policy, field: 'taints' as const, text }));
   // The old taint stays until its replacement can go on, so that the swap is one write and the node is never untainted.
-  // A node that has moved to another pool waits for that pool's taint too. A gate or a deletion waits for no other policy's
-  // limit.
+  // A node that has moved to another pool waits for that pool's taint too. A gate or a deletion waits for nothing that is stuck.
+  const hasMoved = (name: string): boolean => isInForce(name) && !outlook.selected.some((one) => one.name === name);
   const isLastBar =
     owners.length > 0 &&
     owners.every(hasMoved) &&
-    !presentOn(outlook).some((one) => one.lifetime === 'standing' && keepsPodsOff(one.taint));
-  const isSuccessor = (other: Demand<Taint>): boolean =>
-    (other === demand && !withheld.includes(other.text)) ||
+    !presentOn(outlook).some((one) => one.keptBy.some(isStanding) && keepsPodsOff(one.taint));
+  const isSuccessor = ([other, { isStuck }]: [Demand<Taint>, { isStuck: boolean }]): boolean =>
+    (other === demand && (!isStuck || (!withheld.includes(other.text) && owners.some(isInForce)))) ||
     other.policies.some(({ name }) => owners.includes(name)) ||
     (isLastBar && keepsPodsOff(taint) && keepsPodsOff(other.value));
   const isHeld = [...held].some(isSuccessor) || withheld.includes(text);
@@ -131,11 +135,11 @@ function fateOf(
 /** An old taint that waits for its replacement is put back too if someone removes it, unless it could evict a pod. */
 function restoreOldTaints(
   demands: ReadonlyMap<string, Demand<Taint>>,
-  held: ReadonlySet<Demand<Taint>>,
+  held: Held,
   { ownership, withheld }: TaintInput,
   plan: TaintPlan,
 ): void {
-  const swapping = [...held].flatMap(({ policies }) => policies.map(({ name }) => name));
+  const swapping = [...held.keys()].flatMap(({ policies }) => policies.map(({ name }) => name));
   for (const entry of entriesOf(ownership.records.filter(({ name }) => swapping.includes(name)))) {
     const taint = entry.field === 'taints' && !withheld.includes(entry.text) ? parseTaintText(entry.text) : undefined;
     const isMissing = taint && !isTaken(taintId(taint), plan);

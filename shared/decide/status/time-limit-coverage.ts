@@ -7,11 +7,11 @@ import { readTimeLimits } from '../../api/time-limits.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { perNodeReason } from '../cluster/matching.ts';
-import { wantedTolerations } from '../injection/injection.ts';
+import { isInjected, wantedTolerations } from '../injection/injection.ts';
 import { asAdmitted, asRequested } from '../injection/new-pod.ts';
 import { hasTimeLimit, leadingTaints, setsTimeLimit } from '../injection/time-limits.ts';
 import { mismatchedField } from '../kubernetes/fit.ts';
-import { covers, staysUnder } from '../kubernetes/tolerations.ts';
+import { covers, staysUnder, tolerates } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
 import { isStanding, nextOn } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
@@ -19,19 +19,23 @@ import type { Coverage } from './causes.ts';
 
 export function withTimeLimitFaults(found: Coverage, all: readonly Pod[], policy: Policy, cluster: Cluster): Coverage {
   const timed = policy.taints.filter(setsTimeLimit);
-  const pods = timed.length > 0 ? all.filter((pod) => !perNodeReason(pod, [])) : [];
+  const evicting = policy.taints.filter(({ effect }) => effect === 'NoExecute');
+  const pods = evicting.length > 0 ? all.filter((pod) => !perNodeReason(pod, [])) : [];
   const namespace = pods[0] && cluster.state.namespaces.get(pods[0].namespace);
   if (!namespace) return found;
   const fault = (why: Why): Coverage =>
     found.covered ? { ...found, why, covered: why.reason === 'PodInjectionDisabled' } : found;
-  const endless = endlessEviction(timed, pods, policy, cluster);
+  const endless = timed.length > 0 && endlessEviction(timed, pods, policy, cluster);
   // This is why its pods keep going missing, so it comes before any other cause.
   if (endless) return { ...found, why: endless, covered: false };
 
   const lacking = pods.filter((pod) => {
     const leading = leadingTaints(pod, namespace, cluster.protections(pod));
     // Another policy's longer time for the same taint wins.
-    return timed.some((own) => !hasTimeLimit(leading.find((one) => covers(one, own)) ?? own, pod.tolerations));
+    return evicting.some((own) => {
+      const rule = leading.find((one) => covers(one, own)) ?? own;
+      return !hasTimeLimit(rule, pod.tolerations) && (setsTimeLimit(own) || hasOurTime(pod, own));
+    });
   });
   const [pod] = lacking;
   if (!pod) return found;
@@ -52,6 +56,12 @@ export function withTimeLimitFaults(found: Coverage, all: readonly Pod[], policy
   return { ...fault({ reason: 'TimeLimitMissing', message: warning }), warning };
 }
 
+/** The policy may have set a time when the pod was made. */
+function hasOurTime(pod: Pod, taint: Taint): boolean {
+  const first = pod.tolerations.find((one) => tolerates(one, taint));
+  return typeof first?.tolerationSeconds === 'number' && isInjected(first, pod);
+}
+
 /**
  * A pod with a time limit may be scheduled under the taint, so under one that never goes it is evicted again and again.
  * Someone else may yet remove their taint, so that counts only while a pod is under it.
@@ -66,7 +76,7 @@ function endlessEviction(timed: PolicyTaint[], pods: Pod[], policy: Policy, clus
         (keptBy.some(isStanding) ? !mismatchedField(pod, node) : pod.nodeName === node.name) &&
         isEvictedInTheEnd(pod, taint, cluster);
       if (!(keptBy.some(isStanding) || occupied.has(node.name)) || !pods.some(isExposed)) continue;
-      const message = `${textOf(taint)} stays on ${node.name}, so a pod there is evicted after ${seconds} s, and so is its replacement; remove tolerationSeconds`;
+      const message = `${textOf(taint)} stays on ${node.name}, so a pod there is evicted after ${seconds} s, and so is its replacement; remove tolerationSeconds, and restart the workload`;
       return { reason: 'TimeLimitOnStandingTaint', message };
     }
   }
