@@ -15,12 +15,12 @@ const imports = (files, ...patterns) => ({
   rules: { 'no-restricted-imports': ['error', { patterns }] },
 });
 
-/** Refuses every import but zod, node:util, and the relative paths that the pattern allows. */
+/** Refuses every import but zod, leven, node:util, and the relative paths that the pattern allows. */
 const onlyPure = (paths) => ({
-  regex: `^(?!zod$|node:util$|(\\./|(\\.\\./)+)(${paths})$)`,
+  regex: `^(?!zod$|leven$|node:util$|(\\./|(\\.\\./)+)(${paths})$)`,
   message: 'Decisions and schemas do no I/O.',
 });
-const DECISIONS = '(?!kube/)\\w+/[\\w-]+|api/[\\w/-]+';
+const DECISIONS = '(?!kube/)\\w+/(filters/)?[\\w-]+|api/[\\w/-]+';
 const FILE = '(?!time\\.|errors\\.)[\\w-]+';
 
 export default defineConfig(

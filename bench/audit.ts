@@ -3,9 +3,8 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as o from '../test/support/objects.ts';
-import { scratchDirectory, start } from '../test/support/processes.ts';
-import { BIN } from '../test/support/servers.ts';
-import { peakMiB, ratioRow, timed } from './measure.ts';
+import { scratchDirectory } from '../test/support/processes.ts';
+import { costOf, ratioRow } from './measure.ts';
 import { nodeName, realNode, realPod, times } from './objects.ts';
 
 /** Half of the nodes are in ten tainted pools. Each has 20 pods, and 2% of the pods wait. */
@@ -39,21 +38,10 @@ function dumpOf(count) {
   return folder;
 }
 
-async function audit(count, [node]) {
-  const args = [BIN, 'audit', '-o', 'json', '--strict', '--state', dumpOf(count)];
-  // With this variable, the process that is measured does the work itself.
-  const running = start(node, args, { env: { TAINTKEEPER_READING_STATE: 'true' }, stdio: 'ignore' });
-  let mib = 0;
-  const sampling = setInterval(() => {
-    try {
-      mib = peakMiB(running);
-    } catch {
-      // It has just ended.
-    }
-  }, 20);
-  const ms = await timed(async () => assert.equal(await running.exited, 1));
-  clearInterval(sampling);
-  return { seconds: ms / 1000, mib };
+async function audit(count, node) {
+  const cost = await costOf(node, ['audit', '-o', 'json', '--strict', '--state', dumpOf(count)]);
+  assert.equal(cost.code, 1);
+  return cost;
 }
 
 export async function benchAudit(_, { node }) {

@@ -10,6 +10,7 @@ import { benchBatches } from './batches.ts';
 import { benchChanges } from './changes.ts';
 import { imageNode } from './measure.ts';
 import * as nodes from './nodes.ts';
+import { benchPlan } from './plan.ts';
 import { benchStalls } from './stalls.ts';
 import { benchWebhook } from './webhook.ts';
 import { benchWindows } from './windows.ts';
@@ -21,6 +22,7 @@ const PARTS = {
   windows: [benchWindows, { stockScheduler: true }],
   batches: [benchBatches, { stockScheduler: true }],
   audit: [benchAudit, { controllers: false }],
+  plan: [benchPlan, { controllers: false }],
   changes: [benchChanges, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
   stalls: [benchStalls, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
 };

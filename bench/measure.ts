@@ -1,6 +1,8 @@
 // Clocks, gauges of a process, and how the servers are run.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { start } from '../test/support/processes.ts';
+import { BIN } from '../test/support/servers.ts';
 import { ROOT, findNode } from '../test/support/tools.ts';
 
 export function percentile(values, share) {
@@ -33,6 +35,23 @@ export function peakMiB({ child }) {
 export function cpuMs({ child }) {
   const [user, system] = readFileSync(`/proc/${child.pid}/stat`, 'utf8').split(' ').slice(13, 15);
   return (Number(user) + Number(system)) * 10;
+}
+
+/** Runs a command to its end. */
+export async function costOf([node], args) {
+  // With this variable, the process that is measured does the work itself.
+  const running = start(node, [BIN, ...args], { env: { TAINTKEEPER_MINDING_MEMORY: 'true' }, stdio: 'ignore' });
+  const cost = {};
+  const sampling = setInterval(() => {
+    try {
+      Object.assign(cost, { mib: peakMiB(running), cpuSeconds: cpuMs(running) / 1000 });
+    } catch {
+      // It has just ended.
+    }
+  }, 20);
+  const ms = await timed(async () => (cost.code = await running.exited));
+  clearInterval(sampling);
+  return { ...cost, seconds: ms / 1000 };
 }
 
 /** Node.js and its flags, as the image has them. */

@@ -1,5 +1,6 @@
 // Declares the commands for people. A command's function resolves with true if its answer is yes.
 import { type Command, Option } from 'commander';
+import { WARNING_KINDS } from '../shared/api/warning-kinds.ts';
 import type {
   AuditFlags,
   CheckFlags,
@@ -10,14 +11,17 @@ import type {
   RelocateFlags,
   StatusFlags,
 } from './flags.ts';
-import { mindingMemory } from './input/memory.ts';
+import { mindingMemory } from './memory.ts';
 import { duration, namespaceName, nodeName, repeated } from './values.ts';
 
 const OWN_NAMESPACE = "taintkeeper's own, if its guard does not tell";
 const WEEK = 7 * 86_400;
 
-function answer(isYes: boolean): void {
-  process.exitCode = isYes ? 0 : 1;
+/** Runs a command's function. One that resolves with false ends in exit code 1. */
+function run(work: () => Promise<unknown>, state?: string[]): Promise<void> {
+  return mindingMemory(state, async () => {
+    process.exitCode = (await work()) === false ? 1 : 0;
+  });
 }
 
 export function addCommands(root: Command): void {
@@ -52,9 +56,7 @@ export function addCommands(root: Command): void {
     .option('--state <file...>', "use kubectl's output in place of a cluster")
     .option('--suggest', 'print DryRun policies that would close the gaps')
     .option('--strict', 'exit with 1 if there is a finding')
-    .action((flags: AuditFlags) =>
-      mindingMemory(flags.state, async () => answer(await (await import('./audit/audit.ts')).audit(flags))),
-    );
+    .action((flags: AuditFlags) => run(async () => (await import('./audit/audit.ts')).audit(flags), flags.state));
 
   add(
     'explain <kind/name> [name]',
@@ -63,19 +65,21 @@ export function addCommands(root: Command): void {
     "the workload's; otherwise the context's",
   )
     .option('--node <name>', 'only this node', nodeName)
-    .action(async (first: string, name: string | undefined, flags: ExplainFlags) => {
-      await (await import('./explain/explain.ts')).explain(name === undefined ? first : `${first}/${name}`, flags);
-    });
+    .action((first: string, name: string | undefined, flags: ExplainFlags) =>
+      run(async () =>
+        (await import('./explain/explain.ts')).explain(name === undefined ? first : `${first}/${name}`, flags),
+      ),
+    );
 
   add(
     'plan',
     'show what applying policies would do',
     [
       '$ plan -f policies/',
-      'kubectl get nodes,ns,ds,pods,pdb -A -o json > state.json',
+      'kubectl get nodes,ns,ds,deploy,sts,cj,pods,pdb,pv,pvc,runtimeclass -A -o json > state.json',
       'kubectl get taintpolicies -o json >> state.json  # once it is installed',
       '$ plan -f policies/ --state state.json --strict',
-      '$ plan -f policies/ --prune --fail-on-warnings -o markdown',
+      '$ plan -f policies/ --prune --fail-on-warnings --ignore NoRoom -o markdown',
     ],
     'for workloads in the files that name none',
     ['json', 'yaml', 'markdown'],
@@ -84,10 +88,9 @@ export function addCommands(root: Command): void {
     .option('--state <file...>', "use kubectl's output in place of a cluster")
     .option('--strict', 'exit with 1 if a pod would be evicted, or a node could not be as a policy wants it')
     .option('--fail-on-warnings', 'exit with 1 if the plan has a warning')
+    .addOption(new Option('--ignore <kind...>', 'kinds of warning that do not fail the plan').choices(WARNING_KINDS))
     .option('--prune', 'take the files for the whole set, so that any other policy is deleted')
-    .action((flags: PlanFlags) =>
-      mindingMemory(flags.state, async () => answer(await (await import('./plan/plan.ts')).plan(flags))),
-    );
+    .action((flags: PlanFlags) => run(async () => (await import('./plan/plan.ts')).plan(flags), flags.state));
 
   add('status [policy]', 'show which workloads are on which nodes', [
     '$ status',
@@ -95,8 +98,8 @@ export function addCommands(root: Command): void {
   ])
     .option('--wait', 'until the nodes are ready and the workloads covered')
     .addOption(new Option('--timeout <duration>', 'how long to wait').argParser(duration(0, WEEK)).default(300, '5m'))
-    .action(async (policy: string | undefined, flags: StatusFlags) =>
-      answer(await (await import('./status/status.ts')).status(policy, flags)),
+    .action((policy: string | undefined, flags: StatusFlags) =>
+      run(async () => (await import('./status/status.ts')).status(policy, flags)),
     );
 
   add('relocate <policy>', 'evict the pods that are on the wrong side of a policy, one by one', [
@@ -115,12 +118,12 @@ export function addCommands(root: Command): void {
         .argParser(duration(1, WEEK))
         .default(120, '2m'),
     )
-    .action(async (policy: string, flags: RelocateFlags) =>
-      answer(await (await import('./relocate/relocate.ts')).relocate(policy, flags)),
+    .action((policy: string, flags: RelocateFlags) =>
+      run(async () => (await import('./relocate/relocate.ts')).relocate(policy, flags)),
     );
 
   add('doctor', 'check the install, and probe injection and the guard', ['$ doctor'], OWN_NAMESPACE).action(
-    async (flags: CommonFlags) => answer(await (await import('./doctor/doctor.ts')).doctor(flags)),
+    (flags: CommonFlags) => run(async () => (await import('./doctor/doctor.ts')).doctor(flags)),
   );
 
   add('check', 'test a node, for scripts: exit with 0 if every test holds', [
@@ -133,13 +136,13 @@ export function addCommands(root: Command): void {
     .option('--drained', 'it has only DaemonSet, mirror and finished pods, or is gone')
     .option('--covered', 'every protected DaemonSet that belongs on it has a pod there')
     .option('--wait <duration>', 'how long to wait for that', duration(0, WEEK))
-    .action(async (node: string, flags: CheckFlags) => answer(await (await import('./check.ts')).check(node, flags)));
+    .action((node: string, flags: CheckFlags) => run(async () => (await import('./check.ts')).check(node, flags)));
 
   add('import <file...>', 'turn node-tainter and NodeReadinessRules into policies', [
     '$ import node-tainter.yaml > policy.yaml',
     'kubectl get nodereadinessrules -o yaml | $ import -',
-  ]).action(async (files: string[], flags: CommonFlags) =>
-    (await import('./import/import.ts')).runImport(files, flags),
+  ]).action((files: string[], flags: CommonFlags) =>
+    run(async () => (await import('./import/import.ts')).runImport(files, flags)),
   );
 
   add(
@@ -150,5 +153,5 @@ export function addCommands(root: Command): void {
   )
     .option('--dry-run', 'only show what would be done')
     .option('-y, --yes', 'do not ask')
-    .action(async (flags: CleanupFlags) => answer(await (await import('./cleanup/cleanup.ts')).cleanup(flags)));
+    .action((flags: CleanupFlags) => run(async () => (await import('./cleanup/cleanup.ts')).cleanup(flags)));
 }

@@ -18,6 +18,7 @@ export type PlanFlags = Omit<CommonFlags, 'output'> & {
   state?: string[];
   strict?: true;
   failOnWarnings?: true;
+  ignore?: string[];
   prune?: true;
 };
 export type AuditFlags = CommonFlags & { state?: string[]; strict?: true; suggest?: true };

@@ -1,15 +1,18 @@
 // `audit`: what taints are doing to a cluster. It needs no install and no policy, and only reads.
+import { keyOf } from '../../shared/api/meta.ts';
 import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
-import { type Finding, findingsIn } from '../../shared/decide/advice/findings.ts';
+import { crowdedOutIn, findingsIn } from '../../shared/decide/advice/findings.ts';
 import { type Inventory, clusterOf } from '../../shared/decide/advice/inventory.ts';
 import { poolsOf } from '../../shared/decide/advice/pools.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { readCatalog } from '../cluster/catalog.ts';
 import { listPolicies, openSession, takeInventory, unlessDenied } from '../cluster/session.ts';
 import type { AuditFlags } from '../flags.ts';
 import { readState } from '../input/state.ts';
-import { Page, note, print, toYaml, warn } from '../output/page.ts';
-import { type Report, describe, showAudit } from './report.ts';
-import { suggestionsFor } from './suggestions.ts';
+import { Page, note, print, warn } from '../output/page.ts';
+import { type Report, describe, placesOf, showAudit } from './report.ts';
+import { type Suggestion, suggestionsFor, textOfSuggestion } from './suggestions.ts';
 
 const PODS_PER_LINE = 10_000;
 
@@ -17,13 +20,24 @@ export async function audit(flags: AuditFlags): Promise<boolean> {
   // A dump seldom has the webhook configuration, and it must give the same answer as its cluster.
   const cluster = clusterOf({ ...(await inventoryFor(flags)), webhook: undefined });
   const findings = findingsIn(cluster);
+  const suggestions = flags.suggest ? suggestionsFor(findings, cluster) : [];
   if (flags.suggest && !flags.output) {
-    printSuggestions(findings, cluster);
+    printSuggestions(suggestions, cluster);
   } else {
     const report: Report = {
       pools: poolsOf(cluster),
       findings: findings.map((finding) => describe(finding, cluster)),
-      ...(flags.suggest && { suggestions: suggestionsFor(findings, cluster) }),
+      crowdedOut: crowdedOutIn(cluster).map(({ workload, blocks, pods }) => ({
+        workload: workloadKey(workload),
+        ...placesOf(blocks),
+        pods: pods.map(keyOf),
+      })),
+      ...(flags.suggest && {
+        suggestions: suggestions.map(({ policy }) => policy),
+        entriesToReview: suggestions.flatMap(({ policy, opensPool }) =>
+          opensPool.map((entry) => ({ policy: policy.metadata.name, entry })),
+        ),
+      }),
     };
     print(flags.output, report, showAudit);
   }
@@ -42,19 +56,28 @@ async function inventoryFor(flags: AuditFlags): Promise<Inventory> {
     unlessDenied(error);
     warn('you may not list TaintPolicies, so this takes it that there are none');
   });
-  return takeInventory(client, policies ?? [], () => 'everywhere', onPod);
+  const [inventory, catalog] = await Promise.all([
+    takeInventory(client, policies ?? [], () => 'everywhere', onPod),
+    readCatalog(client),
+  ]);
+  return { ...inventory, catalog };
 }
 
-function printSuggestions(findings: Finding[], cluster: Cluster): void {
-  const policies = suggestionsFor(findings, cluster);
-  if (policies.length === 0) return note('there is no gap that a new policy would close');
-  const entries = policies.flatMap(({ spec }) => spec.workloads);
+function printSuggestions(suggestions: Suggestion[], cluster: Cluster): void {
+  if (suggestions.length === 0) return note('there is no gap that a new policy would close');
+  const entries = suggestions.flatMap(({ policy }) => policy.spec.workloads);
   const names = new Set(entries.map(({ namespace = '' }) => namespace));
   const closed = [...names].filter((name) => !cluster.state.namespaces.get(name)?.optedIn).sort();
   const header = [
     '# These policies change nothing while their mode is DryRun. Remove the',
     '# workloads that a taint is meant to keep off, and see what the rest would do',
     '# with taintkeeper plan.',
+    ...(suggestions.some(({ opensPool }) => opensPool.length > 0)
+      ? [
+          '# What is commented out would open a pool to a workload that is not per-node.',
+          '# Uncomment it only if that workload belongs there.',
+        ]
+      : []),
     ...(entries.some(({ name, podSelector }) => !name && !podSelector)
       ? [
           '# An entry with no name and no podSelector stands for every workload of its',
@@ -68,7 +91,5 @@ function printSuggestions(findings: Finding[], cluster: Cluster): void {
         ]
       : []),
   ];
-  new Page(process.stdout).code(
-    [...header, ...policies.map((policy) => `---\n${toYaml(policy).trimEnd()}`)].join('\n'),
-  );
+  new Page(process.stdout).code([...header, ...suggestions.map(textOfSuggestion)].join('\n'));
 }

@@ -2,13 +2,13 @@
 import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText, keyOf } from '../../shared/api/meta.ts';
 import { textOf } from '../../shared/api/taints.ts';
-import { asksForNoPool, offersFor } from '../../shared/decide/advice/blocks.ts';
+import { type Block, asksForNoPool, offersFor } from '../../shared/decide/advice/blocks.ts';
 import { FINDING_KINDS, type Finding } from '../../shared/decide/advice/findings.ts';
 import type { Pool } from '../../shared/decide/advice/pools.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { CHOOSE_A_POOL, type Fix, fixesFor } from '../explain/fixes.ts';
-import { MAX_LINES } from '../output/changes.ts';
+import { MAX_LINES, section } from '../output/changes.ts';
 import { type Page, count, sample } from '../output/page.ts';
 import { isGap } from './suggestions.ts';
 
@@ -26,13 +26,20 @@ export interface Described {
 export interface Report {
   pools: Pool[];
   findings: Described[];
+  crowdedOut: Pick<Described, 'workload' | 'taints' | 'nodes' | 'pods'>[];
   suggestions?: object[];
+  /** The entries of those policies that would open a pool to a workload that is not per-node. */
+  entriesToReview?: { policy: string; entry: object }[];
 }
+
+export const placesOf = (blocks: readonly Block[]): Pick<Described, 'taints' | 'nodes'> => ({
+  taints: [...new Set(blocks.flatMap((block) => block.taints.map(textOf)))].sort(compareText),
+  nodes: blocks.map(({ node }) => node.name),
+});
 
 export function describe(finding: Finding, cluster: Cluster): Described {
   const { kind, workload, blocks, pods, policy } = finding;
-  const taints = [...new Set(blocks.flatMap((block) => block.taints.map(textOf)))].sort(compareText);
-  const nodes = blocks.map(({ node }) => node.name);
+  const { taints, nodes } = placesOf(blocks);
   const [which, where, howMany] = [
     sample(taints),
     `${count(nodes.length, 'node')} (${sample(nodes, 3)})`,
@@ -41,7 +48,7 @@ export function describe(finding: Finding, cluster: Cluster): Described {
   const message = {
     KeptOff: `${which} keeps it off ${where}`,
     WillNotReturn: `it runs on ${where}, but its template does not tolerate ${which}`,
-    PendingOnTaints: `${howMany} Pending; every node that it asks for has ${taints.length > 1 ? 'one of ' : ''}${which}`,
+    PendingOnTaints: `${howMany} Pending; every node that it could use has ${taints.length > 1 ? 'one of ' : ''}${which}`,
     NotTolerated: `${howMany} on ${where}, with no toleration for ${which}`,
     ToleratesEverything: `${howMany} with a toleration for any taint, which also passes cordons`,
     NotInPolicy: `${howMany} on ${where}, which policy ${policy?.name} keeps for other workloads`,
@@ -66,7 +73,7 @@ function gapFixes({ workload, blocks }: Finding, cluster: Cluster): Fix[] {
     return [
       {
         advice:
-          "The control plane's taint is usually meant to do this. If so, rule those nodes out in the workload's node affinity.",
+          "A taint that the control plane has, or a node of another operating system, is usually meant to do this. If so, rule those nodes out in the workload's node affinity.",
       },
     ];
   }
@@ -113,7 +120,7 @@ const TITLES: Record<Finding['kind'], string> = {
   NotInPolicy: "Workloads on a policy's nodes that it does not list",
 };
 
-export function showAudit(page: Page, { pools, findings }: Report): void {
+export function showAudit(page: Page, { pools, findings, crowdedOut }: Report): void {
   const more = (total: number): void => {
     if (total > MAX_LINES) page.text(`and ${total - MAX_LINES} more; -o yaml shows all`, '  ');
   };
@@ -140,7 +147,12 @@ export function showAudit(page: Page, { pools, findings }: Report): void {
     more(found.length);
   }
   page.blank();
-  page.text(findings.length > 0 ? `${count(findings.length, 'finding')}.` : 'No taint is in the way of any workload.');
+  section(page, 'Pods that lack room on the nodes that are open to them', crowdedOut, ({ workload, taints, nodes }) => [
+    `would fit on ${sample(nodes, 3)}, but for ${sample(taints)}:`,
+    workload,
+  ]);
+  const clear = crowdedOut.length > 0 ? 'There is no finding.' : 'No taint is in the way of any workload.';
+  page.text(findings.length > 0 ? `${count(findings.length, 'finding')}.` : clear);
 }
 
 function showFix(page: Page, { advice, command }: Fix): void {

@@ -13,18 +13,11 @@ import { IN_PARALLEL, listPods, unlessDenied } from './session.ts';
 /** Past this many nodes, one list of all pods is quicker. */
 const MAX_NODE_LISTS = 100;
 
-/** The pods, of any namespace, on the nodes that these policies keep for their workloads, and on those named in `also`. */
-export async function listResidents(
-  client: Client,
-  policies: readonly Policy[],
-  cluster: Cluster,
-  also?: ReadonlySet<string>,
-): Promise<Pod[]> {
+/** The pods, of any namespace, on the nodes that these policies keep for their workloads. */
+export async function listResidents(client: Client, policies: readonly Policy[], cluster: Cluster): Promise<Pod[]> {
   const nodes = cluster.state.nodes
     .values()
-    .filter(
-      (node) => also?.has(node.name) || policies.some((policy) => reservingTaints(policy, node, cluster).length > 0),
-    );
+    .filter((node) => policies.some((policy) => reservingTaints(policy, node, cluster).length > 0));
   if (nodes.length > MAX_NODE_LISTS) return listPods(client, 'everywhere');
   return (await pMap(nodes, ({ name }) => listPodsOn(client, name, 'cached'), IN_PARALLEL)).flat();
 }

@@ -1,33 +1,40 @@
 // What `explain` says beside its verdicts: the cause, the notes, and which remedies are worth offering.
 import { isReserved } from '../../shared/api/names.ts';
-import type { Node } from '../../shared/api/node.ts';
-import type { SchedulerVerdict } from '../../shared/api/scheduler-verdict.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import { type Pod, type Workload, isDaemon } from '../../shared/api/workload.ts';
-import { type Block, failsOnEveryNode, offersFor } from '../../shared/decide/advice/blocks.ts';
+import { type Block, type Wait, failsOnEveryNode, offersFor } from '../../shared/decide/advice/blocks.ts';
 import type { Remedy } from '../../shared/decide/advice/explain.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { isInjected } from '../../shared/decide/injection/injection.ts';
-import { mismatchedField, scarceResource } from '../../shared/decide/kubernetes/fit.ts';
+import { mismatchedField } from '../../shared/decide/kubernetes/filters/node-affinity.ts';
+import { scarceResource } from '../../shared/decide/kubernetes/filters/resources.ts';
+import { withRuntimeClass } from '../../shared/decide/kubernetes/filters/runtime-class.ts';
+import { untoleratedTaint } from '../../shared/decide/kubernetes/filters/taints.ts';
+import { doubtOf } from '../../shared/decide/kubernetes/scheduler.ts';
 import { misplacementOf } from '../../shared/decide/placement/misplaced.ts';
 import { requirers, steeringFault } from '../../shared/decide/placement/pool.ts';
-import { count } from '../output/page.ts';
+import { count, sample } from '../output/page.ts';
 
-export function causeOf(
-  pod: Pod | undefined,
-  scheduler: SchedulerVerdict | undefined,
-  blocks: Block[],
-  nodes: Node[],
-): string | undefined {
+export function causeOf(waiting: readonly Pod[], { blocks, lacksRoom }: Wait, cluster: Cluster): string | undefined {
+  const pod = waiting.find(({ unschedulable }) => unschedulable) ?? waiting[0];
   if (!pod) return undefined;
   if (pod.isGated) return 'Its pod has a scheduling gate, so the scheduler does not try it.';
   if (failsOnEveryNode(pod)) return 'It waits for something other than a taint; see what the scheduler says.';
-  if (nodes.length > 0 && nodes.every((node) => mismatchedField(pod, node)))
-    return 'No node matches its node selector and affinity.';
-  if (blocks.length > 0 && !isDaemon(pod)) return 'Taints keep it off every node that it asks for.';
-  const lacks = nodes.filter((node) => !mismatchedField(pod, node)).map((node) => scarceResource(pod.requests, node));
-  const scarce = scheduler?.scarce ?? (lacks.every(Boolean) ? lacks[0] : undefined);
-  return scarce && `It waits for lack of ${scarce} on the nodes that it may use. Lower its request, or add capacity.`;
+  const nodes = cluster.state.nodes.values();
+  const asked = nodes.filter((node) => !mismatchedField(pod, node));
+  if (nodes.length > 0 && asked.length === 0) return 'No node matches its node selector and affinity.';
+  const taints = sample([...new Set(blocks.flatMap((block) => block.taints.map(textOf)))]);
+  const relief = `It would fit on ${sample(blocks.map(({ node }) => node.name))}, but for ${taints}.`;
+  if (blocks.length > 0 && !lacksRoom && !isDaemon(pod)) {
+    if (asked.every((node) => untoleratedTaint(pod, node))) return 'Taints keep it off every node that it asks for.';
+    return `Taints keep it off every node that it could use. ${relief}`;
+  }
+  const lacks = asked.map((node) => scarceResource(pod, node, cluster.site));
+  const scarce = pod.unschedulable?.scarce ?? (lacks.every(Boolean) ? lacks[0] : undefined);
+  const lack = scarce ? `It waits for lack of ${scarce}` : lacksRoom && 'It waits for lack of room';
+  return lack
+    ? `${lack} on the nodes that it may use. Lower its request, or add capacity.${lacksRoom ? ` ${relief}` : ''}`
+    : undefined;
 }
 
 /**
@@ -43,6 +50,11 @@ export function soughtAmong(remedies: Remedy[], blocks: Block[], workload: Workl
     ...remedies.filter((remedy) => !widens(remedy)),
     ...offers.filter(({ to }) => to === 'protect' || !hasPolicy),
   ];
+}
+
+export function describeDoubt(workload: Workload, { state, site }: Cluster): string | undefined {
+  const doubt = site.nodes().length > 0 ? doubtOf(withRuntimeClass(workload, state.catalog), site) : undefined;
+  return doubt && `It cannot be told whether a node would take it: ${doubt}.`;
 }
 
 export function describeTolerations(workload: Workload): string {

@@ -10,28 +10,43 @@ import type { Workload } from '../../shared/api/workload.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { topOwner } from '../../shared/decide/cluster/matching.ts';
 
-export type Entry = Pick<WorkloadEntry, 'namespace' | 'kind' | 'apiGroup' | 'name' | 'podSelector'>;
+export type Entry = Pick<WorkloadEntry, 'namespace' | 'kind' | 'apiGroup' | 'name' | 'podSelector' | 'optional'>;
 
 const MAX_TAINTS = 16;
 const MAX_LABELS = 16;
-/** These are made anew, under another name, for each release or run. */
+/** People give these kinds a name, and it lasts. Any other may be made anew for each run. */
+const LONG_LIVED = ['DaemonSet', 'Deployment', 'StatefulSet', 'CronJob', 'Rollout'];
 const SHORT_LIVED = ['ReplicaSet', 'Job', 'Workflow', 'TaskRun'];
 /** Labels that name the application, and labels whose values change from one release, run or pod to the next. */
 const NAMING = /^(app|k8s-app|app\.kubernetes\.io\/(name|component))$/;
 const CHANGING =
-  /hash|uid|job-name|index|pod-name|version|revision|generation|chart|commit|sha|build|run|time|workflow/i;
+  /hash|uid|job-name|index|pod-name|version|revision|generation|chart|commit|sha|build|run(?!ner)|time|workflow|attempt|[^a-z]id$|^pod$/i;
 
-/** The narrowest entry of `workloads` that will also match the workload's pods after its next release. */
+/** Whether a part of the text is a counter, a version, a hash, or the random suffix that the API server gives a name. */
+const looksGenerated = (text: string): boolean =>
+  text.split(/[-_.]/).some((part) => /^(v?\d+|(?=.*\d)\w{4,}|[bcdfghjklmnpqrstvwxz]{5,})$/.test(part));
+
+/** The narrowest entry of `workloads` that will also match the workload's pods after its next release or run. */
 export function entryFor(workload: Workload): Entry {
   const { apiGroup, kind, name } = topOwner(workload);
   const owner = { namespace: workload.namespace, kind, ...(KNOWN_GROUPS.get(kind) !== apiGroup && { apiGroup }) };
   const labels = Object.entries(workload.labels).sort(([a], [b]) => compareText(a, b));
-  const naming = labels.filter(([key]) => NAMING.test(key));
-  // A pod with no controller is often made by a tool, under a new name each time.
-  const isShortLived = SHORT_LIVED.includes(kind) || (kind === 'Pod' && naming.length > 0);
-  if (!isShortLived && objectName.safeParse(name).success) return { ...owner, name };
-  const stable = naming.length > 0 ? naming : labels.filter(([key]) => !CHANGING.test(key)).slice(0, MAX_LABELS);
-  return stable.length > 0 ? { ...owner, podSelector: { matchLabels: Object.fromEntries(stable) } } : owner;
+  // A pod that another pod owns, as Spark's executors are, goes by that pod's name.
+  const isOneOff = SHORT_LIVED.includes(kind) || (kind === 'Pod' && name !== workload.name);
+  const isStable = ([key, value]: [string, string]): boolean =>
+    (NAMING.test(key) || !CHANGING.test(key)) &&
+    !looksGenerated(value) &&
+    (NAMING.test(key) || ![name, workload.name].includes(value));
+  const stable = labels.filter(isStable);
+  // Knative makes a Deployment for each revision, and names it after that.
+  const isRevision = labels.some(
+    ([key, value]) => /revision/.test(key) && value !== '' && name.startsWith(value) && looksGenerated(value),
+  );
+  const nameLasts = LONG_LIVED.includes(kind) ? !isRevision : !isOneOff && stable.length === 0 && !looksGenerated(name);
+  if (nameLasts && objectName.safeParse(name).success) return { ...owner, name };
+  const naming = stable.filter(([key]) => NAMING.test(key));
+  const chosen = (naming.length > 0 ? naming : stable).slice(0, MAX_LABELS);
+  return chosen.length > 0 ? { ...owner, podSelector: { matchLabels: Object.fromEntries(chosen) } } : owner;
 }
 
 /** The policy is External, so that it taints nothing, however wide its selector is. */

@@ -1,19 +1,20 @@
 // `explain`: node by node, what keeps a workload off or lets it on.
 import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
+import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
-import { asksForNoPool, blocksOfDaemonSet, blocksOfPod } from '../../shared/decide/advice/blocks.ts';
+import { asksForNoPool, blocksOfDaemonSet, waitOf } from '../../shared/decide/advice/blocks.ts';
 import { type Explanation, type Remedy, explainOn } from '../../shared/decide/advice/explain.ts';
 import { clusterOf, reportedObservations } from '../../shared/decide/advice/inventory.ts';
+import { describeNearestEntry } from '../../shared/decide/advice/nearest-entry.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
-import { asAdmitted } from '../../shared/decide/injection/new-pod.ts';
-import { withDefaultTolerations, withImposedSelector } from '../../shared/decide/kubernetes/namespace-defaults.ts';
+import { asAdmitted, asDefaulted } from '../../shared/decide/injection/new-pod.ts';
 import { hasStatus } from '../../shared/kube/client.ts';
 import { NOT_INSTALLED, openSession } from '../cluster/session.ts';
 import { webhookFault } from '../doctor/probes.ts';
 import type { ExplainFlags } from '../flags.ts';
 import { print } from '../output/page.ts';
-import { causeOf, describeTolerations, placementNotes, soughtAmong } from './advice.ts';
+import { causeOf, describeDoubt, describeTolerations, placementNotes, soughtAmong } from './advice.ts';
 import { CHOOSE_A_POOL, type Fix, fixesFor } from './fixes.ts';
 import { type Report, VERDICTS, showExplanation } from './page.ts';
 import { isPodOf, parseReference, readWorkload } from './reference.ts';
@@ -24,7 +25,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
   const { client, namespace: usual } = openSession(flags);
   const namespace = flags.namespace ?? usual;
   const subject = await readWorkload(client, reference, namespace);
-  const { inventory, isInstalled, unread } = await lookAround(client, namespace);
+  const { inventory, isInstalled, unread } = await lookAround(client, namespace, (pod) => isPodOf(reference, pod));
   const nodes = inventory.nodes.filter(({ name }) => name === (flags.node ?? name));
   if (flags.node && nodes.length === 0 && !unread.includes('nodes')) throw new Error(`there is no node ${flags.node}`);
 
@@ -35,7 +36,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
     (pod) => pod.namespace === namespace && isPodOf(reference, pod) && !pod.finished && !pod.deleting,
   );
   const waiting = pods.filter(({ nodeName }) => !nodeName);
-  const { workload: template, note } = inNamespace(
+  const { workload: template, note } = asDefaulted(
     reference.kind === 'Pod' ? { ...subject, nodeName: '' } : subject,
     pods,
     cluster,
@@ -44,14 +45,21 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
 
   const observed = reportedObservations(inventory.policies);
   const occupied = new Set(pods.map(({ nodeName }) => nodeName));
+  const model = cluster.scheduler();
   const explained = nodes
     .sort((a, b) => compareText(a.name, b.name))
-    .map((node) => ({
-      node: node.name,
-      hasPod: occupied.has(node.name),
-      ...explainOn(workload, node, cluster, observed),
-    }));
-  const blocks = workload.kind === 'Pod' ? blocksOfPod(workload, cluster) : blocksOfDaemonSet(workload, cluster);
+    .map((node) => {
+      const { reasons, ...rest } = explainOn(workload, node, cluster, observed);
+      const misfit =
+        workload === waiting[0] && rest.verdict !== 'RuledOut' ? model.crowdedOut(workload, node) : undefined;
+      const more = misfit ? [`${misfit.reason} rules the node out for now`] : [];
+      return { node: node.name, hasPod: occupied.has(node.name), reasons: [...reasons, ...more], ...rest };
+    });
+  const wait =
+    workload.kind === 'Pod'
+      ? waitOf(workload, cluster)
+      : { blocks: blocksOfDaemonSet(workload, cluster), lacksRoom: false };
+  const blocks = wait.lacksRoom ? [] : wait.blocks;
   const remedies = explained.flatMap(({ remedies }) => remedies);
   const sought = flags.node ? remedies : soughtAmong(remedies, blocks, workload, cluster);
   const mustChoose = sought.length === 0 && asksForNoPool(workload, blocks, cluster);
@@ -59,7 +67,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
   const report: Report = {
     workload: `${reference.kind} ${namespace}/${reference.name}`,
     pods: { bound: pods.length - waiting.length, waiting: waiting.length },
-    cause: causeOf(waiting[0], scheduler, blocks, inventory.nodes),
+    cause: causeOf(waiting, wait, cluster),
     protectedBy: cluster.protections(workload).map(({ policy }) => policy.name),
     notes: [
       !isInstalled && notInstalled(sought),
@@ -67,6 +75,8 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
       fault && `In this namespace, ${fault.message}.`,
       scheduler && `The scheduler says: ${scheduler.message}`,
       note,
+      describeDoubt(workload, cluster),
+      describeNearestEntry(workload, policiesInTheWay(remedies, workload, cluster), cluster),
       ...(unread.includes('nodes') ? [describeTolerations(workload)] : placementNotes(workload, pods, cluster)),
     ].flatMap((one) => one || []),
     unread,
@@ -74,6 +84,14 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
     fixes: mustChoose ? [CHOOSE_A_POOL] : withinSight(fixesFor(sought, { workload, cluster }), { isInstalled, unread }),
   };
   print(flags.output, report, showExplanation);
+}
+
+/** The policies whose taints keep the workload off. If none does and none protects it, any may have been meant for it. */
+function policiesInTheWay(remedies: Remedy[], workload: Workload, cluster: Cluster): readonly Policy[] {
+  const named = cluster.policies.valid.filter(({ name }) =>
+    remedies.some((one) => one.to === 'protect' && one.policy === name),
+  );
+  return named.length > 0 || cluster.protections(workload).length > 0 ? named : cluster.policies.valid;
 }
 
 function notInstalled(sought: Remedy[]): string {
@@ -85,13 +103,6 @@ function withinSight(fixes: Fix[], { isInstalled, unread }: Omit<Sight, 'invento
   // Without the policies or the namespace, any advice could be wrong.
   if (unread.includes('policies') || unread.includes('namespaces')) return [];
   return isInstalled || fixes.length === 0 ? fixes : [{ advice: 'Install taintkeeper first.' }, ...fixes];
-}
-
-function inNamespace(subject: Workload, pods: Pod[], { state }: Cluster): { workload: Workload; note?: string } {
-  const namespace = state.namespaces.get(subject.namespace);
-  return namespace
-    ? withDefaultTolerations(withImposedSelector(subject, pods, namespace), pods, namespace)
-    : { workload: subject };
 }
 
 /** The probe only adds detail, and a person or an admission rule may not allow it. */

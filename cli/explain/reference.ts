@@ -1,4 +1,5 @@
 // From KIND/NAME to the workload.
+import { controllerFrom } from '../../shared/api/catalog.ts';
 import { objectName } from '../../shared/api/policy/labels.ts';
 import { KNOWN_GROUPS, apiVersionOf } from '../../shared/api/policy/workloads.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';
@@ -7,7 +8,6 @@ import { UsageError } from '../../shared/errors.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { get } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS, pathOf } from '../../shared/kube/resources.ts';
-import { podFrom } from '../input/templates.ts';
 
 const SHORT_NAMES = {
   Pod: 'po',
@@ -50,7 +50,9 @@ export async function readWorkload(
   const raw = await get(client, pathOf(apiVersionOf(apiGroup), `${kind.toLowerCase()}s`, { namespace, name }));
   if (!raw) throw new Error(`there is no ${kind} ${name} in namespace ${namespace}`);
   if (kind === 'DaemonSet') return DAEMON_SETS.parse(raw);
-  return podFrom(raw, { apiGroup, kind, name }, namespace);
+  const controller = controllerFrom(raw, { apiGroup, kind, name }, namespace);
+  if (!controller) throw new Error(`${kind} ${name} has no template of its own; give one of its pods`);
+  return controller.template;
 }
 
 export function isPodOf({ kind, apiGroup, name }: Reference, pod: Pod): boolean {

@@ -1,6 +1,7 @@
 // A cluster, from what `kubectl get -o yaml` or `-o json` printed of it.
 import * as z from 'zod';
 import { type Budget, budgetSchema } from '../../shared/api/budget.ts';
+import { type Controller, claimSchema, runtimeClassSchema, volumeSchema } from '../../shared/api/catalog.ts';
 import { type Meta, keyOf } from '../../shared/api/meta.ts';
 import { API_VERSION, NAME, POLICY_KIND } from '../../shared/api/names.ts';
 import { namespaceSchema, nodeSchema } from '../../shared/api/node.ts';
@@ -10,7 +11,8 @@ import { webhookConfigurationSchema } from '../../shared/api/webhook.ts';
 import { daemonSetSchema, podSchema } from '../../shared/api/workload.ts';
 import type { Inventory } from '../../shared/decide/advice/inventory.ts';
 import { UsageError } from '../../shared/errors.ts';
-import { ADMISSION } from '../../shared/kube/resources.ts';
+import { ADMISSION, CONTROLLERS } from '../../shared/kube/resources.ts';
+import { catalogOf } from '../cluster/catalog.ts';
 import { type Warn, note, sample } from '../output/page.ts';
 import { about, parseIn } from './faults.ts';
 import { readFiles } from './files.ts';
@@ -48,12 +50,26 @@ export async function readState(
   const budgets = collector((manifest) => inNamespace(parseIn(manifest, budgetSchema)));
   const policies = collector(({ object }) => parsePolicy(object));
   const configurations = collector((manifest) => parseIn(manifest, webhookConfigurationSchema));
+  const claims = collector((manifest) => inNamespace(parseIn(manifest, claimSchema)));
+  const volumes = collector((manifest) => parseIn(manifest, volumeSchema));
+  const runtimeClasses = collector((manifest) => parseIn(manifest, runtimeClassSchema));
+  const controllers: Controller[] = [];
   const byType = new Map<string, { add(manifest: Manifest): void }>([
     ['v1 Node', nodes],
     ['v1 Namespace', namespaces],
     ['v1 Pod', pods],
     ['apps/v1 DaemonSet', daemonSets],
     ['policy/v1 PodDisruptionBudget', budgets],
+    ['v1 PersistentVolumeClaim', claims],
+    ['v1 PersistentVolume', volumes],
+    ['node.k8s.io/v1 RuntimeClass', runtimeClasses],
+    ...Object.entries(CONTROLLERS).map(([type, { parse }]) => {
+      const add = (manifest: Manifest): void => {
+        parseIn(manifest, named);
+        controllers.push(...[parse(manifest.object) ?? []].flat());
+      };
+      return [type, { add }] as const;
+    }),
     [`${API_VERSION} ${POLICY_KIND}`, policies],
     [`${ADMISSION} MutatingWebhookConfiguration`, configurations],
   ]);
@@ -80,17 +96,29 @@ export async function readState(
     podScope: 'everywhere',
     policies: policies.all(),
     webhook: configurations.all().find(({ name }) => name === NAME),
+    catalog: catalogOf({
+      claims: claims.all(),
+      volumes: volumes.all(),
+      runtimeClasses: runtimeClasses.all(),
+      controllers,
+    }),
   };
   if (inventory.nodes.length === 0) throw new UsageError(`there is no Node in ${paths.join(', ')}; use ${DUMP}`);
   return { ...withGapsFilled(inventory, warn), budgets: budgets.all() };
 }
 
 const KINDS = /\bkind\W+(Node|Namespace|Pod|DaemonSet|TaintPolicy|PodDisruptionBudget)(List)?\b/i;
+/** A repository is full of these kinds, so in a folder they count only as the API server returned them. */
+const STORED_KINDS = /\bkind\W+(PersistentVolume(Claim)?|RuntimeClass|Deployment|StatefulSet|CronJob)(List)?\b/;
 
 /** A file in a folder is parsed only if it may hold such an object, so that no other file can stop the command. */
 function mayBeState(text: string): boolean {
   const isHelmTemplate = (): boolean => !text.includes('resourceVersion') && /^ *(?:[\w./-]+: *)?\{\{/m.test(text);
-  return text.includes('apiVersion') && KINDS.test(text) && !isHelmTemplate();
+  return (
+    text.includes('apiVersion') &&
+    (KINDS.test(text) || (STORED_KINDS.test(text) && text.includes('resourceVersion'))) &&
+    !isHelmTemplate()
+  );
 }
 
 function typeOf(manifest: Manifest, known: string[]): string {
@@ -104,7 +132,8 @@ function typeOf(manifest: Manifest, known: string[]): string {
   return type;
 }
 
-const DUMP = 'kubectl get nodes,ns,ds,pods,pdb -A -o json, and add taintpolicies if there are any';
+const DUMP =
+  'kubectl get nodes,ns,ds,deploy,sts,cj,pods,pdb,pv,pvc,runtimeclass -A -o json, and add taintpolicies if there are any';
 
 /**
  * Warns of gaps in the dump, and adds placeholders for missing namespaces and policies so that they do not look

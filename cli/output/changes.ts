@@ -9,11 +9,12 @@ export type Changes = ReturnType<typeof changesIn>;
 
 export const MAX_LINES = 20;
 
-export function changesIn({ nodes, rolled, repaired, evicted, windows }: Preview) {
+export function changesIn({ nodes, rolled, patched, repaired, evicted, windows }: Preview) {
   const retolerated = ({ workload, added, removed }: Retolerated) => ({ name: keyOf(workload), added, removed });
   return {
     nodes,
     daemonSetsRolled: rolled.map(retolerated),
+    daemonSetsPatched: patched.map(retolerated),
     podsRepaired: repaired.map(retolerated),
     podsEvicted: evicted.map(({ pod, cause }) => ({ name: keyOf(pod), node: pod.nodeName, cause })),
     windows: windows.map(({ key, node, taints }) => ({ workload: key, node: node.name, taints: taints.map(textOf) })),
@@ -41,7 +42,7 @@ export function section<T>(
 
 export function showChanges(
   page: Page,
-  { nodes, daemonSetsRolled, podsRepaired, podsEvicted, windows }: Changes,
+  { nodes, daemonSetsRolled, daemonSetsPatched, podsRepaired, podsEvicted, windows }: Changes,
 ): void {
   const tolerations = ({ name, added, removed }: Changes['podsRepaired'][number]): [string, string] => {
     const parts = [...added.map((text) => `tolerate ${text}`), ...removed.map((text) => `stop tolerating ${text}`)];
@@ -52,6 +53,8 @@ export function showChanges(
     change.node,
   ]);
   section(page, `${count(daemonSetsRolled.length, 'DaemonSet')} rolled, on every node`, daemonSetsRolled, tolerations);
+  const patches = `${count(daemonSetsPatched.length, 'DaemonSet')} with OnDelete patched; the pods stay as they are`;
+  section(page, patches, daemonSetsPatched, tolerations);
   section(page, `${count(podsRepaired.length, 'pod')} patched in place`, podsRepaired, tolerations);
   const evictions = `${count(podsEvicted.length, 'pod')} evicted`;
   section(page, evictions, podsEvicted, ({ cause, name }) => [`${cause}:`, name], 'red');

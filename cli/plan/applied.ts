@@ -1,11 +1,18 @@
 // The namespaces and workloads that stand in the same files as the policies. A plan counts them as applied.
 import * as z from 'zod';
+import {
+  type Controller,
+  NOTHING_READ,
+  type RuntimeClass,
+  controllerFrom,
+  runtimeClassSchema,
+} from '../../shared/api/catalog.ts';
 import { type Meta, keyOf, own, text } from '../../shared/api/meta.ts';
 import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
 import { type Namespace, namespaceSchema } from '../../shared/api/node.ts';
 import { objectName } from '../../shared/api/policy/labels.ts';
 import { KNOWN_GROUPS } from '../../shared/api/policy/workloads.ts';
-import { type DaemonSet, type Pod, daemonSetSchema } from '../../shared/api/workload.ts';
+import { type DaemonSet, daemonSetSchema } from '../../shared/api/workload.ts';
 import type { Inventory } from '../../shared/decide/advice/inventory.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
@@ -13,7 +20,6 @@ import { admitDaemonSet } from '../../shared/decide/injection/injection.ts';
 import { UsageError } from '../../shared/errors.ts';
 import { about, parseIn } from '../input/faults.ts';
 import type { Manifest } from '../input/manifests.ts';
-import { podFrom } from '../input/templates.ts';
 import { note } from '../output/page.ts';
 
 const WORKLOAD_KINDS = ['Deployment', 'StatefulSet', 'ReplicaSet', 'Job', 'CronJob', 'Rollout', 'Pod'];
@@ -23,7 +29,7 @@ export const STAND_IN = 'planned';
 const named = z.object({ metadata: z.looseObject({ name: objectName, namespace: text }) });
 /** A kustomize patch has a workload's kind and name too, but not the field that the API server requires of that kind. */
 const whole = z.union([
-  z.object({ kind: z.enum(['Namespace', 'Pod', 'Job']) }),
+  z.object({ kind: z.enum(['Namespace', 'RuntimeClass', 'Pod', 'Job']) }),
   z.object({ spec: z.object({ selector: z.object({}) }) }),
   z.object({ spec: z.object({ schedule: z.string() }) }),
 ]);
@@ -32,8 +38,9 @@ export class AppliedObjects {
   readonly #namespace: string;
   readonly #namespaces: Namespace[] = [];
   readonly #daemonSets: DaemonSet[] = [];
-  /** A pod as each workload other than a DaemonSet would make it, by `workloadKey`. */
-  readonly templates = new Map<string, Pod>();
+  readonly #runtimeClasses: RuntimeClass[] = [];
+  /** By `workloadKey`. */
+  readonly controllers = new Map<string, Controller>();
 
   /** `namespace` is for objects that name none. */
   constructor(namespace: string) {
@@ -44,16 +51,18 @@ export class AppliedObjects {
     const { apiVersion, kind, object } = manifest;
     const apiGroup = apiVersion.replace(/\/?[^/]*$/, '');
     const isWorkload = KNOWN_GROUPS.get(kind) === apiGroup && (kind === 'DaemonSet' || WORKLOAD_KINDS.includes(kind));
-    if (!isWorkload && `${apiVersion} ${kind}` !== 'v1 Namespace') return;
+    if (!isWorkload && !['v1 Namespace', 'node.k8s.io/v1 RuntimeClass'].includes(`${apiVersion} ${kind}`)) return;
     if (!whole.safeParse(object).success) return;
     try {
       const { metadata } = parseIn(manifest, named);
       const namespace = metadata.namespace ?? this.#namespace;
       if (kind === 'Namespace') this.#namespaces.push(parseIn(manifest, namespaceSchema));
       else if (kind === 'DaemonSet') this.#daemonSets.push({ ...parseIn(manifest, daemonSetSchema), namespace });
+      else if (kind === 'RuntimeClass') this.#runtimeClasses.push(parseIn(manifest, runtimeClassSchema));
       else {
-        const pod = podFrom(object, { apiGroup, kind, name: metadata.name }, namespace);
-        this.templates.set(workloadKey(pod), { ...pod, uid: STAND_IN, nodeName: '' });
+        const controller = controllerFrom(object, { apiGroup, kind, name: metadata.name }, namespace);
+        if (!controller) throw new Error('it has no template');
+        this.controllers.set(workloadKey(controller.template), controller);
       }
     } catch (error) {
       note(
@@ -83,8 +92,20 @@ export class AppliedObjects {
       templateGeneration: old?.templateGeneration ?? '',
     }));
     const running = new Set(inventory.pods.map(workloadKey));
-    const pods = [...this.templates].flatMap(([key, pod]) => (running.has(key) ? [] : pod));
+    const pods = [...this.controllers].flatMap(([key, { template }]) =>
+      running.has(key) ? [] : { ...template, uid: STAND_IN, nodeName: '' },
+    );
     return { ...inventory, namespaces, daemonSets, pods: [...inventory.pods, ...pods] };
+  }
+
+  /** A new RuntimeClass changes no pod that runs, so the cluster as it is can be taken to have it too. */
+  withRuntimeClasses(inventory: Inventory): Inventory {
+    const { catalog = NOTHING_READ } = inventory;
+    const runtimeClasses = new Map([
+      ...catalog.runtimeClasses,
+      ...this.#runtimeClasses.map((one) => [one.name, one] as const),
+    ]);
+    return { ...inventory, catalog: { ...catalog, runtimeClasses } };
   }
 }
 

@@ -1,17 +1,30 @@
 // A plan, for a person.
+import type { NewPodChange } from '../../shared/decide/forecast/new-pods.ts';
 import { MAX_LINES, section, showChanges } from '../output/changes.ts';
 import { showMisplaced } from '../output/misplaced.ts';
-import { type Page, count, sample } from '../output/page.ts';
+import { type Page, type Tone, count, sample } from '../output/page.ts';
 import type { Report } from './report.ts';
 
 export function showPlan(page: Page, report: Report): void {
-  const { policies, policiesDeleted, budgetsBroken, problems, warnings } = report;
-  for (const policy of policies) showPolicy(page, policy);
+  const { policies, policiesDeleted, newPods, budgetsBroken, problems, warnings, ignoredWarnings, unchecked } = report;
+  for (const policy of policies.filter(({ changed }) => changed)) showPolicy(page, policy);
+  const same = policies.flatMap(({ name, changed }) => (changed ? [] : name));
+  if (same.length > 0) {
+    page.text(`${count(same.length, 'policy is', 'policies are')} unchanged: ${sample(same)}`);
+    page.blank();
+  }
   section(page, `${count(policiesDeleted.length, 'policy', 'policies')} deleted`, policiesDeleted, (name) => [
     '- policy',
     name,
   ]);
   showChanges(page, report);
+  for (const { name, grants } of policies) section(page, `What policy ${name} gives new pods`, grants, describeChange);
+  section(
+    page,
+    `The new pods of ${count(new Set(newPods.map(({ who }) => who)).size, 'workload')} change`,
+    newPods,
+    describeChange,
+  );
   section(
     page,
     `${count(budgetsBroken.length, 'disruption budget')} broken; NoSchedule and taintkeeper relocate would respect them`,
@@ -27,16 +40,35 @@ export function showPlan(page: Page, report: Report): void {
     ({ policy, message, node }) => [`policy ${policy}: ${message}; on`, node],
     'red',
   );
-  if (warnings.length > 0) {
-    page.text(count(warnings.length, 'warning'), '', 'yellow');
-    for (const { message, nodes } of warnings.slice(0, MAX_LINES))
-      page.text(`${message}${nodes ? ` (${sample(nodes)})` : ''}`, '  * ', 'yellow');
-    if (warnings.length > MAX_LINES) page.text(`and ${warnings.length - MAX_LINES} more; -o yaml shows all`, '  ');
-    page.blank();
-  }
-  const changes = [policiesDeleted, report.nodes, report.daemonSetsRolled, report.podsRepaired, report.windows].flat();
-  if (changes.length > 0) page.text('This is a plan: nothing has been changed.');
+  showWarnings(page, count(warnings.length, 'warning'), warnings, 'yellow');
+  showWarnings(page, `${count(ignoredWarnings.length, 'warning')} ignored`, ignoredWarnings);
+  const { nodes, daemonSetsRolled, daemonSetsPatched, podsRepaired, windows } = report;
+  const changes = [policiesDeleted, nodes, daemonSetsRolled, daemonSetsPatched, podsRepaired, windows, newPods].flat();
+  if (changes.length > 0 || same.length < policies.length) page.text('This is a plan: nothing has been changed.');
   else page.text(warnings.length > 0 ? 'taintkeeper itself would change nothing.' : 'Nothing would change.');
+  page.blank();
+  page.text('Not checked', '', 'bold');
+  for (const { reason, workloads } of unchecked.slice(0, MAX_LINES))
+    page.text(workloads.length > 0 ? `${sample(workloads)}: ${reason}` : reason, '  * ', 'yellow');
+  if (unchecked.length > MAX_LINES) page.text(`and ${unchecked.length - MAX_LINES} more; -o yaml shows all`, '  ');
+  page.text(
+    'other admission rules, preemption, limits on attached volumes, and nodes that an autoscaler adds or removes',
+    '  * ',
+  );
+}
+
+const describeChange = ({ action, what, who }: NewPodChange): [string, string] => [
+  `${action === 'add' ? '+' : '-'} ${what}:`,
+  who,
+];
+
+function showWarnings(page: Page, title: string, warnings: Report['warnings'], tone?: Tone): void {
+  if (warnings.length === 0) return;
+  page.text(title, '', tone);
+  for (const { kind, message, nodes } of warnings.slice(0, MAX_LINES))
+    page.text(`${message}${nodes ? ` (${sample(nodes)})` : ''} [${kind}]`, '  * ', tone);
+  if (warnings.length > MAX_LINES) page.text(`and ${warnings.length - MAX_LINES} more; -o yaml shows all`, '  ');
+  page.blank();
 }
 
 const WAYS = {

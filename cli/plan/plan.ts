@@ -27,8 +27,9 @@ export async function plan(flags: PlanFlags): Promise<boolean> {
     mayBeNone: flags.prune,
   });
   const source = flags.state ? await savedSource(flags.state) : await liveSource(flags, written, others);
-  const original = clusterOf(source.inventory);
-  const before = clusterOf(others.onTo(source.inventory), source.probed);
+  const inventory = others.withRuntimeClasses(source.inventory);
+  const original = clusterOf(inventory, source.probed);
+  const before = clusterOf(others.onTo(inventory), source.probed);
   const planned = written.map((policy) => asApplied(policy, before.policies.get(policy.name)));
   const pruned = before.policies.valid.filter(
     ({ name, deleting }) => flags.prune && !deleting && !written.some((policy) => policy.name === name),
@@ -36,7 +37,14 @@ export async function plan(flags: PlanFlags): Promise<boolean> {
   const outcome = complete(
     preview(before, before.policies.enforcing(...planned, ...pruned.map((policy) => ({ ...policy, deleting: true })))),
   );
-  const report = await reportOn(outcome, { planned, pruned, original, source, templates: others.templates });
+  const report = await reportOn(outcome, {
+    planned,
+    pruned,
+    original,
+    source,
+    applied: others.controllers,
+    ignored: flags.ignore ?? [],
+  });
 
   if (flags.output === 'markdown') showPlan(new MarkdownPage(process.stdout), report);
   else print(flags.output, report, showPlan);

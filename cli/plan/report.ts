@@ -1,12 +1,14 @@
 // What `plan` reports.
-import { keyOf } from '../../shared/api/meta.ts';
-import type { Policy } from '../../shared/api/policy/policy.ts';
-import type { Pod } from '../../shared/api/workload.ts';
+import type { Controller } from '../../shared/api/catalog.ts';
+import { compareText, keyOf } from '../../shared/api/meta.ts';
+import { type Policy, hasSameSpec } from '../../shared/api/policy/policy.ts';
 import { changeWarnings, policyWarnings } from '../../shared/decide/advice/plan-warnings.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { NOTHING_OBSERVED } from '../../shared/decide/cluster/observations.ts';
 import { brokenBudgets } from '../../shared/decide/forecast/budgets.ts';
+import { changedGrants, changesForNewPods } from '../../shared/decide/forecast/new-pods.ts';
 import type { Preview, Retolerated } from '../../shared/decide/forecast/preview.ts';
+import { type Forecast, forecast } from '../../shared/decide/forecast/shortfalls.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { poolOf } from '../../shared/decide/nodes/selection.ts';
 import { coverage } from '../../shared/decide/status/coverage.ts';
@@ -24,38 +26,72 @@ interface Change {
   /** The cluster without anything from the files. */
   original: Cluster;
   source: Source;
-  templates: ReadonlyMap<string, Pod>;
+  applied: ReadonlyMap<string, Controller>;
+  ignored: readonly string[];
 }
 
 export async function reportOn(outcome: Preview, change: Change) {
   const { after } = outcome;
-  const { pruned, original, source, templates } = change;
+  const { pruned, original, source, applied, ignored } = change;
   const planned = change.planned.map((policy) => after.policies.versionOf(policy));
   const evicted = outcome.evicted.map(({ pod }) => pod);
   const gone = new Set(evicted.map(keyOf));
-  const residents = await source.residents(planned, after, new Set(outcome.nodes.map(({ node }) => node)));
-  const pods = [...new Map([...source.inventory.pods, ...residents].map((pod) => [keyOf(pod), pod])).values()];
-  // A workload that is created with its tolerations is neither rolled nor patched.
-  const exists = ({ workload }: Retolerated): boolean => workload.uid !== STAND_IN;
-  return {
-    policies: planned.map((policy) => ({
-      ...summary(policy, after),
+  const found = complete(forecast({ before: original, after, applied }));
+  const warnings = [
+    ...planned.flatMap((policy) => policyWarnings(policy, original, after)),
+    ...changeWarnings(original, after, found),
+  ];
+  const policies = planned.map((policy) => {
+    const residents = poolOf(policy, after).flatMap(({ name }) => after.state.knownPodsOn(name));
+    return {
+      ...summary(policy, original, after),
       misplaced: worthMoving(residents, policy, after)
         .map(toMisplacedPod)
         .filter(({ name }) => !gone.has(name)),
-    })),
+    };
+  });
+  // A workload that is created with its tolerations is neither rolled nor patched.
+  const existing = (all: Retolerated[]): Retolerated[] => all.filter(({ workload }) => workload.uid !== STAND_IN);
+  return {
+    policies: policies.sort((a, b) => Number(b.changed) - Number(a.changed)),
     policiesDeleted: pruned.map(({ name }) => name).sort(),
-    ...changesIn({ ...outcome, rolled: outcome.rolled.filter(exists), repaired: outcome.repaired.filter(exists) }),
+    ...changesIn({
+      ...outcome,
+      rolled: existing(outcome.rolled),
+      patched: existing(outcome.patched),
+      repaired: existing(outcome.repaired),
+    }),
+    newPods: changesForNewPods(original, after),
     budgetsBroken: evicted.length > 0 ? brokenBudgets(await source.budgets(), evicted) : [],
     problems: outcome.problems,
-    warnings: [
-      ...planned.flatMap((policy) => policyWarnings(policy, after)),
-      ...changeWarnings(original, after, pods, templates),
-    ],
+    warnings: warnings.filter(({ kind }) => !ignored.includes(kind)),
+    ignoredWarnings: warnings.filter(({ kind }) => ignored.includes(kind)),
+    unchecked: uncheckedIn(found, source),
   };
 }
 
-function summary(policy: Policy, after: Cluster) {
+function uncheckedIn(
+  { doubts, shortAnyway }: Forecast,
+  { inventory }: Source,
+): { reason: string; workloads: string[] }[] {
+  const anyway = 'replacing every pod may leave these short even without this change';
+  return [
+    ...(inventory.podScope === 'everywhere'
+      ? []
+      : [
+          {
+            reason:
+              'you may not list the pods of all namespaces, so the others, and the room that they take, are left out',
+            workloads: [],
+          },
+        ]),
+    ...[...doubts].sort(([a], [b]) => compareText(a, b)).map(([reason, workloads]) => ({ reason, workloads })),
+    ...(shortAnyway.length > 0 ? [{ reason: anyway, workloads: shortAnyway }] : []),
+  ];
+}
+
+function summary(policy: Policy, original: Cluster, after: Cluster) {
+  const old = original.policies.enforced.find(({ name }) => name === policy.name);
   const found = complete(coverage(policy, after, { observed: NOTHING_OBSERVED, isForecast: true }));
   const workloads = (found === 'unknown' ? [] : found).map(({ key, wayIn, desired, why, warning }) => ({
     workload: key,
@@ -66,6 +102,8 @@ function summary(policy: Policy, after: Cluster) {
   }));
   return {
     name: policy.name,
+    changed: !old || !hasSameSpec(old, policy),
+    grants: changedGrants(old, policy),
     nodesSelected: poolOf(policy, after).length,
     limits: policy.limits,
     suspend: policy.suspend,

@@ -1,9 +1,9 @@
 // Moves the misplaced pods of one workload, one at a time. Each call of `step` goes as far as it can without waiting.
 import { keyOf } from '../../shared/api/meta.ts';
-import type { Pod } from '../../shared/api/workload.ts';
+import { type Pod, isBare } from '../../shared/api/workload.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { type Misplaced, misplacementOf } from '../../shared/decide/placement/misplaced.ts';
-import { arrivalAmong, isBare, reasonToStay, unfinishedMove } from '../../shared/decide/placement/moves.ts';
+import { arrivalAmong, reasonToStay, unfinishedMove } from '../../shared/decide/placement/moves.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { type Client, hasStatus } from '../../shared/kube/client.ts';
 import { create } from '../../shared/kube/requests.ts';

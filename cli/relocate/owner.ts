@@ -1,8 +1,7 @@
 // What only a pod's controller can tell about an eviction.
 import * as z from 'zod';
 import { KNOWN_GROUPS, apiVersionOf } from '../../shared/api/policy/workloads.ts';
-import { type Pod, isLive } from '../../shared/api/workload.ts';
-import { isBare } from '../../shared/decide/placement/moves.ts';
+import { type Pod, isBare, isLive } from '../../shared/api/workload.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { get } from '../../shared/kube/requests.ts';
 import { pathOf } from '../../shared/kube/resources.ts';

@@ -70,7 +70,7 @@ async function move(pods: Misplaced[], report: Report, client: Client, flags: Re
     (group) => new Mover({ client, flags, ledger: report, tell }, group),
   );
   const ending = new AbortController();
-  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => ending.abort('interrupted'));
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => ending.abort('interrupted'));
   if (flags.timeout > 0) setTimeout(() => ending.abort('timed out'), flags.timeout * 1000).unref();
   try {
     await runRounds(movers, (namespaces) => readView(client, report.policy, namespaces), ending.signal);

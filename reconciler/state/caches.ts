@@ -1,5 +1,6 @@
 // The reconciler's copy of the cluster, kept current by watches. It announces each change that could alter a decision.
 // A standby keeps its caches warm too, so that it can take over without listing every node first.
+import { NOTHING_READ } from '../../shared/api/catalog.ts';
 import type { Marker } from '../../shared/api/marker.ts';
 import { keyOf } from '../../shared/api/meta.ts';
 import type { Namespace, Node } from '../../shared/api/node.ts';
@@ -70,6 +71,7 @@ export class Caches {
       nodes: this.nodes.store,
       namespaces: this.namespaces.store,
       daemonSets: this.daemonSets.store,
+      catalog: NOTHING_READ,
       knowsPodsIn: (name) => this.pods.knows(name),
       podsIn: (name) => this.pods.inNamespace(name),
       knownPodsOn: (node) => this.pods.onNode(node),

@@ -96,7 +96,7 @@ async function prepare(context: WindowContext, window: Window, batch: Batch): Pr
     const pods = await listPodsOn(client, node.name, 'cached');
     const residents = new Set([...pods, ...caches.pods.onNode(node.name)].map(({ uid }) => uid));
     const candidates = window.candidates.filter((candidate) => {
-      const outcome = lackOfRoom(candidate, pods);
+      const outcome = lackOfRoom(candidate, pods, caches.cluster);
       if (outcome) reports.declined(candidate, outcome);
       return !outcome;
     });

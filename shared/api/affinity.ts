@@ -1,12 +1,19 @@
-// Node affinity, and our record of what steering added to it.
+// Selectors, node affinity, and our record of what steering added to it.
 import * as z from 'zod';
-import { readJson } from './meta.ts';
+import { readJson, textMap } from './meta.ts';
 
 export const requirement = z.object({ key: z.string(), operator: z.string(), values: z.array(z.string()).nullish() });
 const requirements = z.array(requirement).nullish();
 export const term = z.object({ matchExpressions: requirements, matchFields: requirements });
 export type Requirement = z.output<typeof requirement>;
 export type NodeSelectorTerm = z.output<typeof term>;
+
+export const selector = z
+  .object({ matchLabels: textMap, matchExpressions: requirements })
+  .transform(({ matchLabels, matchExpressions }) => ({
+    matchLabels: matchLabels ?? {},
+    matchExpressions: matchExpressions ?? [],
+  }));
 
 export const REQUIRED = 'requiredDuringSchedulingIgnoredDuringExecution';
 export const PREFERRED = 'preferredDuringSchedulingIgnoredDuringExecution';

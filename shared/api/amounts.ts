@@ -1,5 +1,6 @@
 // Amounts of CPU, memory and other resources: what a pod requests, and what a node has to give.
 import * as z from 'zod';
+import { text } from './meta.ts';
 
 /** By the resource's name. */
 export type Amounts = Readonly<Record<string, number>>;
@@ -7,7 +8,7 @@ export type Amounts = Readonly<Record<string, number>>;
 const DECIMAL = ['n', 'u', 'm', '', 'k', 'M', 'G', 'T', 'P', 'E'];
 const BINARY = ['Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
 
-/** A Kubernetes quantity, such as `500m` or `2Gi`. What is none gives NaN, which is never found to be too much. */
+/** A Kubernetes quantity, such as `500m` or `2Gi`. An invalid quantity becomes NaN, which never exceeds a capacity. */
 function toNumber(quantity: string | number): number {
   const [, digits, suffix = ''] = /^(.*?[\d.])([numkMGTPE]|[KMGTPE]i)?$/.exec(String(quantity)) ?? [];
   return (
@@ -28,27 +29,42 @@ export function sumOf(all: readonly Amounts[]): Amounts {
   return Object.fromEntries(sum);
 }
 
-export const containers = z
-  .array(
-    z.object({
-      image: z.string().nullish(),
-      resources: z.object({ requests: quantities, limits: quantities }).nullish(),
-    }),
-  )
-  .nullish();
+const resources = z.object({ requests: quantities, limits: quantities }).nullish();
+const port = z.object({
+  containerPort: z.number().nullish(),
+  hostPort: z.number().nullish(),
+  hostIP: text,
+  protocol: text,
+});
+const container = z.object({ image: text, restartPolicy: text, resources, ports: z.array(port).nullish() });
+type Container = z.output<typeof container>;
+
+export const containers = z.array(container).nullish();
+
+/** The fields of a pod's spec that say what it takes up on a node. */
+export const footprint = z.object({
+  containers,
+  initContainers: containers,
+  resources,
+  overhead: quantities,
+});
+
+export const isSidecar = ({ restartPolicy }: Container): boolean => restartPolicy === 'Always';
 
 /**
- * The least that the scheduler will reserve for a pod. It may count more, for sidecars and overhead. A limit with no
- * request stands for the request, as the API server fills that in only when it creates the pod.
+ * What the scheduler reserves for a pod. A limit with no request stands for the request, as the API server fills that in
+ * only when it creates the pod.
  */
-export function leastRequests(
-  spec: Partial<Record<'containers' | 'initContainers', z.output<typeof containers>>>,
-): Amounts {
-  const each = (list: z.output<typeof containers>): Amounts[] =>
-    (list ?? []).map(({ resources }) => toAmounts({ ...resources?.limits, ...resources?.requests }));
-  const most = new Map(Object.entries(sumOf(each(spec.containers))));
-  for (const [name, amount] of each(spec.initContainers).flatMap((one) => Object.entries(one))) {
-    most.set(name, Math.max(most.get(name) ?? 0, amount));
+export function requestsOf(spec: z.output<typeof footprint>): Amounts {
+  const of = ({ resources }: Container): Amounts => toAmounts({ ...resources?.limits, ...resources?.requests });
+  const inits = spec.initContainers ?? [];
+  const most = new Map(Object.entries(sumOf([...(spec.containers ?? []), ...inits.filter(isSidecar)].map(of))));
+  for (const [i, init] of inits.entries()) {
+    // An init container runs beside the sidecars that are listed before it.
+    for (const [name, amount] of Object.entries(sumOf([init, ...inits.slice(0, i).filter(isSidecar)].map(of))))
+      most.set(name, Math.max(most.get(name) ?? 0, amount));
   }
-  return Object.fromEntries(most);
+  const { limits, requests } = spec.resources ?? {};
+  const total = { ...toAmounts(limits), ...Object.fromEntries(most), ...toAmounts(requests) };
+  return spec.overhead ? sumOf([total, toAmounts(spec.overhead)]) : total;
 }

@@ -1,7 +1,8 @@
 // Pods and DaemonSets, cut down to what a decision reads.
 import * as z from 'zod';
-import { type NodeSelectorTerm, REQUIRED, requiredTerms } from './affinity.ts';
-import { type Amounts, containers, leastRequests } from './amounts.ts';
+import { type NodeSelectorTerm, type NodeAffinity, PREFERRED, REQUIRED } from './affinity.ts';
+import { type Amounts, requestsOf } from './amounts.ts';
+import { type Constraints, constrainedSpec, toConstraints } from './constraints.ts';
 import { type Labels, type Meta, metadata, own, splitList, text, textMap, toMeta } from './meta.ts';
 import { HAND_OVER, INJECTED, STEERED, TIME_LIMITS } from './names.ts';
 import { type SchedulerVerdict, readVerdict } from './scheduler-verdict.ts';
@@ -34,6 +35,8 @@ export interface Subject {
 interface Placement {
   /** The required terms; one of them must match. */
   nodeAffinity: NodeSelectorTerm[] | undefined;
+  preferences: NonNullable<NodeAffinity[typeof PREFERRED]> | undefined;
+  constraints: Constraints;
   /** Volume claims by name. `*` stands for the pod's name, after which an ephemeral volume's claim is named. */
   claims: string[];
   requests: Amounts;
@@ -73,6 +76,8 @@ export interface DaemonSet extends Meta, Subject, Placement {
   /** Whether the DaemonSet controller has seen this template. */
   observed: boolean;
   templateGeneration: string;
+  /** False for `OnDelete`, with which a new template reaches a node only when someone deletes the pod there. */
+  rolls: boolean;
   surges: boolean;
   /** Whether it rolls by itself, and gives both maxSurge and maxUnavailable only as a percentage or as 0. */
   rollsByPercentage: boolean;
@@ -91,40 +96,42 @@ export function ownerOfPod(pod: { name?: string | null; ownerReferences?: z.outp
   return { apiGroup: apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/'))), kind, name };
 }
 
+export const isBare = ({ owner }: Pod): boolean => owner.kind === 'Pod' && owner.apiGroup === '';
+
 export function isDaemon({ owner }: Subject): boolean {
   return owner.apiGroup === 'apps' && owner.kind === 'DaemonSet';
 }
 
-const nodeAffinity = z.object({ [REQUIRED]: requiredTerms });
 const volume = z.object({
   name: z.string(),
   persistentVolumeClaim: z.object({ claimName: z.string() }).nullish(),
   ephemeral: z.object({}).nullish(),
   emptyDir: z.object({}).nullish(),
 });
-const podSpec = z.object({
+const podSpec = constrainedSpec.extend({
   nodeName: text,
   nodeSelector: textMap,
-  hostNetwork: z.boolean().nullish(),
   restartPolicy: text,
   tolerations: z.array(tolerationSchema).nullish(),
-  affinity: z.object({ nodeAffinity: nodeAffinity.nullish() }).nullish(),
   volumes: z.array(volume).nullish(),
-  containers,
-  initContainers: containers,
   schedulingGates: z.array(z.unknown()).nullish(),
 });
 
 function toPlacement(
   spec: z.output<typeof podSpec>,
-): Placement & Pick<Subject, 'tolerations' | 'nodeName' | 'nodeSelector'> {
-  const required = spec.affinity?.nodeAffinity?.[REQUIRED];
+  labels: Labels,
+  isAdmitted = false,
+): Placement & Pick<Subject, 'labels' | 'tolerations' | 'nodeName' | 'nodeSelector'> {
+  const { [REQUIRED]: required, [PREFERRED]: preferred } = spec.affinity?.nodeAffinity ?? {};
   return {
+    labels,
     nodeName: spec.nodeName ?? '',
     nodeSelector: spec.nodeSelector ?? {},
     nodeAffinity: required ? (required.nodeSelectorTerms ?? []) : undefined,
     tolerations: spec.tolerations ?? [],
-    requests: leastRequests(spec),
+    preferences: preferred ?? undefined,
+    constraints: toConstraints(spec, labels, { isAdmitted }),
+    requests: requestsOf(spec),
     isGated: Boolean(spec.schedulingGates?.length),
     claims: (spec.volumes ?? []).flatMap(
       ({ name, ephemeral, persistentVolumeClaim }) =>
@@ -161,7 +168,7 @@ export const podSchema = z
     status: z.object({ phase: text, qosClass: text, conditions: podConditions }).nullish(),
   })
   .transform(({ metadata, spec, status }): Pod => {
-    const placement = toPlacement(spec);
+    const placement = toPlacement(spec, metadata.labels ?? {}, Boolean(metadata.uid));
     const annotations = metadata.annotations ?? {};
     const { phase, qosClass, conditions } = status ?? {};
     const isMirror = typeof annotations[MIRROR] === 'string';
@@ -172,7 +179,6 @@ export const podSchema = z
       ...toMeta(metadata),
       ...placement,
       ...toProgress(conditions, metadata.creationTimestamp ?? ''),
-      labels: metadata.labels ?? {},
       owner,
       injected: splitList(annotations[INJECTED]),
       target: owner.kind === 'DaemonSet' ? pinned : undefined,
@@ -210,14 +216,14 @@ export const daemonSetSchema = z
   .transform(({ metadata, spec: { template, updateStrategy }, status }): DaemonSet => ({
     kind: 'DaemonSet',
     ...toMeta(metadata),
-    ...toPlacement(template.spec),
-    labels: template.metadata?.labels ?? {},
+    ...toPlacement(template.spec, template.metadata?.labels ?? {}),
     owner: { apiGroup: 'apps', kind: 'DaemonSet', name: metadata.name ?? '' },
     injected: splitList(metadata.annotations?.[INJECTED]),
     handOver: splitList(metadata.annotations?.[HAND_OVER]),
     hostNetwork: template.spec.hostNetwork === true,
     observed: status?.observedGeneration === metadata.generation,
     templateGeneration: metadata.annotations?.[TEMPLATE_GENERATION] ?? '',
+    rolls: updateStrategy?.type !== 'OnDelete',
     rollsByPercentage: updateStrategy?.type !== 'OnDelete' && isByPercentage(updateStrategy?.rollingUpdate ?? {}),
     surges: updateStrategy?.type !== 'OnDelete' && parseInt(String(updateStrategy?.rollingUpdate?.maxSurge)) > 0,
   }));

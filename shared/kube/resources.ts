@@ -1,6 +1,9 @@
 // Where each kind lives in the API, and how it is read.
+import * as z from 'zod';
 import { type Budget, budgetSchema } from '../api/budget.ts';
+import { type Controller, claimSchema, controllerFrom, runtimeClassSchema, volumeSchema } from '../api/catalog.ts';
 import { type Marker, markerSchema } from '../api/marker.ts';
+import { metadata, toMeta } from '../api/meta.ts';
 import { API_VERSION, WINDOW } from '../api/names.ts';
 import { type Namespace, type Node, namespaceSchema, nodeSchema } from '../api/node.ts';
 import { type StoredPolicy, parsePolicy } from '../api/policy/policy.ts';
@@ -39,6 +42,23 @@ export const DAEMON_SETS: Resource<DaemonSet> = resource('apps/v1', 'daemonsets'
 export const BUDGETS: Resource<Budget> = resource('policy/v1', 'poddisruptionbudgets', (raw) =>
   budgetSchema.parse(raw),
 );
+export const CLAIMS = resource('v1', 'persistentvolumeclaims', (raw) => claimSchema.parse(raw));
+export const VOLUMES = resource('v1', 'persistentvolumes', (raw) => volumeSchema.parse(raw));
+export const RUNTIME_CLASSES = resource('node.k8s.io/v1', 'runtimeclasses', (raw) => runtimeClassSchema.parse(raw));
+
+function controllers(apiGroup: string, kind: string): Resource<Controller | undefined> {
+  return resource(`${apiGroup}/v1`, `${kind.toLowerCase()}s`, (raw) => {
+    const { name, namespace } = toMeta(z.object({ metadata }).parse(raw).metadata);
+    return controllerFrom(raw, { apiGroup, kind, name }, namespace || 'default');
+  });
+}
+
+/** By apiVersion and kind. */
+export const CONTROLLERS = {
+  'apps/v1 Deployment': controllers('apps', 'Deployment'),
+  'apps/v1 StatefulSet': controllers('apps', 'StatefulSet'),
+  'batch/v1 CronJob': controllers('batch', 'CronJob'),
+};
 export const MARKERS: Resource<Marker> = {
   ...resource('v1', 'limitranges', (raw) => markerSchema.parse(raw)),
   query: { labelSelector: `${WINDOW}=marker` },

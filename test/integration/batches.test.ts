@@ -176,7 +176,7 @@ await story(t, cluster, 'no window opens for a pod that the node has no room for
 
   const resident = await api.create(o.pod(namespace, 'resident', { cpu: '3', nodeName: 'lb-1' }));
   const large = await api.create(o.pod(namespace, 'large', { cpu: '2' }));
-  await says(/too little cpu left/);
+  await says(/a lack of cpu rules the node out/);
   t.same(markers, []);
   await cluster.delete(resident);
   await cluster.runsOn(large, ['lb-1']);

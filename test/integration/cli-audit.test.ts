@@ -79,7 +79,9 @@ await story(
     t.match(shown, { code: 1, said: /4 nodes in 2 pools.* keeps it off 2 nodes \(lb-1, lb-2\).* 5 findings/ });
     t.notMatch(shown.stdout, /.{81}|greedy|plain|tolerant/);
 
-    const suggested = (await cli('audit --suggest')).stdout;
+    const { stdout } = await cli('audit --suggest');
+    t.match(stdout, /^# +name: waiting$/m);
+    const suggested = stdout.replace(/^# (?= {4})/gm, '');
     await (await install(cluster)).startBoth();
     const applied = await cluster.kubectl(['apply', '-f', '-', '-o', 'json'], { input: suggested });
     const policy = JSON.parse(applied.stdout);
@@ -88,8 +90,7 @@ await story(
     await cluster.until(
       'the gaps are closed',
       async () =>
-        summary((await cli('audit -o json')).json).join() ===
-        'NotTolerated squatter,ToleratesEverything anywhere,NotInPolicy tolerant',
+        summary((await cli('audit -o json')).json).join() === 'NotTolerated squatter,ToleratesEverything anywhere',
     );
     await cluster.covered(policy);
     const state = folderWith({ 'state.json': await dump('json', 'nodes,ns,ds,pods,taintpolicies') });

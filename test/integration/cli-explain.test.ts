@@ -236,6 +236,37 @@ await story(
   },
 );
 
+await story(
+  t,
+  cluster,
+  'a taint that jams a spread constraint is the cause, and a misspelt entry is named',
+  async (t) => {
+    await startServers();
+    await Promise.all([cluster.addPool(['lb-1']), cluster.addNode('w-1')]);
+    const namespace = await cluster.addNamespace();
+    await cluster.addPolicy('p', { workloads: [{ namespace, kind: 'Deployment', name: 'wbe' }] });
+    const spread = {
+      maxSkew: 1,
+      topologyKey: 'kubernetes.io/hostname',
+      whenUnsatisfiable: 'DoNotSchedule',
+      labelSelector: { matchLabels: { app: 'web' } },
+    };
+    const web = await api.create(
+      o.deployment(namespace, 'web', { topologySpreadConstraints: [spread], spec: { replicas: 2 } }),
+    );
+    await Promise.all([cluster.runsOn(web, ['w-1']), cluster.isUnschedulable(web)]);
+
+    const report = await explain(web);
+    t.match(report, {
+      cause: 'It would fit on lb-1, but for worker=load-balancer:NoSchedule',
+      notes: [/The scheduler says/, /workloads\[0\] of policy p, but its name is wbe, not web/],
+      groups: [{ verdict: 'KeptOff' }, { verdict: 'Allowed', reasons: [/topology spread constraint/] }],
+    });
+    await follow(report);
+    await cluster.runsOn(web, ['lb-1', 'w-1']);
+  },
+);
+
 await t.test('a workload that it cannot find is one line', async (t) => {
   for (const [args, code, message] of [
     ['explain deployments.v1.apps/gone', 1, 'there is no Deployment gone in namespace default'],

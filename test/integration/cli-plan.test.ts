@@ -29,7 +29,13 @@ async function planAndApply(t, policies) {
   const input = JSON.stringify(policies);
   const { json: plan } = await taintkeeper('plan -f - -o json', { input });
   for (const format of ['yaml', 'json']) {
-    const dump = await cluster.kubectl(['get', 'nodes,ns,ds,pods,taintpolicies', '-A', '-o', format]);
+    const dump = await cluster.kubectl([
+      'get',
+      'nodes,ns,ds,deploy,sts,cj,pods,pv,pvc,runtimeclass,taintpolicies',
+      '-A',
+      '-o',
+      format,
+    ]);
     const state = folderWith({ [`state.${format}`]: dump.stdout });
     t.same((await offline(`plan -f - --state ${state} -o json`, { input })).json, plan, `the same from ${format}`);
   }

@@ -1,11 +1,12 @@
 // "May this pod go on this node": our answer against the DaemonSet controller's and the scheduler's.
 import fc from 'fast-check';
 import t from 'tap';
-import { blockingTaints, mismatchedField } from '../../shared/decide/kubernetes/fit.ts';
+import { mismatchedField } from '../../shared/decide/kubernetes/filters/node-affinity.ts';
+import { blockingTaints } from '../../shared/decide/kubernetes/filters/taints.ts';
 import { DAEMON_SETS, NODES, PODS } from '../../shared/kube/resources.ts';
+import { clusterFor } from '../support/setup.ts';
 import * as any from '../support/arbitrary.ts';
 import * as o from '../support/objects.ts';
-import { clusterFor } from '../support/setup.ts';
 
 const cluster = await clusterFor(t);
 const { api } = cluster;

@@ -4,10 +4,10 @@ import { cni, startupNode, startupPolicy } from '../soak/cast.ts';
 import { provokeWindow } from '../soak/faults/workloads.ts';
 import { FORGERIES } from '../soak/forgeries.ts';
 import { judge } from '../soak/observer/judge.ts';
-import { seeded } from '../soak/random.ts';
 import { violationText } from '../soak/report.ts';
 import { checkGreen } from '../soak/settle.ts';
 import { soak, withStage } from '../soak/soak.ts';
+import { seeded } from '../support/random.ts';
 
 for (const [name, { promises, events }] of Object.entries(FORGERIES)) {
   await t.test(`the observer judges ${name}`, async (t) => {

@@ -1,7 +1,8 @@
 // `npm run soak`: random faults against a real control plane, while an observer checks the promises.
 import { randomInt } from 'node:crypto';
 import { join } from 'node:path';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command } from 'commander';
+import { wholeNumber } from '../support/random.ts';
 import { ROOT } from '../support/tools.ts';
 import { judge } from './observer/judge.ts';
 import { saveEvidence, summary } from './report.ts';
@@ -10,11 +11,6 @@ import { soak, withStage } from './soak.ts';
 /** Longer than the interval at which the reconciler looks again at what it could not do. */
 const QUIET_MS = 35_000;
 const PROGRESS_EVERY = 25;
-
-function wholeNumber(text) {
-  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('It must be a whole number of at most nine digits.');
-  return Number(text);
-}
 
 const {
   seed = randomInt(1e9),

@@ -22,6 +22,7 @@ const GROUPS = {
   'policy/v1': ['PodDisruptionBudget'],
   'coordination.k8s.io/v1': ['Lease'],
   'scheduling.k8s.io/v1': ['PriorityClass'],
+  'node.k8s.io/v1': ['RuntimeClass'],
   'storage.k8s.io/v1': ['StorageClass'],
   'taintkeeper.dev/v1alpha1': ['TaintPolicy'],
   'apiextensions.k8s.io/v1': ['CustomResourceDefinition'],
@@ -32,7 +33,7 @@ const GROUPS = {
   ],
 };
 
-const versionOf = (kind) => Object.keys(GROUPS).find((version) => GROUPS[version].includes(kind));
+export const versionOf = (kind) => Object.keys(GROUPS).find((version) => GROUPS[version].includes(kind));
 
 export function pathFor(kind, address) {
   return pathOf(versionOf(kind), `${kind.toLowerCase().replace(/y$/, 'ie').replace(/ss$/, 'sse')}s`, address);

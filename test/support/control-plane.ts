@@ -65,11 +65,13 @@ export function writeKubeconfig(cluster, user) {
 /**
  * `controllers: false` leaves out the controller manager and the scheduler. `evictions` adds the node lifecycle
  * controller, without which 1.30 evicts nothing for a new taint. `stockScheduler` leaves its rate limit as shipped.
+ * `schedulerConfig` has fields of a KubeSchedulerConfiguration.
  */
 export async function startControlPlane({
   controllers = true,
   evictions = false,
   stockScheduler = false,
+  schedulerConfig,
   tolerationPlugin = true,
   apiServerFlags = [],
 } = {}) {
@@ -154,9 +156,18 @@ export async function startControlPlane({
       ...common,
       ...fast,
       `--controllers=${CONTROLLERS.join()}`,
+      '--pvclaimbinder-sync-period=1s',
       ...(evictions ? NODE_LIFECYCLE : []),
     ]);
-    launch('kube-scheduler', [...common, ...(stockScheduler ? [] : fast)]);
+    const config = schedulerConfig && {
+      apiVersion: 'kubescheduler.config.k8s.io/v1',
+      kind: 'KubeSchedulerConfiguration',
+      leaderElection: { leaderElect: false },
+      clientConnection: { kubeconfig, qps: 500, burst: 1000 },
+      ...schedulerConfig,
+    };
+    const configured = config ? [`--config=${file('scheduler.json', JSON.stringify(config))}`] : [];
+    launch('kube-scheduler', [...common, ...(stockScheduler ? [] : fast), ...configured]);
     await awaitPath('/api/v1/namespaces/default/serviceaccounts/default', 'kube-controller-manager');
   }
 

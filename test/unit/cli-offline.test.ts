@@ -3,12 +3,11 @@ import t from 'tap';
 import { stringify } from 'yaml';
 import { folderWith, taintkeeper } from '../support/cli.ts';
 import { namespace, withMeta } from '../support/decide.ts';
+import { saved } from '../support/dumps.ts';
 import * as o from '../support/objects.ts';
+import { run } from '../support/processes.ts';
+import { BIN } from '../support/servers.ts';
 
-const VERSIONS = { DaemonSet: 'apps/v1', Deployment: 'apps/v1' };
-const typed = (object) => ({ apiVersion: VERSIONS[object.kind] ?? 'v1', ...object });
-const saved = (objects) =>
-  folderWith({ 'all.json': JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects.map(typed) }) });
 const plan = (files, state, flags = '-o json') =>
   taintkeeper(`plan -f ${saved(files)} --state ${saved(state)} ${flags}`.trim());
 const kindsIn = ({ json }) => json.warnings.map(({ kind, workload }) => [kind, workload].filter(Boolean).join(' '));
@@ -189,7 +188,7 @@ await t.test("in Markdown, users' text stays text", async (t) => {
 });
 
 await t.test('an unrelated file in a folder is passed over with a note, and a damaged dump is not', async (t) => {
-  const state = stringify({ apiVersion: 'v1', items: live.map(typed), kind: 'List' });
+  const state = stringify({ apiVersion: 'v1', items: live.map((one) => ({ apiVersion: 'v1', ...one })), kind: 'List' });
   const others = {
     'crds.json': '{"items":[{"spec":{"names":{"kind":"Widget"}}}]}',
     'notes.yaml': '{{ not: [yaml',
@@ -215,4 +214,18 @@ await t.test('audit shows its progress through many pods, and reports by workloa
   const { stderr, json } = await taintkeeper(`audit -o json --state ${saved([namespace('a'), tainted, ...pods])}`);
   t.match(stderr, 'reading: 10,000 pods so far');
   t.match(json.findings, { length: 1, 0: { workload: 'StatefulSet a/db', pods: { length: 10_000 } } });
+});
+
+await t.test('so is any other command that runs out, and an allocation that fails outside the heap', async (t) => {
+  const input = `[${'{},'.repeat(4e6)}{}]`;
+  t.match(await taintkeeper('import -', { env: { NODE_OPTIONS: '--max-old-space-size=64' }, input }), {
+    code: 2,
+    stderr: /^taintkeeper: there is not enough memory[^\n]*\n$/,
+  });
+  const limited = await run(
+    'sh',
+    ['-c', 'ulimit -d 300000; exec "$@"', 'sh', process.execPath, BIN, 'audit', '--state', '-'],
+    { input },
+  );
+  t.match(limited, { code: 2, stderr: /^taintkeeper: there is not enough memory[^\n]*\n$/ });
 });

@@ -3,14 +3,14 @@ import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import t from 'tap';
 import { asRequested } from '../../shared/decide/injection/new-pod.ts';
-import { mismatchedField } from '../../shared/decide/kubernetes/fit.ts';
+import { mismatchedField } from '../../shared/decide/kubernetes/filters/node-affinity.ts';
 import { selects } from '../../shared/decide/kubernetes/selectors.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { mutate } from '../../webhook/mutate.ts';
-import * as any from '../support/arbitrary.ts';
 import { clusterOf, namespace, withMeta } from '../support/decide.ts';
-import * as o from '../support/objects.ts';
 import { patched, review } from '../support/reviews.ts';
+import * as any from '../support/arbitrary.ts';
+import * as o from '../support/objects.ts';
 
 function patchFor(policies, object, optedIn = true) {
   const cluster = clusterOf([namespace('ns', optedIn), ...policies]);

@@ -5,7 +5,8 @@
 import * as z from 'zod';
 import type { Node } from '../../../shared/api/node.ts';
 import type { Pod } from '../../../shared/api/workload.ts';
-import { mismatchedField, scarceResource } from '../../../shared/decide/kubernetes/fit.ts';
+import { mismatchedField } from '../../../shared/decide/kubernetes/filters/node-affinity.ts';
+import { scarceResource } from '../../../shared/decide/kubernetes/filters/resources.ts';
 import { ApiError, type Client } from '../../../shared/kube/client.ts';
 import { list, request } from '../../../shared/kube/requests.ts';
 import { PODS } from '../../../shared/kube/resources.ts';
@@ -59,11 +60,12 @@ async function countTried(client: Client): Promise<number> {
 async function countHopeless(client: Client, guarded: readonly Node[]): Promise<number> {
   // Most waiting pods have one of a few specs, and there may be a thousand nodes to try each on.
   const verdicts = new Map<string, boolean>();
+  const site = { lists: (resource: string) => guarded.some(({ allocatable }) => resource in allocatable) };
   function isHopeless(pod: Pod): boolean {
     if (pod.unschedulable === undefined || pod.isGated) return false;
-    const key = JSON.stringify([pod.nodeSelector, pod.nodeAffinity, pod.requests]);
+    const key = JSON.stringify([pod.nodeSelector, pod.nodeAffinity, pod.requests, pod.unschedulable.scarce]);
     const verdict =
-      verdicts.get(key) ?? guarded.every((node) => mismatchedField(pod, node) ?? scarceResource(pod.requests, node));
+      verdicts.get(key) ?? guarded.every((node) => mismatchedField(pod, node) ?? scarceResource(pod, node, site));
     verdicts.set(key, verdict);
     return verdict;
   }

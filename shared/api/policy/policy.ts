@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { type Labels, type Meta, metadata, text, toMeta } from '../meta.ts';
 import { isReserved } from '../names.ts';
@@ -105,4 +106,9 @@ export function decidesAlike(a: StoredPolicy | undefined, b: StoredPolicy | unde
   const passed = (policy?: StoredPolicy): string =>
     policy && policy.invalid === undefined ? policy.taintsToPass.map(textOf).join() : '';
   return sameIntent(a, b) && passed(a) === passed(b);
+}
+
+/** Unlike `sameIntent`, this also holds for a policy that is written out again with no change. */
+export function hasSameSpec(a: Policy, b: Policy): boolean {
+  return (Object.keys(specSchema.shape) as (keyof Policy)[]).every((field) => isDeepStrictEqual(a[field], b[field])); // A policy has every field of its spec.
 }

@@ -86,7 +86,7 @@ const OPERATORS = { In: 'in', NotIn: 'notin' } as const;
 const MAX_SELECTOR = 100;
 
 /** A selector as kubectl takes it. */
-function selectorText({ matchLabels = {}, matchExpressions = [] }: LabelSelector): string {
+export function selectorText({ matchLabels = {}, matchExpressions = [] }: LabelSelector): string {
   const tests = matchExpressions.map(({ key, operator, values = [] }) =>
     operator === 'In' || operator === 'NotIn'
       ? `${key} ${OPERATORS[operator]} (${values.join()})`

@@ -15,7 +15,8 @@ import {
   withoutEntries,
 } from '../injection/injection.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
-import { isBlockedBy, mismatchedField } from '../kubernetes/fit.ts';
+import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
+import { isBlockedBy } from '../kubernetes/filters/taints.ts';
 import { covers, isTolerated, tolerates } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
 import type { PlannedNode, PlannedTaint } from '../nodes/planned-taints.ts';

@@ -3,7 +3,7 @@ import { readSteering } from '../../api/affinity.ts';
 import { isReserved } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import type { ObstacleReason } from '../../api/policy/reasons.ts';
-import { type Taint, textOf } from '../../api/taints.ts';
+import { type Taint, keepsPodsOff, textOf } from '../../api/taints.ts';
 import type { Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesCurrentOrFormerTaint, workloadKey } from '../cluster/matching.ts';
@@ -11,8 +11,11 @@ import type { Observations } from '../cluster/observations.ts';
 import { isInjected } from '../injection/injection.ts';
 import { asRequested } from '../injection/new-pod.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
-import { isBlockedBy, mismatchedField } from '../kubernetes/fit.ts';
+import { CORDON_TAINT } from '../kubernetes/filters/cordon.ts';
+import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
+import { isBlockedBy, stops } from '../kubernetes/filters/taints.ts';
 import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
+import { ruledOut } from '../kubernetes/scheduler.ts';
 import { selects } from '../kubernetes/selectors.ts';
 import { tolerates } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
@@ -38,8 +41,7 @@ export interface Explanation {
 
 type Kept = Pick<PlannedTaint, 'taint' | 'keptBy'>;
 
-/** The scheduler avoids a cordoned node even before Kubernetes has given it this taint. */
-const CORDON: Kept = { taint: { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }, keptBy: [] };
+const CORDON: Kept = { taint: CORDON_TAINT, keptBy: [] };
 
 export function explainOn(workload: Workload, node: Node, cluster: Cluster, observed: Observations): Explanation {
   const field = workload.nodeName && workload.nodeName !== node.name ? 'nodeName' : mismatchedField(workload, node);
@@ -51,6 +53,8 @@ export function explainOn(workload: Workload, node: Node, cluster: Cluster, obse
       : describeMismatch(field === 'nodeName' ? workload : own, field, node);
     return { verdict: 'RuledOut', reasons: [reason], remedies: [] };
   }
+  const misfit = ruledOut(workload, node, cluster.site);
+  if (misfit) return { verdict: 'RuledOut', reasons: [`${misfit.reason} rules the node out`], remedies: [] };
   const doubt = doubtAbout(workload, node);
   if (doubt && workload.imposed?.isEnforced === undefined)
     return { verdict: 'RuledOut', reasons: [doubt], remedies: [] };
@@ -59,10 +63,10 @@ export function explainOn(workload: Workload, node: Node, cluster: Cluster, obse
 }
 
 function explainTaints(workload: Workload, node: Node, cluster: Cluster, observed: Observations): Explanation {
-  // A pod that names its node skips the scheduler.
-  const effects = workload.kind === 'Pod' && workload.nodeName ? ['NoExecute'] : ['NoExecute', 'NoSchedule'];
   const present = presentOn(planOf(node, cluster)).filter(({ taint }) => taint.key !== CORDON.taint.key);
-  const taints = [...present, ...(node.cordoned ? [CORDON] : [])].filter(({ taint }) => effects.includes(taint.effect));
+  const taints = [...present, ...(node.cordoned ? [CORDON] : [])].filter(
+    ({ taint }) => keepsPodsOff(taint) && stops(taint, workload),
+  );
   const blocking = taints.filter(({ taint }) => isBlockedBy(taint, workload));
   if (blocking.length === 0) {
     const reasons = taints.map((one) => `${origin(one)} is tolerated ${how(one.taint, workload)}`);

@@ -8,12 +8,12 @@ import { type DaemonSet, type Pod, type Workload, isLive } from '../../api/workl
 import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
 import { knownPods, orNone } from '../cluster/state.ts';
-import { isBlockedBy } from '../kubernetes/fit.ts';
+import { isBlockedBy } from '../kubernetes/filters/taints.ts';
 import { isTolerated } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
-import { bare, presentOn } from '../nodes/planned-taints.ts';
+import { bare, isStanding, presentOn } from '../nodes/planned-taints.ts';
 import { shapeOf } from '../windows/candidates.ts';
-import { type Block, blocksOfDaemonSet, blocksOfPod, failsOnEveryNode } from './blocks.ts';
+import { type Block, type Wait, blocksOfDaemonSet, failsOnEveryNode, waitOf } from './blocks.ts';
 import { isControlPlaneTaint } from './pools.ts';
 
 /** Worst first. */
@@ -37,19 +37,32 @@ export interface Finding {
   policy?: Policy | undefined;
 }
 
-export function findingsIn(cluster: Cluster): Finding[] {
+/** Pods that lack room on the nodes that are open to them, and would fit on others. That is what a taint is for, so it is no finding. */
+export type CrowdedOut = Pick<Finding, 'workload' | 'blocks' | 'pods'>;
+
+export const crowdedOutIn = (cluster: Cluster): CrowdedOut[] =>
+  cluster.memo.derive(waitingIn, cluster).filter(({ lacksRoom }) => lacksRoom);
+
+function workloadsIn(cluster: Cluster): Pod[][] {
   const pods = knownPods(cluster.state)
     .filter((pod) => isLive(pod) && !cluster.isPerNode(pod))
     .sort((a, b) => compareText(keyOf(a), keyOf(b)));
-  const byShape = new Map<string, Block[]>();
-  const findings = [
+  return [...groupBy(pods, (pod) => [workloadKey(pod)]).values()];
+}
+
+function waitingIn(cluster: Cluster): (CrowdedOut & Wait)[] {
+  const byShape = new Map<string, Wait>();
+  return cluster.memo.derive(workloadsIn, cluster).flatMap((group) => ofWaitingPods(group, cluster, byShape));
+}
+
+export function findingsIn(cluster: Cluster): Finding[] {
+  const [workloads, waiting] = [cluster.memo.derive(workloadsIn, cluster), cluster.memo.derive(waitingIn, cluster)];
+  const findings: Finding[] = [
     ...cluster.state.daemonSets.values().flatMap((daemonSet) => ofDaemonSet(daemonSet, cluster)),
-    ...[...groupBy(pods, (pod) => [workloadKey(pod)]).values()].flatMap((group) => [
-      ...ofWaitingPods(group, cluster, byShape),
-      ...ofRunningPods(group, cluster),
-    ]),
+    ...waiting.flatMap(({ lacksRoom, ...found }) => (lacksRoom ? [] : { kind: 'PendingOnTaints' as const, ...found })),
+    ...workloads.flatMap((group) => ofRunningPods(group, cluster)),
   ];
-  for (const { blocks } of findings)
+  for (const { blocks } of [...findings, ...waiting])
     if (blocks.length > 1) blocks.sort((a, b) => compareText(a.node.name, b.node.name));
   const rank = ({ kind }: Finding): number => FINDING_KINDS.indexOf(kind);
   // Few DaemonSets are meant to run on the control plane, so those that miss only that come last of their kind.
@@ -76,24 +89,32 @@ function ofDaemonSet(workload: DaemonSet, cluster: Cluster): Finding[] {
 }
 
 /** Many workloads may wait with the same spec, and finding what blocks one visits every node. */
-function ofWaitingPods(group: Pod[], cluster: Cluster, byShape: Map<string, Block[]>): Finding[] {
+function ofWaitingPods(group: Pod[], cluster: Cluster, byShape: Map<string, Wait>): (CrowdedOut & Wait)[] {
   const blocked = group
     .filter((pod) => !pod.nodeName && !pod.isGated && !failsOnEveryNode(pod))
     .flatMap((pod) => {
-      const shape = shapeOf(pod, cluster);
-      const blocks = byShape.get(shape) ?? blocksOfPod(pod, cluster);
-      byShape.set(shape, blocks);
-      return blocks.length > 0 ? { pod, blocks } : [];
+      // Labels decide which other pods count, and whose anti-affinity keeps the pod away.
+      const shape = JSON.stringify([
+        shapeOf(pod, cluster),
+        cluster.memo.derive(isAnyRepelling, cluster) || hasTopology(pod) ? pod.labels : 0,
+      ]);
+      const wait = byShape.get(shape) ?? waitOf(pod, cluster);
+      byShape.set(shape, wait);
+      return wait.blocks.length > 0 ? { pod, wait } : [];
     });
-  const [first] = blocked;
-  return first
-    ? [{ kind: 'PendingOnTaints', workload: first.pod, blocks: first.blocks, pods: blocked.map(({ pod }) => pod) }]
-    : [];
+  const first = blocked.find(({ wait }) => !wait.lacksRoom) ?? blocked[0];
+  return first ? [{ workload: first.pod, ...first.wait, pods: blocked.map(({ pod }) => pod) }] : [];
 }
+
+const hasTopology = ({ constraints }: Pod): boolean => Boolean(constraints.spread ?? constraints.affinity);
+const isAnyRepelling = ({ state }: Cluster): boolean =>
+  knownPods(state).some(({ constraints }) => constraints.antiAffinity);
 
 function ofRunningPods(group: Pod[], cluster: Cluster): Finding[] {
   const found = group.flatMap((pod) => faultsOf(pod, cluster).map((fault) => ({ ...fault, pod })));
-  return [...groupBy(found, ({ kind, policy }) => [`${kind} ${policy?.name}`]).values()].flatMap((alike) => {
+  return [
+    ...groupBy(found, ({ kind, policy }) => [`${kind} ${policy && isStanding(policy) ? policy.name : ''}`]).values(),
+  ].flatMap((alike) => {
     const blocks = new Map(alike.flatMap(({ block }) => (block ? [[block.node, block] as const] : [])));
     const pods = alike.map(({ pod }) => pod);
     return alike
@@ -116,7 +137,10 @@ function faultsOf(pod: Pod, cluster: Cluster): Fault[] {
   const untolerated = foreign.filter(({ taint }) => isBlockedBy(taint, pod));
   const [kind, taints] =
     untolerated.length > 0 ? (['NotTolerated', untolerated] as const) : (['NotInPolicy', foreign] as const);
-  const policy = taints.flatMap(({ keptBy }) => keptBy).find((one) => !cluster.protects(one, pod));
+  const strangers = taints.flatMap(({ keptBy }) => keptBy).filter((one) => !cluster.protects(one, pod));
+  // An External policy that steers nothing only lets some workloads past a taint, and keeps the nodes for nobody.
+  const reserves = (one: Policy): boolean => isStanding(one) || one.workloads.some(({ placement }) => placement);
+  const policy = kind === 'NotInPolicy' ? strangers.find(reserves) : strangers[0];
   if (!node || (kind === 'NotInPolicy' && !policy)) return wide;
   return [...wide, { kind, policy, block: { node, taints: bare(taints), remedies: [] } }];
 }

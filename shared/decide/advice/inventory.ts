@@ -1,4 +1,5 @@
 // A cluster as a command sees it: lists taken once, and what the reconciler has said in the policies' status.
+import type { Catalog } from '../../api/catalog.ts';
 import type { Namespace, Node } from '../../api/node.ts';
 import type { StoredPolicy } from '../../api/policy/policy.ts';
 import { OBSTACLE_REASONS, OUTCOME_REASONS, REFUSAL_REASONS } from '../../api/policy/reasons.ts';
@@ -22,6 +23,7 @@ export interface Inventory {
   podScope: PodScope;
   policies: StoredPolicy[];
   webhook: WebhookConfiguration | undefined;
+  catalog?: Catalog;
 }
 
 function reportsIn(policies: readonly StoredPolicy[]): Map<string, WorkloadStatus> {
@@ -47,8 +49,15 @@ export function clusterOf(inventory: Inventory, probed: Partial<History> = {}): 
   const idle = new Set(
     reported.filter(({ desired, reason, wayIn }) => desired === 0 && wayIn === 'None' && !reason).map(reportKey),
   );
-  const isIdle = probed.isIdle ?? ((entry) => idle.has(entryKey(entry)));
-  const cluster: Cluster = Cluster.of(inventory, new PolicySet(inventory.policies), { obstacle, knowsPodsIn, isIdle });
+  const isIdle =
+    probed.isIdle ??
+    ((entry) => idle.has(entryKey(entry)) || inventory.catalog?.controllers.get(entryKey(entry))?.replicas === 0);
+  const cluster: Cluster = Cluster.of(inventory, new PolicySet(inventory.policies), {
+    obstacle,
+    knowsPodsIn,
+    isIdle,
+    catalog: inventory.catalog,
+  });
   return cluster;
 }
 

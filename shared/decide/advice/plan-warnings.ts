@@ -1,45 +1,41 @@
 // What is probably a mistake in a change of policies, although taintkeeper would carry it out.
-import { groupBy } from '../../api/group-by.ts';
+import { isDeepStrictEqual } from 'node:util';
 import { compareText, keyOf } from '../../api/meta.ts';
-import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { entryKey } from '../../api/policy/status.ts';
+import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import { isWildcard, textOf } from '../../api/taints.ts';
-import { type Pod, isDaemon, isLive } from '../../api/workload.ts';
+import { WARNING_KINDS } from '../../api/warning-kinds.ts';
+import { entriesWithNothing, isExcused } from '../actions/unmatched-entries.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { pointsTo, workloadKey } from '../cluster/matching.ts';
-import { asAdmitted, asRequested } from '../injection/new-pod.ts';
-import { mismatchedField } from '../kubernetes/fit.ts';
+import { orNone, where } from '../cluster/state.ts';
+import { lacksRoom } from '../forecast/comparison.ts';
+import type { DaemonShortfall } from '../forecast/daemon-shortfalls.ts';
+import type { Forecast, Shortfall } from '../forecast/shortfalls.ts';
 import { promisesAgent } from '../nodes/agents.ts';
 import { isStanding } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
-import { requirers } from '../placement/pool.ts';
-import { type Block, blockOn, blocksOfDaemonSet, blocksOfPod, worthOpening } from './blocks.ts';
+import { blocksOfDaemonSet, worthOpening } from './blocks.ts';
 import { standingTaints } from './pools.ts';
 
 export interface PlanWarning {
-  kind:
-    | 'NoNodesSelected'
-    | 'NoSuchNamespace'
-    | 'WildcardPassesCordons'
-    | 'TimeLimitOnStandingTaint'
-    | 'StrandedDaemonSet'
-    | 'PoolTakenAway'
-    | 'WouldStayPending'
-    | 'NoUntaintedNode';
+  kind: (typeof WARNING_KINDS)[number];
   message: string;
   policy?: string;
   workload?: string;
   nodes?: string[];
 }
 
-export function policyWarnings(policy: Policy, after: Cluster): PlanWarning[] {
+export function policyWarnings(policy: Policy, before: Cluster, after: Cluster): PlanWarning[] {
   const { name, taints, workloads } = policy;
   const about = (kind: PlanWarning['kind'], message: string): PlanWarning => ({
     kind,
     policy: name,
     message: `policy ${name}: ${message}`,
   });
+  const stopped = entriesThatStopMatching(policy, before, after);
+  const consequence = policy.until?.workloads ? ', so the gate may never open' : '; is it misspelt?';
   const passesCordons = taints.some((taint) => isWildcard(taint) && ['', 'NoSchedule'].includes(taint.effect));
   return [
     ...(poolOf(policy, after).length > 0 ? [] : [about('NoNodesSelected', 'its nodeSelector matches no node')]),
@@ -52,7 +48,10 @@ export function policyWarnings(policy: Policy, after: Cluster): PlanWarning[] {
         : [],
     ),
     ...workloads.flatMap((entry, i) => {
-      if (after.state.namespaces.values().some((namespace) => pointsTo(entry, namespace))) return [];
+      if (after.state.namespaces.values().some((namespace) => pointsTo(entry, namespace)))
+        return stopped.includes(entry)
+          ? about('EntryMatchesNothing', `workloads[${i}] (${entryKey(entry)}) would match nothing${consequence}`)
+          : [];
       const fault = entry.namespace
         ? `names namespace ${entry.namespace}, which does not exist`
         : 'has a namespaceSelector that matches no namespace';
@@ -70,16 +69,20 @@ export function policyWarnings(policy: Policy, after: Cluster): PlanWarning[] {
   ];
 }
 
-/** Each workload that is applied along with the policies, as a pod, by `workloadKey`. */
-type Templates = ReadonlyMap<string, Pod>;
+/** An entry for a workload that is yet to come is no mistake, unless it displaces another or a gate waits for it. */
+function entriesThatStopMatching(policy: Policy, before: Cluster, after: Cluster): WorkloadEntry[] {
+  const old = before.policies.valid.find(({ name }) => name === policy.name);
+  const known = old ? entriesWithNothing(old, before) : [];
+  const unmatched = entriesWithNothing(policy, after).filter(
+    (entry) => !isExcused({ ...entry, optional: false }, after) && !known.some((one) => isDeepStrictEqual(one, entry)),
+  );
+  const protectedBefore =
+    old && unmatched.length > 0 ? [...before.daemonSetsOf(old), ...orNone(before.protectedPods(old))] : [];
+  if (protectedBefore.some((workload) => !after.protects(policy, workload))) return unmatched;
+  return policy.until?.workloads ? unmatched.filter(({ optional }) => !optional) : [];
+}
 
-/** `pods` are the running pods that the change could affect. */
-export function changeWarnings(
-  before: Cluster,
-  after: Cluster,
-  pods: readonly Pod[],
-  templates: Templates,
-): PlanWarning[] {
+export function changeWarnings(before: Cluster, after: Cluster, { workloads, daemonSets }: Forecast): PlanWarning[] {
   const hasOpenNode = (cluster: Cluster): boolean =>
     cluster.state.nodes
       .values()
@@ -88,77 +91,52 @@ export function changeWarnings(
     kind: 'NoUntaintedNode',
     message: 'no node is left without a taint, so a pod with no toleration could run nowhere',
   };
-  const takenAway = poolsTakenAway(before, after, pods, templates);
-  const pending = keptPending(templates, after).filter(
-    (one) => !takenAway.some(({ workload }) => workload === one.workload),
-  );
+  const losses = [
+    ...[...daemonSets, ...strandedNewcomers(before, after)].map(aboutDaemonSet),
+    ...workloads.map(aboutWorkload),
+  ];
   return [
     ...(hasOpenNode(before) && !hasOpenNode(after) ? [closed] : []),
-    ...[...strandedDaemonSets(before, after), ...takenAway, ...pending].sort((a, b) =>
-      compareText(a.message, b.message),
-    ),
+    ...losses.sort((a, b) => compareText(a.message, b.message)),
   ];
 }
 
-const namesOf = (blocks: readonly Block[]): string[] =>
-  [...new Set(blocks.map(({ node }) => node.name))].sort(compareText);
-const taintsOf = (blocks: readonly Block[]): string =>
-  [...new Set(blocks.flatMap(({ taints }) => taints.map(textOf)))].sort(compareText).join(', ');
-
-function strandedDaemonSets(before: Cluster, after: Cluster): PlanWarning[] {
-  return after.state.daemonSets.values().flatMap((daemonSet) => {
-    const old = before.state.daemonSets.get(keyOf(daemonSet));
-    const already = new Set(old ? namesOf(blocksOfDaemonSet(old, before)) : []);
-    const all = blocksOfDaemonSet(daemonSet, after);
-    const blocks = (old ? all : worthOpening(daemonSet, all, after)).filter(({ node }) => !already.has(node.name));
-    const workload = workloadKey(daemonSet);
-    const message =
-      `${workload} could not pass ${taintsOf(blocks)}, so a pod that it has there would not come back after its next ` +
-      'rollout; add it to the policy, or keep it off those nodes by its own selector';
-    return blocks.length > 0 ? { kind: 'StrandedDaemonSet', workload, message, nodes: namesOf(blocks) } : [];
+/** A DaemonSet that is new in the files has no pods to lose, but is meant to have some. */
+function strandedNewcomers(before: Cluster, after: Cluster): DaemonShortfall[] {
+  return where(after.state.daemonSets, (one) => !before.state.daemonSets.get(keyOf(one))).flatMap((daemonSet) => {
+    const blocks = worthOpening(daemonSet, blocksOfDaemonSet(daemonSet, after), after);
+    const reasons = [...new Set(blocks.flatMap(({ taints }) => taints.map((taint) => `the taint ${textOf(taint)}`)))];
+    const nodes = blocks.map(({ node }) => node.name).sort(compareText);
+    return blocks.length > 0 ? { key: workloadKey(daemonSet), fate: 'Stranded' as const, nodes, reasons } : [];
   });
 }
 
-function keptPending(templates: Templates, after: Cluster): PlanWarning[] {
-  return [...templates].flatMap(([workload, template]) => {
-    const blocks = blocksOfPod(asAdmitted(template, after), after);
-    const message = `${workload} could not pass ${taintsOf(blocks)}, so its new pods would stay Pending; add it to a policy, or give it the toleration`;
-    return blocks.length > 0 ? { kind: 'WouldStayPending', workload, message, nodes: namesOf(blocks) } : [];
-  });
+function aboutDaemonSet({ key: workload, fate, nodes, reasons }: DaemonShortfall): PlanWarning {
+  const cause = reasons.slice(0, MAX_REASONS).join(' or ');
+  const message = {
+    Stranded: `could not get onto nodes where it belongs, because of ${cause}, so a pod that it has there would not come back after its next rollout; add it to the policy, or keep it off those nodes by its own selector`,
+    RolledOff: `would be rolled by this change, and would not get back onto nodes where it runs, because of ${cause}; let it past that first`,
+    Pending: `would have a pod that stays Pending, because of ${cause}; such a pod uses up maxUnavailable, and stalls the next rollout`,
+    Precarious: `would not get back onto nodes where it runs, because of ${cause}`,
+  }[fate];
+  return {
+    kind: fate === 'Pending' ? 'DaemonPodPending' : 'StrandedDaemonSet',
+    workload,
+    message: `${workload} ${message}`,
+    nodes,
+  };
 }
 
-/** A pod that only happens to run on a node that is tainted now is what the taint is for, and no warning. */
-function poolsTakenAway(before: Cluster, after: Cluster, pods: readonly Pod[], templates: Templates): PlanWarning[] {
-  const running = pods.filter((pod) => pod.nodeName && isLive(pod) && !isDaemon(pod));
-  return [...groupBy(running, (pod) => [workloadKey(pod)])].flatMap(([workload, group]) => {
-    const template = templates.get(workload);
-    const lost = group.filter((pod) => losesItsNode(pod, template ?? asRequested(pod), before, after));
-    const [first] = lost;
-    if (!first) return [];
-    const next = asAdmitted(template ?? asRequested(first), after);
-    const itsNode = before.state.nodes.get(first.nodeName);
-    const choosesToLeave = template && itsNode && mismatchedField(template, itsNode);
-    const wasProtected = before.protections(first).length > 0;
-    const hasElsewhere = (): boolean => after.state.nodes.values().some((node) => mayStayOn(next, node, after));
-    if ((!wasProtected || choosesToLeave) && hasElsewhere()) return [];
-    const message = `${workload} runs on nodes that its new pods could not use${hasElsewhere() ? '' : ', and they would stay Pending'}`;
-    return {
-      kind: 'PoolTakenAway',
-      workload,
-      message,
-      nodes: [...new Set(lost.map(({ nodeName }) => nodeName))].sort(compareText),
-    };
-  });
-}
+const MAX_REASONS = 4;
 
-function mayStayOn(pod: Pod, node: Node | undefined, cluster: Cluster): boolean {
-  return node !== undefined && !mismatchedField(pod, node) && !blockOn(pod, node, cluster);
-}
-
-function losesItsNode(pod: Pod, next: Pod, before: Cluster, after: Cluster): boolean {
-  const mayReturn = (requested: Pod, cluster: Cluster): boolean =>
-    mayStayOn(asAdmitted(requested, cluster), cluster.state.nodes.get(pod.nodeName), cluster);
-  // A pod that is steered onto a pool for the first time is misplaced, and is listed as that.
-  const isNewlySteered = requirers(pod, before).length === 0 && requirers(pod, after).length > 0;
-  return !isNewlySteered && !mayReturn(next, after) && mayReturn(asRequested(pod), before);
+function aboutWorkload({ key: workload, had, left, isCertain, hasNodes, lost, misfits }: Shortfall): PlanWarning {
+  const causes = [...misfits.values()]
+    .slice(0, MAX_REASONS)
+    .map(({ reason, nodes }) => `${reason} rules out ${nodes} node${nodes === 1 ? '' : 's'}`);
+  const cause = causes.join(', and ') || 'there is no node';
+  const fact = hasNodes
+    ? `${isCertain ? 'would' : 'could'} be left with ${left} of its ${had} pods once pods are replaced`
+    : `${lost.length > 0 ? 'runs on nodes that its new pods could not use, and they' : 'has no node for its new pods, so they'} would stay Pending`;
+  const kind = lacksRoom(misfits) ? 'NoRoom' : !hasNodes && lost.length > 0 ? 'PoolTakenAway' : 'WouldStayPending';
+  return { kind, workload, message: `${workload} ${fact}: ${cause}`, ...(lost.length > 0 && { nodes: lost }) };
 }

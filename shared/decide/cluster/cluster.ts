@@ -1,15 +1,18 @@
 // A state and the policies together: what every decision is given.
 import { isDeepStrictEqual } from 'node:util';
+import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import type { Taint } from '../../api/taints.ts';
 import { type DaemonSet, type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
+import type { Site } from '../kubernetes/filters/filter.ts';
 import { withImposedSelector } from '../kubernetes/namespace-defaults.ts';
+import { Scheduler } from '../kubernetes/scheduler.ts';
 import { matches, matchesCurrentOrFormerTaint, perNodeReason, pointsTo } from './matching.ts';
 import { Memo } from './memo.ts';
 import { type PodScope, podsForStatus, podsToEnforce } from './pod-scope.ts';
 import type { PolicySet, Protection } from './policy-set.ts';
-import { type Background, type Known, type Objects, type State, orNone, snapshot, where } from './state.ts';
+import { type Background, type Known, type Objects, type State, knownPods, orNone, snapshot, where } from './state.ts';
 
 const sameItems = <T>(a: readonly T[], b: readonly T[]): boolean =>
   a.length === b.length && a.every((item, i) => item === b[i]);
@@ -19,11 +22,18 @@ export class Cluster {
   readonly policies: PolicySet;
   /** For results that are costly and often asked for, such as a node's plan. */
   readonly memo: Memo<Cluster>;
+  readonly site: Site;
 
   constructor(state: State, policies: PolicySet) {
     this.memo = new Memo<Cluster>(state, this);
     this.state = this.memo.state;
     this.policies = policies;
+    this.site = {
+      nodes: () => this.state.nodes.values(),
+      namespace: (name) => this.state.namespaces.get(name),
+      lists: (resource) => this.memo.derive(listedResources, this, isDeepStrictEqual).has(resource),
+      catalog: state.catalog,
+    };
   }
 
   /** The view of a command, a preview or the webhook. Only the reconciler's own view changes while it is read. */
@@ -72,6 +82,15 @@ export class Cluster {
     return this.memo.derive(inItsNamespace, daemonSet, isDeepStrictEqual);
   }
 
+  /** A model of the scheduler, with these pods on their nodes. A pod that is terminating is about to make room. */
+  scheduler(pods: readonly Pod[] = knownPods(this.state)): Scheduler {
+    const placed = pods.flatMap((pod): [Pod, Node][] => {
+      const node = !pod.finished && !pod.deleting && this.state.nodes.get(pod.nodeName);
+      return node ? [[pod, node]] : [];
+    });
+    return new Scheduler(this.site, placed);
+  }
+
   knowsPods(scope: PodScope): boolean {
     const namespaces = scope === 'everywhere' ? this.state.namespaces.values().map(({ name }) => name) : [...scope];
     return namespaces.every((name) => this.state.knowsPodsIn(name));
@@ -115,6 +134,11 @@ const madeBy =
   ({ namespace, name }: Pick<DaemonSet, 'namespace' | 'name'>) =>
   (pod: Pod) =>
     isDaemon(pod) && pod.owner.name === name && pod.namespace === namespace ? pod : undefined;
+
+function listedResources({ state }: Cluster): Set<string> {
+  const namesOn = ({ allocatable }: Node): string[] => Object.keys(allocatable);
+  return new Set(state.nodes.values(namesOn).flatMap(namesOn));
+}
 
 function daemonSetsOf(policy: Policy, cluster: Cluster): DaemonSet[] {
   const found = where(cluster.state.daemonSets, (one) => !one.deleting && cluster.protects(policy, one));

@@ -49,6 +49,7 @@ export class Memo<C> {
       nodes: lookup('Node', state.nodes),
       namespaces: lookup('Namespace', state.namespaces),
       daemonSets: lookup('DaemonSet', state.daemonSets),
+      catalog: state.catalog,
       knowsPodsIn: (key) => this.read(() => state.knowsPodsIn(key), { kind: 'Namespace', key }),
       podsIn: (namespace, lens) => this.read(() => state.podsIn(namespace), pods(`in ${namespace}`, lens)),
       knownPodsOn: (node, lens) => this.read(() => state.knownPodsOn(node), pods(node, lens)),

@@ -1,4 +1,5 @@
 // The objects that decisions read. The reconciler supplies its caches, and everyone else a snapshot of plain lists.
+import { type Catalog, NOTHING_READ } from '../../api/catalog.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { type Meta, keyOf } from '../../api/meta.ts';
 import type { Namespace, Node } from '../../api/node.ts';
@@ -43,6 +44,7 @@ export interface State extends History {
   nodes: Lookup<Node>;
   namespaces: Lookup<Namespace>;
   daemonSets: Lookup<DaemonSet>;
+  catalog: Catalog;
   /** Pods are watched or listed only where they matter, as `pod-scope.ts` decides. */
   knowsPodsIn: (namespace: string) => boolean;
   podsIn(namespace: string, lens?: Lens<Pod>): Known<readonly Pod[]>;
@@ -82,12 +84,13 @@ export interface Objects {
 }
 
 /** What plain lists do not tell. By default the pods are complete, and there is no history. */
-export type Background = Partial<History & Pick<State, 'knowsPodsIn'>>;
+export type Background = Partial<History & Pick<State, 'knowsPodsIn' | 'catalog'>>;
 
 export function snapshot(
   { nodes = [], namespaces = [], daemonSets = [], pods = [] }: Partial<Objects>,
   {
     knowsPodsIn = () => true,
+    catalog = NOTHING_READ,
     obstacle = () => undefined,
     gateProgress = () => undefined,
     isIdle = () => false,
@@ -98,6 +101,7 @@ export function snapshot(
     nodes: lookupOf(nodes),
     namespaces: lookupOf(namespaces),
     daemonSets: lookupOf(daemonSets),
+    catalog,
     knowsPodsIn,
     podsIn: (namespace) => (knowsPodsIn(namespace) ? (byNamespace.get(namespace) ?? []) : 'unknown'),
     knownPodsOn: (node) => byNode.get(node) ?? [],

@@ -10,6 +10,7 @@ import { poolOf } from '../nodes/selection.ts';
 import { isTainted } from '../status/node-survey.ts';
 import { type StatusBasis, invalidStatus, statusOf, withHeadline, withinSize } from '../status/status.ts';
 import { type Preview, preview, settled } from './preview.ts';
+import { forecast } from './shortfalls.ts';
 
 /** The status of any policy, for the reconciler to write and for the `status` command to show. */
 export function* currentStatus(policy: StoredPolicy, cluster: Cluster, basis: StatusBasis): Steps<Status> {
@@ -20,7 +21,8 @@ export function* currentStatus(policy: StoredPolicy, cluster: Cluster, basis: St
 export function* dryRunStatus(policy: Policy, cluster: Cluster, basis: StatusBasis): Steps<Status> {
   // The preview starts from where the other policies are heading, so that their unfinished work is not blamed on this
   // one.
-  const outcome = yield* preview(yield* settled(cluster), cluster.policies.enforcing(policy));
+  const before = yield* settled(cluster);
+  const outcome = yield* preview(before, cluster.policies.enforcing(policy));
   const { after } = outcome;
   const enforced = after.policies.versionOf(policy);
   const dryRun = tallies(outcome, enforced);
@@ -31,8 +33,10 @@ export function* dryRunStatus(policy: Policy, cluster: Cluster, basis: StatusBas
   const tainted = selected.filter((node) => isTainted(cluster.state.nodes.get(node.name) ?? node, policy));
   const message =
     `if enforced, it would change ${changed.size} node(s), roll ${dryRun.daemonSetsRolled.count} DaemonSet(s) ` +
-    `and evict ${dryRun.podsEvicted.count} pod(s)`;
-  const injected = new Set([...outcome.rolled, ...outcome.repaired].map(({ workload }) => workloadKey(workload)));
+    `and evict ${dryRun.podsEvicted.count} pod(s)${yield* describeShortfalls(before, after)}`;
+  const injected = new Set(
+    [...outcome.rolled, ...outcome.patched, ...outcome.repaired].map(({ workload }) => workloadKey(workload)),
+  );
   const status = yield* statusOf(enforced, after, { ...basis, wouldBeInjected: (key) => injected.has(key) });
   return withinSize({
     ...status,
@@ -43,6 +47,14 @@ export function* dryRunStatus(policy: Policy, cluster: Cluster, basis: StatusBas
     nodes: { selected: selected.length, upToDate: isUpToDate.filter(Boolean).length, tainted: tainted.length },
     dryRun,
   });
+}
+
+/** The reconciler knows only some pods, and has little time, so this finds less than `plan` does. */
+function* describeShortfalls(before: Cluster, after: Cluster): Steps<string> {
+  const { workloads, daemonSets } = yield* forecast({ before, after }, 1);
+  const [first, ...others] = new Set([...daemonSets, ...workloads].map(({ key }) => key));
+  if (!first) return '';
+  return `; ${first}${others.length > 0 ? ` and ${others.length} more` : ''} would be left with fewer pods, and taintkeeper plan says why`;
 }
 
 function tallies(

@@ -8,8 +8,9 @@ import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts
 import { dueActions, resultOf } from '../actions/actions.ts';
 import { Cluster } from '../cluster/cluster.ts';
 import { PolicySet } from '../cluster/policy-set.ts';
-import { type Background, type Objects, type State, knownPods } from '../cluster/state.ts';
-import { blockingTaints, mismatchedField } from '../kubernetes/fit.ts';
+import { type Background, type Objects, type State, knownPods, where } from '../cluster/state.ts';
+import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
+import { blockingTaints } from '../kubernetes/filters/taints.ts';
 import { closedTaints } from '../kubernetes/lift.ts';
 import { type Steps, flatMapInSteps, forEachInSteps } from '../kubernetes/steps.ts';
 import { staysUnder } from '../kubernetes/tolerations.ts';
@@ -31,6 +32,8 @@ export interface Preview {
   after: Cluster;
   nodes: (Omit<NodeChange, 'policy'> & { node: string })[];
   rolled: Retolerated[];
+  /** DaemonSets with `OnDelete`, whose pods stay as they are. */
+  patched: Retolerated[];
   repaired: Retolerated[];
   evicted: { pod: Pod; cause: string }[];
   windows: Candidate[];
@@ -57,7 +60,14 @@ export function* preview(before: Cluster, policies: PolicySet): Steps<Preview> {
   return {
     after,
     nodes: yield* flatMapInSteps(pairs, ({ node, was }) => (node === was ? [] : changesTo(node, was))),
-    rolled: retolerated(after.state.daemonSets.values(), before.state.daemonSets),
+    rolled: retolerated(
+      where(after.state.daemonSets, ({ rolls }) => rolls),
+      before.state.daemonSets,
+    ),
+    patched: retolerated(
+      where(after.state.daemonSets, ({ rolls }) => !rolls),
+      before.state.daemonSets,
+    ),
     repaired: retolerated(recorded, pods),
     evicted: yield* flatMapInSteps(pairs, ({ node, was }) => evictedFrom(node, was, before, after)),
     windows: (yield* chooseWindows(after)).flatMap(({ candidates }) => candidates),
@@ -75,11 +85,7 @@ export function* settled({ state, policies }: Cluster): Steps<Cluster> {
   // A preview shows where things end up, so every `stableSeconds` has passed.
   const background: Background = { ...state, gateProgress: () => 'Stable' };
   // The reconciler's caches go on changing between the steps, so even the first round works on a copy.
-  let cluster = Cluster.of(
-    objectsOf(state, (object) => object),
-    policies,
-    background,
-  );
+  let cluster = Cluster.of(objectsOf(state), policies, background);
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const results = new Map<object, object>();
     yield* forEachInSteps(yield* dueActions(cluster), (action) => results.set(action.target, resultOf(action)));
@@ -100,7 +106,7 @@ export function* settled({ state, policies }: Cluster): Steps<Cluster> {
   return cluster;
 }
 
-function objectsOf(state: State, next: <T extends object>(object: T) => T): Objects {
+export function objectsOf(state: State, next = <T extends object>(object: T): T => object): Objects {
   const [nodes, daemonSets] = [state.nodes.values().map(next), state.daemonSets.values().map(next)];
   return { nodes, daemonSets, namespaces: state.namespaces.values(), pods: knownPods(state).map(next) };
 }

@@ -7,7 +7,7 @@ import { type Taint, type Toleration, isWildcard, textOf } from '../../api/taint
 import { readTimeLimits } from '../../api/time-limits.ts';
 import { type Subject, isDaemon } from '../../api/workload.ts';
 import type { PolicySet, Protection } from '../cluster/policy-set.ts';
-import { DAEMON_TOLERATIONS } from '../kubernetes/fit.ts';
+import { DAEMON_TOLERATIONS } from '../kubernetes/filters/taints.ts';
 import { isTolerated, isWhitelisted, narrowestToleration } from '../kubernetes/tolerations.ts';
 
 /** A toleration list, and our record of which entries are ours. */

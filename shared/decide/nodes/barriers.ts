@@ -4,7 +4,8 @@ import { type Taint, textOf } from '../../api/taints.ts';
 import type { Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
-import { isBlockedBy, mismatchedField } from '../kubernetes/fit.ts';
+import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
+import { isBlockedBy } from '../kubernetes/filters/taints.ts';
 import { type PlannedNode, type PlannedTaint, nextOn } from './planned-taints.ts';
 
 /**

@@ -5,7 +5,7 @@ import { readOwned } from '../../api/records.ts';
 import type { Taint } from '../../api/taints.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { blockingTaints } from '../kubernetes/fit.ts';
+import { blockingTaints } from '../kubernetes/filters/taints.ts';
 import { type NodeChange, entriesOf, isOn } from './ownership.ts';
 
 /**

@@ -6,7 +6,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { Taint } from '../../api/taints.ts';
 import { type Pod, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { blockingTaints } from '../kubernetes/fit.ts';
+import { blockingTaints } from '../kubernetes/filters/taints.ts';
 import { planOf } from '../nodes/plan.ts';
 import { bare, keptOn } from '../nodes/planned-taints.ts';
 import { selectionOf } from '../nodes/selection.ts';

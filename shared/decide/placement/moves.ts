@@ -1,10 +1,11 @@
 // Whether `relocate` may evict a misplaced pod now, and whether its replacement has arrived.
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import { type Pod, isLive } from '../../api/workload.ts';
+import { type Pod, isBare, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { asAdmitted, asRequested } from '../injection/new-pod.ts';
-import { blockingTaints, mismatchedField } from '../kubernetes/fit.ts';
+import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
+import { blockingTaints } from '../kubernetes/filters/taints.ts';
 import { closedTaints } from '../kubernetes/lift.ts';
 import { mayOpen } from '../windows/permit.ts';
 import { type Misplaced, misplacementOf, misplacementOn } from './misplaced.ts';
@@ -15,8 +16,6 @@ export interface Consent {
   force?: true;
   deleteEmptydirData?: true;
 }
-
-export const isBare = ({ owner }: Pod): boolean => owner.kind === 'Pod' && owner.apiGroup === '';
 
 /** Why the pod must stay where it is, if it must. */
 export function reasonToStay(

@@ -6,7 +6,7 @@ import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { injectionBan } from '../injection/injection.ts';
 import { asRequested } from '../injection/new-pod.ts';
-import { mismatchedField } from '../kubernetes/fit.ts';
+import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
 import { selects } from '../kubernetes/selectors.ts';
 import { poolOf } from '../nodes/selection.ts';
 

@@ -10,7 +10,7 @@ import { workloadKey } from '../cluster/matching.ts';
 import type { Observations } from '../cluster/observations.ts';
 import { isOnlyATimeLimit, ourTolerations, withOwnTolerations } from '../injection/injection.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
-import { blockingTaints } from '../kubernetes/fit.ts';
+import { blockingTaints } from '../kubernetes/filters/taints.ts';
 import { isTolerated } from '../kubernetes/tolerations.ts';
 import { mayOpen } from '../windows/permit.ts';
 

@@ -14,7 +14,7 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { identify, workloadKey } from '../cluster/matching.ts';
 import { type Known, where } from '../cluster/state.ts';
 import { commandToFree, describeFrozen, mayBeFrozen } from '../injection/frozen-pods.ts';
-import { mismatchedField } from '../kubernetes/fit.ts';
+import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
 import { type Steps, filterInSteps } from '../kubernetes/steps.ts';
 import { agentOfPod, agentsOf, lacksAgents, promisesAgent } from '../nodes/agents.ts';
 import { planOf } from '../nodes/plan.ts';

@@ -10,7 +10,7 @@ import { perNodeReason } from '../cluster/matching.ts';
 import { isInjected, wantedTolerations } from '../injection/injection.ts';
 import { asAdmitted, asRequested } from '../injection/new-pod.ts';
 import { hasTimeLimit, leadingTaints, setsTimeLimit } from '../injection/time-limits.ts';
-import { mismatchedField } from '../kubernetes/fit.ts';
+import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
 import { covers, staysUnder, tolerates } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
 import { isStanding, nextOn } from '../nodes/planned-taints.ts';

@@ -3,11 +3,12 @@
 import { groupBy } from '../../api/group-by.ts';
 import type { NewMarker } from '../../api/marker.ts';
 import { own } from '../../api/meta.ts';
+import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { type Taint, taintId, textOf } from '../../api/taints.ts';
 import type { Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { scarceBeside } from '../kubernetes/fit.ts';
+import { Scheduler } from '../kubernetes/scheduler.ts';
 import type { Candidate, Window } from './candidates.ts';
 import type { Outcome } from './outcome.ts';
 import { passesFor } from './passes.ts';
@@ -57,15 +58,23 @@ export function markerFor(name: string, { windows, taints, policies, entrants }:
 }
 
 /** Why none of the candidate's pods has room beside those on the node. It cannot preempt them during a window. */
-export function lackOfRoom({ entrants: [first], node }: Candidate, residents: readonly Pod[]): Outcome | undefined {
-  const scarce =
+export function lackOfRoom(
+  { entrants: [first], node }: Candidate,
+  residents: readonly Pod[],
+  { site }: Cluster,
+): Outcome | undefined {
+  const scheduler = new Scheduler(
+    site,
+    residents.flatMap((pod): [Pod, Node][] => (pod.nodeName && !pod.finished ? [[pod, node]] : [])),
+  );
+  // The pods of one node cannot show that affinity or a spread constraint is unmet.
+  const misfit =
     first &&
-    scarceBeside(
-      first,
-      residents.filter(({ nodeName, finished }) => nodeName && !finished),
+    scheduler.crowdedOut(
+      { ...first, constraints: { ...first.constraints, affinity: undefined, spread: undefined } },
       node,
     );
-  return scarce ? { reason: 'NodeDoesNotFit', message: `the node has too little ${scarce} left` } : undefined;
+  return misfit && { reason: 'NodeDoesNotFit', message: `${misfit.reason} rules the node out` };
 }
 
 /** The nodes of a batch are all guarded until its last window has closed, so a batch grows only while windows succeed. */

@@ -7,6 +7,8 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
 import { UNSCHEDULED, orNone } from '../cluster/state.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
+import { volumeOf } from '../kubernetes/filters/volumes.ts';
+import { Scheduler } from '../kubernetes/scheduler.ts';
 import { type Steps, filterInSteps, flatMapInSteps, forEachInSteps } from '../kubernetes/steps.ts';
 import { planOf } from '../nodes/plan.ts';
 import { lacksPod, stalledRolloutOn } from './daemon-pods.ts';
@@ -50,18 +52,21 @@ const UNHINDERED: Circumstances = {
 /** Keeps a marker small, and the guard's work on each request with it. */
 const MAX_PODS = 50;
 
+/** Whether the workload is protected from a taint, and cannot be given the toleration. */
+export function isStuck(workload: Workload, cluster: Cluster): boolean {
+  return cluster
+    .protections(workload)
+    .some(({ policy }) => policy.taintsToPass.some((taint) => obstacleTo(taint, workload, cluster)));
+}
+
 /** A DaemonSet needs a window on each node that lacks its pod. Waiting pods need one on any node. */
 export function* chooseWindows(cluster: Cluster, circumstances = UNHINDERED): Steps<Window[]> {
-  const isStuck = (workload: Workload): boolean =>
-    cluster
-      .protections(workload)
-      .some(({ policy }) => policy.taintsToPass.some((taint) => obstacleTo(taint, workload, cluster)));
   const daemonSets = [
     ...new Set(cluster.policies.unsuspended.flatMap((policy) => cluster.daemonSetsOf(policy))),
-  ].filter(isStuck);
+  ].filter((one) => isStuck(one, cluster));
   const pods = yield* filterInSteps(
     cluster.state.knownPodsOn(UNSCHEDULED),
-    (pod) => waitsForTaint(pod) && isStuck(pod),
+    (pod) => waitsForTaint(pod) && isStuck(pod, cluster),
   );
   if (daemonSets.length + pods.length === 0) return [];
 
@@ -115,6 +120,7 @@ function* forWaitingPods(
   /** By node: how many pods have been given it. */
   const given = new Map<Node, number>();
   const chosen: Candidate[] = [];
+  const schedulers = new Map<string, Scheduler>();
 
   for (const group of groups.sort((a, b) => turn(a) - turn(b))) {
     const entrants = group.slice(0, MAX_PODS).map(({ pod }) => pod);
@@ -131,9 +137,10 @@ function* forWaitingPods(
 
     const hasSpace = ({ node }: { node: Node }): boolean => (given.get(node) ?? 0) + entrants.length <= MAX_PODS;
     const load = (node: Node): number => siblings.get(`${first.key} ${node.name}`) ?? 0;
+    const isInPlace = topologyTest(first.pod, cluster, schedulers);
     const best = bestOf(
       options.values(),
-      (option) => hasSpace(option) && { ...option, key: first.key, entrants },
+      (option) => hasSpace(option) && isInPlace(option.node) && { ...option, key: first.key, entrants },
       load,
       circumstances,
     );
@@ -148,6 +155,22 @@ function* forWaitingPods(
 }
 
 const MAX_SHAPES = 20;
+
+/**
+ * Whether a node meets the pod's spread constraints and pod affinity. Only the pods of its own namespace are sure to be known,
+ * so affinity for any other is left to the scheduler. `schedulers` keeps a model for each namespace.
+ */
+function topologyTest(pod: Pod, cluster: Cluster, schedulers: Map<string, Scheduler>): (node: Node) => boolean {
+  const { spread, affinity, antiAffinity } = pod.constraints;
+  if (!spread && !affinity && !antiAffinity) return () => true;
+  const scheduler = schedulers.get(pod.namespace) ?? cluster.scheduler(orNone(cluster.state.podsIn(pod.namespace)));
+  schedulers.set(pod.namespace, scheduler);
+  const isLocal = affinity?.every(
+    ({ namespaces, namespaceSelector }) => !namespaceSelector && namespaces.every((name) => name === pod.namespace),
+  );
+  const judged = isLocal ? pod : { ...pod, constraints: { ...pod.constraints, affinity: undefined } };
+  return (node) => !['TopologySpread', 'PodAffinity'].includes(scheduler.crowdedOut(judged, node)?.filter ?? '');
+}
 
 /** Stops at the first node that cannot be bettered, so most groups look at one node only. */
 function bestOf<O>(
@@ -185,7 +208,7 @@ function* boundPods(namespaces: ReadonlySet<string>, { state }: Cluster): Steps<
  */
 export function shapeOf(pod: Pod, cluster: Cluster): string {
   const policies = cluster.protections(pod).map(({ policy, podInjection }) => [policy.name, podInjection]);
-  const { namespace, nodeSelector, nodeAffinity, tolerations, requests } = pod;
+  const { namespace, nodeSelector, nodeAffinity, tolerations, requests, constraints, claims } = pod;
   return JSON.stringify([
     namespace,
     policies,
@@ -194,6 +217,9 @@ export function shapeOf(pod: Pod, cluster: Cluster): string {
     nodeAffinity,
     tolerations,
     requests,
+    constraints,
+    pod.unschedulable?.scarce,
+    claims.map((claim) => volumeOf(pod, claim, cluster.state.catalog)?.nodeAffinity).filter(Boolean),
   ]);
 }
 

@@ -2,7 +2,8 @@
 import type { Node } from '../../api/node.ts';
 import { type DaemonSet, type Pod, isLive, revisionOf } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { blockingTaints, mismatchedField } from '../kubernetes/fit.ts';
+import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
+import { blockingTaints } from '../kubernetes/filters/taints.ts';
 import { mayOpen } from './permit.ts';
 
 /** Whether the DaemonSet controller would create a pod here if the taints were gone. */

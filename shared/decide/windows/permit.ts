@@ -8,8 +8,10 @@ import { type Taint, textOf } from '../../api/taints.ts';
 import type { Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
-import { isBlockedBy, mismatchedField, scarceResource } from '../kubernetes/fit.ts';
+import { scarceResource } from '../kubernetes/filters/resources.ts';
+import { isBlockedBy } from '../kubernetes/filters/taints.ts';
 import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
+import { ruledOut } from '../kubernetes/scheduler.ts';
 import { isRepair, movesOf, withheldBy } from '../nodes/limits.ts';
 import { type NodePlan, planOf } from '../nodes/plan.ts';
 import { type PlannedTaint, bare, marksRemoval, nextOn } from '../nodes/planned-taints.ts';
@@ -27,12 +29,12 @@ export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permi
   const unfit = unfitNode(node);
   if (unfit) return unfit;
   const plan = cluster.memo.derive(planWithoutLimitedChanges, node);
-  const field = mismatchedField(workload, node);
-  if (field) return { reason: 'NodeDoesNotFit', message: `its ${field} rules the node out` };
+  const misfit = ruledOut(workload, node, cluster.site);
+  if (misfit) return { reason: 'NodeDoesNotFit', message: `${misfit.reason} rules the node out` };
   // With no pod to tell by, a window would most likely make one that stays Pending for good.
   const doubt = workload.imposed?.isEnforced === undefined && doubtAbout(workload, node);
   if (doubt) return { reason: 'NodeDoesNotFit', message: doubt };
-  const scarce = scarceResource(workload.requests, node);
+  const scarce = scarceResource(workload, node, cluster.site);
   if (scarce) return { reason: 'NodeDoesNotFit', message: `it requests more ${scarce} than the node has` };
   if (workload.isGated) return { reason: 'NodeDoesNotFit', message: 'its pods have a scheduling gate' };
   if (plan.changes.length > 0) return { reason: 'Progressing', message: 'the node is being updated' };

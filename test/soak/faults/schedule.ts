@@ -1,6 +1,6 @@
 // The seed fixes which faults come, in what order and at which step of a window. It cannot fix how they interleave.
+import { seeded } from '../../support/random.ts';
 import { MOMENTS } from '../aim.ts';
-import { seeded } from '../random.ts';
 import { NODE_FAULTS } from './nodes.ts';
 import { POLICY_FAULTS } from './policies.ts';
 import { PROCESS_FAULTS } from './processes.ts';

@@ -1,3 +1,5 @@
+import { InvalidArgumentError } from 'commander';
+
 // Math.random cannot be seeded. This is mulberry32.
 export function seeded(seed) {
   let state = seed >>> 0;
@@ -18,4 +20,10 @@ export function seeded(seed) {
     /** A stream of its own, so that how much one fault draws does not change the next. */
     fork: () => seeded(below(2 ** 32)),
   };
+}
+
+/** For a seed, or a count, on the command line. */
+export function wholeNumber(text) {
+  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('It must be a whole number of at most nine digits.');
+  return Number(text);
 }

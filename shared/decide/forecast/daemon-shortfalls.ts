@@ -1,0 +1,91 @@
+// The nodes on which a change would leave a DaemonSet without a pod. A pod on another node is no substitute.
+import { isDeepStrictEqual } from 'node:util';
+import { groupBy } from '../../api/group-by.ts';
+import { compareText, keyOf } from '../../api/meta.ts';
+import type { Node } from '../../api/node.ts';
+import type { DaemonSet } from '../../api/workload.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { workloadKey } from '../cluster/matching.ts';
+import { scarceResource } from '../kubernetes/filters/resources.ts';
+import { ruledOut } from '../kubernetes/scheduler.ts';
+import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
+import type { Unit } from './comparison.ts';
+import { entryTo, isEntered, recovered } from './reach.ts';
+import { type Replica, runsOn, unitOf } from './replicas.ts';
+import type { Unplaced } from './trial.ts';
+
+export interface DaemonShortfall {
+  key: string;
+  /**
+   * 'Stranded': its controller would make no pod there any more. 'RolledOff': it would not now either, but the change replaces
+   * the pod that it has. 'Pending': its controller would make a pod that cannot run there. 'Precarious': it has a pod that
+   * would not come back, with or without the change.
+   */
+  fate: 'Stranded' | 'RolledOff' | 'Pending' | 'Precarious';
+  nodes: string[];
+  reasons: string[];
+}
+
+/** The DaemonSets whose pods the change replaces, as they are afterwards. */
+export function rolledBy(before: Cluster, after: Cluster): DaemonSet[] {
+  return after.state.daemonSets.values().filter((one) => {
+    const old = before.state.daemonSets.get(keyOf(one));
+    return one.rolls && old && !isDeepStrictEqual(old.tolerations, one.tolerations);
+  });
+}
+
+/** A daemon pod that waits now has nothing to lose. */
+export function daemonUnits(
+  before: readonly Replica[],
+  after: readonly Replica[],
+  rolled: readonly DaemonSet[],
+): Map<string, Unit> {
+  const [wanted, rolledKeys] = [new Set(before.map(({ unit }) => unit)), new Set(rolled.map(workloadKey))];
+  const counted = after.filter(({ unit, home }) => home ?? !wanted.has(unit));
+  return new Map(
+    counted.map(({ key, unit }) => [unit, { key, spare: 0, isAffected: !wanted.has(unit) || rolledKeys.has(key) }]),
+  );
+}
+
+/** `unplaced` has what the trials found, by unit. */
+export function* daemonShortfalls(
+  before: Cluster,
+  after: Cluster,
+  unplaced: ReadonlyMap<string, Unplaced>,
+): Steps<DaemonShortfall[]> {
+  const rolled = rolledBy(before, after);
+  const found: DaemonShortfall[] = [];
+  for (const stored of after.state.daemonSets.values().filter(({ deleting }) => !deleting)) {
+    const [key, daemonSet, old] = [
+      workloadKey(stored),
+      after.inItsNamespace(stored),
+      before.state.daemonSets.get(keyOf(stored)),
+    ];
+    const couldRunOn = (node: Node): boolean => {
+      const template = old && before.inItsNamespace(old);
+      if (!template || !isEntered(entryTo(template, recovered(node, before), before))) return false;
+      return (
+        runsOn(template, node, before) ||
+        !(ruledOut(template, node, before.site) ?? scarceResource(template, node, before.site))
+      );
+    };
+    const losses = yield* flatMapInSteps(after.state.nodes.values(), (node) => {
+      const loss = (fate: DaemonShortfall['fate'], reason = '') => ({ fate, reason, node: node.name });
+      const entry = entryTo(daemonSet, recovered(node, after), after);
+      const was = before.state.nodes.get(node.name) ?? node;
+      if (!isEntered(entry) && couldRunOn(was)) return loss('Stranded', entry.reason);
+      const now = entryTo(daemonSet, node, after);
+      if (isEntered(now))
+        return [...(unplaced.get(unitOf(key, node.name))?.misfits.keys() ?? [])].map((reason) =>
+          loss('Pending', reason),
+        );
+      return runsOn(stored, was, before) ? loss(rolled.includes(stored) ? 'RolledOff' : 'Precarious', now.reason) : [];
+    });
+    for (const [first, ...others] of groupBy(losses, ({ fate }) => [fate]).values()) {
+      const distinct = (field: 'node' | 'reason'): string[] =>
+        [...new Set([first, ...others].flatMap((one) => one?.[field] ?? []))].sort(compareText);
+      if (first) found.push({ key, fate: first.fate, nodes: distinct('node'), reasons: distinct('reason') });
+    }
+  }
+  return found;
+}

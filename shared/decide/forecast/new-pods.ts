@@ -1,0 +1,85 @@
+// What a change does to the pods that are made after it: what they may pass, for how long, and where they are steered.
+import { readSteering } from '../../api/affinity.ts';
+import { groupBy } from '../../api/group-by.ts';
+import { compareText } from '../../api/meta.ts';
+import type { Policy } from '../../api/policy/policy.ts';
+import { entryKey } from '../../api/policy/status.ts';
+import { type WorkloadEntry, selectorText } from '../../api/policy/workloads.ts';
+import { textOf } from '../../api/taints.ts';
+import { type Pod, isDaemon, isLive } from '../../api/workload.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { workloadKey } from '../cluster/matching.ts';
+import { knownPods } from '../cluster/state.ts';
+import { ourTolerations } from '../injection/injection.ts';
+import { asAdmitted, asRequested } from '../injection/new-pod.ts';
+import { wayInOf } from '../status/causes.ts';
+
+/** Something that new pods would gain or lose. `what` completes "its new pods ...". */
+export interface NewPodChange {
+  action: 'add' | 'remove';
+  what: string;
+  who: string;
+}
+
+const passing = (taint: string, seconds: number | null | undefined): string =>
+  typeof seconds === 'number' ? `stay ${seconds} s under ${taint}` : `pass ${taint}`;
+
+const steering = (placement: 'Required' | 'Preferred', { name, nodeSelector }: Policy): string =>
+  `${placement === 'Required' ? 'run only on' : 'prefer'} the nodes of policy ${name} (${selectorText(nodeSelector)})`;
+
+function differences(who: string, before: readonly string[], after: readonly string[]): NewPodChange[] {
+  return [
+    ...before.flatMap((what): NewPodChange | [] => (after.includes(what) ? [] : { action: 'remove', what, who })),
+    ...after.flatMap((what): NewPodChange | [] => (before.includes(what) ? [] : { action: 'add', what, who })),
+  ];
+}
+
+/** By entry, and so also for pods that do not exist yet. */
+export function changedGrants(before: Policy | undefined, after: Policy): NewPodChange[] {
+  const grantsOf = (policy: Policy | undefined): Map<string, string[]> => {
+    const entries = groupBy(policy?.workloads ?? [], (entry) => [entryKey(entry)]);
+    const grants = ({ placement, podInjection }: WorkloadEntry): string[] => [
+      ...(policy?.taints ?? []).map((taint) =>
+        podInjection === 'Disabled'
+          ? `pass ${textOf(taint)} by windows only`
+          : passing(textOf(taint), taint.tolerationSeconds),
+      ),
+      ...(policy && placement && podInjection !== 'Disabled' ? [steering(placement, policy)] : []),
+    ];
+    return new Map([...entries].map(([who, alike]) => [who, [...new Set(alike.flatMap(grants))]]));
+  };
+  const [old, grants] = [grantsOf(before), grantsOf(after)];
+  return [...new Set([...old.keys(), ...grants.keys()])].flatMap((who) =>
+    differences(who, old.get(who) ?? [], grants.get(who) ?? []),
+  );
+}
+
+/** By workload, under all policies together. A DaemonSet's change is that of its template. */
+export function changesForNewPods(before: Cluster, after: Cluster): NewPodChange[] {
+  const samples = new Map(
+    knownPods(before.state).flatMap((pod) =>
+      isLive(pod) && !isDaemon(pod) ? [[workloadKey(pod), asRequested(pod)] as const] : [],
+    ),
+  );
+  for (const [key, { template }] of before.state.catalog.controllers) if (!samples.has(key)) samples.set(key, template);
+  return [...samples]
+    .sort(([a], [b]) => compareText(a, b))
+    .flatMap(([who, pod]) => differences(who, givenTo(pod, before), givenTo(pod, after)));
+}
+
+function givenTo(pod: Pod, cluster: Cluster): string[] {
+  const protections = cluster.protections(pod);
+  if (protections.length === 0) return [];
+  const admitted = asAdmitted(pod, cluster);
+  const { required = [], preferred = [] } = readSteering(admitted.steered);
+  const isSteered = ({ name }: Policy): boolean => [...required, ...preferred].some(({ policy }) => policy === name);
+  return [
+    ...[...ourTolerations(admitted)].map(([taint, { tolerationSeconds }]) => passing(taint, tolerationSeconds)),
+    ...protections.flatMap(({ policy, placement }) => [
+      ...(wayInOf(admitted, policy, cluster).wayIn === 'Window'
+        ? [`get onto the nodes of policy ${policy.name} by windows`]
+        : []),
+      ...(placement && isSteered(policy) ? [steering(placement, policy)] : []),
+    ]),
+  ];
+}

@@ -1,0 +1,171 @@
+// The pods that the cluster's controllers would make if every pod were deleted.
+import type { Controller } from '../../api/catalog.ts';
+import { groupBy } from '../../api/group-by.ts';
+import { compareText, keyOf } from '../../api/meta.ts';
+import type { Node } from '../../api/node.ts';
+import { type DaemonSet, type Pod, type Workload, isDaemon, isLive, revisionOf } from '../../api/workload.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { workloadKey } from '../cluster/matching.ts';
+import { knownPods, orNone } from '../cluster/state.ts';
+import { asAdmitted, asDefaulted, asRequested } from '../injection/new-pod.ts';
+import { withRuntimeClass } from '../kubernetes/filters/runtime-class.ts';
+import { ruledOut } from '../kubernetes/scheduler.ts';
+import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
+import { type Misfits, type Reach, entryTo, isEntered, reachOf } from './reach.ts';
+
+/** One pod that a controller is to have, before admission. */
+export interface Request {
+  /** The `workloadKey`. */
+  key: string;
+  pod: Pod;
+  /** The node that the pod which it replaces runs on. */
+  home: string;
+  /** Whether it comes from a manifest that is applied along with the policies. */
+  isApplied?: true;
+}
+
+/** One pod after admission, with the nodes that it may use. */
+export interface Replica {
+  key: string;
+  /** What is counted: the workload, or for a DaemonSet, the workload on one node. */
+  unit: string;
+  /** The same in every forecast, so that two forecasts make the same choices wherever nothing has changed. */
+  id: string;
+  next: Workload;
+  reach: Pick<Reach, 'open' | 'byPreference' | 'byWindow' | 'misfits'> & Partial<Reach>;
+  /** The node that it runs on now, if it could stay there. */
+  home: Node | undefined;
+}
+
+const isReplaced = (pod: Pod): boolean => isLive(pod) && !isDaemon(pod) && !pod.isGated;
+
+/** A pod shows what every admission plugin adds, so it is a better guide to its successor than its template is. */
+export function* requestsIn(cluster: Cluster, applied: ReadonlyMap<string, Controller>): Steps<Request[]> {
+  const pods = yield* flatMapInSteps(knownPods(cluster.state), (pod) =>
+    isReplaced(pod) ? { pod, key: workloadKey(pod) } : [],
+  );
+  const groups = groupBy(pods, ({ key }) => [key]);
+  for (const key of applied.keys()) if (!groups.has(key)) groups.set(key, []);
+  return yield* flatMapInSteps(groups, ([key, group]) => {
+    const running = group.map(({ pod }) => pod).sort((a, b) => compareText(a.name, b.name));
+    const controller = applied.get(key);
+    return controller ? fromTemplate(key, controller, running, cluster) : fromPods(key, running, cluster);
+  });
+}
+
+function fromPods(key: string, pods: readonly Pod[], cluster: Cluster): Request[] {
+  const nodeName = cluster.state.catalog.controllers.get(key)?.template.nodeName ?? '';
+  // Most pods of a workload are alike, and are then admitted only once.
+  const alike = new Map<string, Pod>();
+  return pods.map((pod) => {
+    const { labels, nodeSelector, nodeAffinity, preferences, tolerations, injected, constraints, requests, claims } =
+      pod;
+    const shape = JSON.stringify([
+      labels,
+      nodeSelector,
+      nodeAffinity,
+      preferences,
+      tolerations,
+      injected,
+      constraints,
+      requests,
+      claims,
+    ]);
+    const requested = alike.get(shape) ?? { ...asRequested(pod), nodeName };
+    alike.set(shape, requested);
+    return { key, pod: requested, home: pod.nodeName };
+  });
+}
+
+function fromTemplate(
+  key: string,
+  { template, replicas }: Controller,
+  pods: readonly Pod[],
+  cluster: Cluster,
+): Request[] {
+  const pod = asDefaulted(template, pods, cluster).workload;
+  // A StatefulSet's claims are not in its template, and outlive its pods.
+  const withClaims = (old: Pod | undefined): Pod =>
+    old && pod.owner.kind === 'StatefulSet' ? { ...pod, claims: old.claims } : pod;
+  return Array.from({ length: replicas ?? Math.max(pods.length, 1) }, (_, i) => ({
+    key,
+    pod: withClaims(pods[i]),
+    home: '',
+    isApplied: true,
+  }));
+}
+
+/** Another API group's DaemonSet chooses nodes from its own template, to which nothing is added. */
+const admit = (pod: Pod, cluster: Cluster): Pod => (pod.owner.kind === 'DaemonSet' ? pod : asAdmitted(pod, cluster));
+
+export const admittedIn = (pod: Pod, cluster: Cluster): Pod => cluster.memo.derive(admit, pod);
+
+export function* replicasOf(requests: readonly Request[], cluster: Cluster): Steps<(Replica & { reach: Reach })[]> {
+  const replicas: (Replica & { reach: Reach })[] = [];
+  let last: { next: Pod; reach: Reach } | undefined;
+  let ordinal = 0;
+  for (const [i, { key, pod, home }] of requests.entries()) {
+    const next = admittedIn(pod, cluster);
+    if (next !== last?.next) last = { next, reach: yield* reachOf(next, cluster) };
+    ordinal = key === requests[i - 1]?.key ? ordinal + 1 : 0;
+    const node = last.reach.lasting.has(home) ? cluster.state.nodes.get(home) : undefined;
+    replicas.push({ key, unit: key, id: `${key} ${ordinal}`, ...last, home: node });
+    if (i % 100 === 0) yield;
+  }
+  return replicas;
+}
+
+/** What the DaemonSet's pods are made from, and with what only its running pods show. */
+export function daemonPodOf(daemonSet: DaemonSet, cluster: Cluster): DaemonSet {
+  const classed = withRuntimeClass(cluster.inItsNamespace(daemonSet), cluster.state.catalog);
+  const sample = orNone(cluster.state.podsIn(daemonSet.namespace)).find(
+    (pod) => isDaemon(pod) && pod.owner.name === daemonSet.name,
+  );
+  if (!sample) return classed;
+  // A LimitRange or another webhook may add to the requests, and a PriorityClass is resolved only in a pod.
+  const requests = { ...classed.requests };
+  if (revisionOf(sample) === revisionOf(daemonSet))
+    for (const [name, amount] of Object.entries(sample.requests))
+      requests[name] = Math.max(amount, requests[name] ?? 0);
+  return { ...classed, requests, constraints: { ...classed.constraints, priority: sample.constraints.priority } };
+}
+
+export const runsOn = (daemonSet: DaemonSet, { name }: Pick<Node, 'name'>, cluster: Cluster): boolean =>
+  orNone(cluster.daemonPods(daemonSet, name)).some((pod) => pod.nodeName && isLive(pod));
+
+const NO_MISFITS: Misfits = new Map();
+
+/** A pod for each node that the DaemonSet controller would make one for. */
+export function* daemonReplicasIn(cluster: Cluster): Steps<Replica[]> {
+  const all: Replica[][] = [];
+  for (const stored of cluster.state.daemonSets.values().filter(({ deleting }) => !deleting)) {
+    const [key, template, next] = [workloadKey(stored), cluster.inItsNamespace(stored), daemonPodOf(stored, cluster)];
+    const replicas = yield* flatMapInSteps(cluster.state.nodes.values(), (node): Replica | [] => {
+      const entry = entryTo(template, node, cluster);
+      if (!isEntered(entry)) return [];
+      const misfit = ruledOut(next, node, cluster.site);
+      const [open, byWindow] = misfit ? [[], []] : entry === 'Open' ? [[node], []] : [[], [node]];
+      const misfits = misfit ? new Map([[misfit.reason, { ...misfit, nodes: 1 }]]) : NO_MISFITS;
+      const unit = unitOf(key, node.name);
+      return {
+        key,
+        unit,
+        id: unit,
+        next,
+        reach: { open, byPreference: [open], byWindow, misfits },
+        home: runsOn(stored, node, cluster) ? node : undefined,
+      };
+    });
+    all.push(replicas);
+  }
+  return all.flat();
+}
+
+export const unitOf = (key: string, node: string): string => `${key} on ${node}`;
+
+/** The pods that nothing replaces and that stay where they are: mirror pods, and daemon pods whose DaemonSet is not known. */
+export function fixedPodsIn({ state }: Cluster): Pod[] {
+  const isOrphan = ({ namespace, owner }: Pod): boolean =>
+    !state.daemonSets.get(keyOf({ namespace, name: owner.name }));
+  return knownPods(state).filter((pod) => pod.owner.kind === 'Node' || (isDaemon(pod) && isOrphan(pod)));
+}

@@ -1,0 +1,128 @@
+// One way in which replacing every pod could go. Which pod the scheduler sees first, and which node it likes best, cannot be
+// known, so a forecast makes several trials with different guesses.
+import type { Node } from '../../api/node.ts';
+import { type Workload, isBare } from '../../api/workload.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import type { Usage } from '../kubernetes/filters/resources.ts';
+import { Scheduler } from '../kubernetes/scheduler.ts';
+import { type Steps, filterInSteps, flatMapInSteps } from '../kubernetes/steps.ts';
+import { draw, seedOf } from './draws.ts';
+import { type Misfits, countMisfit } from './reach.ts';
+import { type Replica, fixedPodsIn } from './replicas.ts';
+
+/** The pods of one unit that found no node, and what ruled out the nodes for the last of them. */
+export interface Unplaced {
+  count: number;
+  misfits: Misfits;
+}
+
+interface Style {
+  /** Which pods are left running. */
+  stays(replica: Replica): boolean;
+  /** Whether each workload's pods come together, as they do from one controller. */
+  isGrouped: boolean;
+  heedsPreferences: boolean;
+  /** The pod takes the emptiest of this many nodes that fit. */
+  choices: number;
+}
+
+/** In the first trial only the pods that must move are replaced. Nothing replaces a pod that has no controller. */
+function styleOf(trial: number): Style {
+  return {
+    stays: ({ next }) =>
+      trial === 0 || (next.kind === 'Pod' && (next.nodeName !== '' || (trial % 2 === 1 && isBare(next)))),
+    isGrouped: trial % 4 < 3,
+    heedsPreferences: trial % 5 < 4,
+    choices: [8, 8, 2][trial % 3] ?? 1,
+  };
+}
+
+/** Returns a function that runs the trial with a given number, and tells by unit which pods were left without a node. */
+export function trialsOf(
+  replicas: readonly Replica[],
+  cluster: Cluster,
+): (trial: number) => Steps<Map<string, Unplaced>> {
+  const fixed = fixedPodsIn(cluster);
+  const seeded = replicas.map((replica) => ({ replica, own: seedOf(replica.id), group: seedOf(replica.key) }));
+  return function* (trial) {
+    const [style, scheduler] = [styleOf(trial), cluster.scheduler(fixed)];
+    const queue = yield* flatMapInSteps(seeded, ({ replica, own, group }) => {
+      if (!replica.home || !style.stays(replica)) {
+        const turn = style.isGrouped ? draw(group, trial) + draw(own, trial) / 1e6 : draw(own, trial);
+        return {
+          replica,
+          turn: turn - (replica.next.constraints.priority ?? 0),
+          start: draw(own, -1 - trial),
+          misfits: NOT_TRIED,
+        };
+      }
+      scheduler.place(replica.next, replica.home);
+      return [];
+    });
+    let waiting = queue.sort((a, b) => a.turn - b.turn);
+    // A window opens only for a pod that the scheduler has given up on, and so after the other pods have their nodes.
+    for (let round = 0, before = Infinity; waiting.length > 0 && (round < 2 || waiting.length < before); round++) {
+      before = waiting.length;
+      waiting = yield* filterInSteps(waiting, (item) => {
+        const { next, reach } = item.replica;
+        const tiers = [
+          ...(style.heedsPreferences ? reach.byPreference : [reach.open]),
+          ...(round > 0 ? [reach.byWindow] : []),
+        ];
+        const found = choose(next, tiers, item.start, style.choices, scheduler);
+        if (found instanceof Map) item.misfits = found;
+        else scheduler.place(next, found);
+        return found instanceof Map;
+      });
+    }
+    const unplaced = new Map<string, Unplaced>();
+    for (const {
+      replica: { unit, reach },
+      misfits,
+    } of waiting)
+      unplaced.set(unit, {
+        count: (unplaced.get(unit)?.count ?? 0) + 1,
+        misfits: new Map([...misfits, ...reach.misfits]),
+      });
+    return unplaced;
+  };
+}
+
+/** Once one node fits, a better one is looked for only among this many. */
+const ENOUGH_NODES = 50;
+const NOT_TRIED: Misfits = new Map();
+
+/** A node of the first tier that has one which fits, or else what ruled the nodes out. */
+function choose(
+  pod: Workload,
+  tiers: readonly Node[][],
+  start: number,
+  choices: number,
+  scheduler: Scheduler,
+): Node | Misfits {
+  const misfits: Misfits = new Map();
+  for (const nodes of tiers) {
+    let best: { node: Node; load: number } | undefined;
+    for (
+      let i = 0, found = 0;
+      i < (best ? Math.min(ENOUGH_NODES, nodes.length) : nodes.length) && found < choices;
+      i++
+    ) {
+      const node = nodes[(Math.floor(start * nodes.length) + i) % nodes.length] as Node; // The index is within the list.
+      const misfit = scheduler.crowdedOut(pod, node);
+      if (misfit && !best) countMisfit(misfits, misfit);
+      if (misfit) continue;
+      found += 1;
+      const load = loadOf(node, scheduler.usageOn(node), pod);
+      if (!best || load < best.load) best = { node, load };
+    }
+    if (best) return best.node;
+  }
+  return misfits;
+}
+
+function loadOf({ allocatable }: Node, usage: Usage, { requests }: Workload): number {
+  const share = (name: string): number =>
+    ((usage.get(name) ?? 0) + (requests[name] ?? 0)) / (allocatable[name] ?? Infinity);
+  return share('cpu') + share('memory') + share('pods') / 10;
+}

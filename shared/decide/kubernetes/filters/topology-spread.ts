@@ -1,0 +1,73 @@
+// Topology spread constraints with `DoNotSchedule`. Unless `nodeTaintsPolicy` is `Honor`, a tainted node counts as a domain
+// that is to have its share of the pods, so a taint can stop pods that never wanted that node.
+import type { Spread } from '../../../api/constraints.ts';
+import { own } from '../../../api/meta.ts';
+import type { Node } from '../../../api/node.ts';
+import type { Workload } from '../../../api/workload.ts';
+import { selects } from '../selectors.ts';
+import type { Check, Misfit, Site } from './filter.ts';
+import { mismatchedField } from './node-affinity.ts';
+import { type PlacedPods, countIn } from './placed-pods.ts';
+import { untoleratedTaint } from './taints.ts';
+
+export function topologySpread(pod: Workload, placed: PlacedPods, site: Site): Check[] {
+  // A daemon pod's affinity names one node, which is then the only domain.
+  const constraints = pod.kind === 'Pod' ? (pod.constraints.spread ?? []) : [];
+  return constraints.map((constraint) => checkOf(constraint, pod, placed, site));
+}
+
+function checkOf(constraint: Spread, pod: Workload, placed: PlacedPods, site: Site): Check {
+  const { selector, topologyKey, maxSkew, minDomains } = constraint;
+  const { nodes, domains } = domainsOf(constraint, pod, site);
+  // The scheduler counts no pod for an empty selector, although that selects the new pod itself.
+  const counted =
+    selector && Object.keys(selector.matchLabels).length + selector.matchExpressions.length > 0 ? selector : undefined;
+  const itself = Number(selector !== undefined && selects(selector, pod.labels));
+  const counts = new Map<string, number>();
+  let least: number | undefined;
+  const catchUp = placed.followSelected(constraint, pod, ({ pod: other, node, sign }) => {
+    if (!counted || !nodes.has(node) || !selects(counted, other.labels)) return;
+    countIn(counts, own(node.labels, topologyKey), sign);
+    least = undefined;
+  });
+  const misfit: Misfit = { filter: 'TopologySpread', reason: `its topology spread constraint on ${topologyKey}` };
+  return ({ labels }) => {
+    catchUp();
+    least ??= domains < minDomains || counts.size < domains ? 0 : Math.min(...counts.values());
+    const domain = own(labels, topologyKey);
+    return domain === undefined || (counts.get(domain) ?? 0) + itself - least > maxSkew ? misfit : undefined;
+  };
+}
+
+interface Domains {
+  /** The nodes whose pods count. */
+  nodes: ReadonlySet<Node>;
+  domains: number;
+}
+
+/** Finding these visits every node, and most workloads have one of a few answers. */
+const known = new WeakMap<readonly Node[], Map<string, Domains>>();
+
+function domainsOf({ topologyKey, honorsAffinity, honorsTaints }: Spread, pod: Workload, site: Site): Domains {
+  const all = site.nodes();
+  const keys = pod.constraints.spread?.map((one) => one.topologyKey) ?? [];
+  const question = JSON.stringify([
+    topologyKey,
+    keys,
+    honorsAffinity && [pod.nodeSelector, pod.nodeAffinity, pod.imposed],
+    honorsTaints && pod.tolerations,
+  ]);
+  const answers = known.get(all) ?? new Map<string, Domains>();
+  let answer = answers.get(question);
+  if (!answer) {
+    const nodes = all.filter(
+      (node) =>
+        keys.every((key) => own(node.labels, key) !== undefined) &&
+        !(honorsAffinity && mismatchedField(pod, node)) &&
+        !(honorsTaints && untoleratedTaint(pod, node)),
+    );
+    answer = { nodes: new Set(nodes), domains: new Set(nodes.map(({ labels }) => own(labels, topologyKey))).size };
+    known.set(all, answers.set(question, answer));
+  }
+  return answer;
+}

@@ -1,0 +1,220 @@
+// What `plan` foresees by placing pods. That the model agrees with the scheduler is tested on the real one.
+import t from 'tap';
+import { auditOf, planOf, podsOf } from '../support/dumps.ts';
+import { namespace, settledOf, statusIn } from '../support/decide.ts';
+import { dryRunStatus } from '../../shared/decide/forecast/dry-run.ts';
+import * as o from '../support/objects.ts';
+
+const HOST = 'kubernetes.io/hostname';
+const [worker, pool] = [o.node('w-1', { cpu: '4' }), o.node('lb-1', { cpu: '4', labels: { pool: 'lb' } })];
+const tainted = { ...pool, spec: { taints: [o.LB] } };
+const REQUIRED = { workloads: [{ namespace: 'a', placement: 'Required' }] };
+const plan = (files, state, ...flags) => planOf(files, [namespace('a'), ...state], ...flags);
+const warningsOf = async (...args) =>
+  (await plan(...args)).json.warnings.map(({ kind, workload }) => [kind, workload].filter(Boolean).join(' '));
+const spread = (more) => ({
+  topologySpreadConstraints: [
+    {
+      maxSkew: 1,
+      topologyKey: HOST,
+      whenUnsatisfiable: 'DoNotSchedule',
+      labelSelector: { matchLabels: { app: 'web' } },
+      ...more,
+    },
+  ],
+});
+const claiming = { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }] };
+const disk = [
+  { kind: 'PersistentVolumeClaim', metadata: { namespace: 'a', name: 'data' }, spec: { volumeName: 'disk' } },
+  {
+    kind: 'PersistentVolume',
+    metadata: { name: 'disk' },
+    spec: {
+      nodeAffinity: {
+        required: { nodeSelectorTerms: [{ matchExpressions: [{ key: HOST, operator: 'In', values: ['lb-1'] }] }] },
+      },
+    },
+  },
+];
+
+await t.test('a taint on one node harms workloads that no policy lists', async (t) => {
+  const web = (spec, nodes = ['w-1', 'lb-1', 'w-1', 'lb-1']) => podsOf('Deployment', 'web', nodes, spec);
+  const apart = {
+    podAntiAffinity: { [o.REQUIRED]: [{ topologyKey: HOST, labelSelector: { matchLabels: { app: 'web' } } }] },
+  };
+  const listening = [{ name: 'main', ports: [{ containerPort: 80, hostPort: 80 }] }];
+  for (const [what, [state, kind]] of Object.entries({
+    'with room elsewhere': [web({ cpu: '1' })],
+    'with none': [web({ cpu: '2' }), 'NoRoom'],
+    'that spread': [web(spread()), 'WouldStayPending'],
+    'that spread, and honor taints': [web(spread({ nodeTaintsPolicy: 'Honor' }))],
+    'that keep apart': [web({ affinity: apart }, ['w-1', 'lb-1']), 'WouldStayPending'],
+    'with a host port': [web({ containers: listening }, ['w-1', 'lb-1']), 'WouldStayPending'],
+    'with a local volume': [[...web(claiming, ['lb-1']), ...disk], 'PoolTakenAway'],
+    'that have no pods at the moment': [
+      [o.deployment('a', 'web', { ...o.ON_POOL, spec: { replicas: 0 } })],
+      'WouldStayPending',
+    ],
+    'that name their node': [[...web(o.ON_POOL, ['lb-1']), o.deployment('a', 'web', { nodeName: 'lb-1' })]],
+  }))
+    t.same(await warningsOf([o.policy('p')], [worker, pool, ...state]), kind ? [`${kind} Deployment a/web`] : [], what);
+});
+
+await t.test('a lack of room can be accepted, and nothing else is with it', async (t) => {
+  const flags = '--fail-on-warnings --ignore NoRoom';
+  const crowded = [worker, pool, ...podsOf('Deployment', 'web', ['w-1', 'lb-1'], { cpu: '3' })];
+  t.match(await plan([o.policy('p')], crowded, flags), {
+    code: 0,
+    json: { warnings: { length: 0 }, ignoredWarnings: [{ kind: 'NoRoom' }] },
+  });
+  const elsewhere = podsOf('Deployment', 'train', ['w-1'], { nodeSelector: { [HOST]: 'w-1' } });
+  t.match(await plan([o.policy('p', REQUIRED)], [worker, pool, ...elsewhere], flags), {
+    code: 1,
+    json: { warnings: [{ kind: 'PoolTakenAway' }] },
+  });
+  t.match(await plan([o.policy('p')], crowded, '--ignore Room'), { code: 2, said: 'Allowed choices' });
+});
+
+await t.test('pods that are steered into a pool can take the room of those that are there', async (t) => {
+  const resident = podsOf('Deployment', 'db', ['lb-1'], {
+    cpu: '3',
+    ...o.ON_POOL,
+    tolerations: [o.tolerationFor(o.LB)],
+  });
+  const policy = o.policy('p', {
+    workloads: [{ namespace: 'a', kind: 'Deployment', name: 'web', placement: 'Preferred' }],
+  });
+  const state = [worker, tainted, ...resident, ...podsOf('Deployment', 'web', ['w-1'], { cpu: '2' })];
+  t.same(await warningsOf([policy], state), ['NoRoom Deployment a/db']);
+});
+
+await t.test('a DaemonSet is judged node by node', async (t) => {
+  const workloads = [{ namespace: 'a', kind: 'DaemonSet', name: 'agent' }];
+  const theirs = o.node('w-1', { taints: [{ key: 'theirs', effect: 'NoSchedule' }] });
+  const running = [theirs, pool, ...podsOf('DaemonSet', 'agent', ['w-1', 'lb-1'])];
+  const rolled = await plan([o.policy('p', { workloads })], [...running, o.daemonSet('a', 'agent')]);
+  t.match(rolled.json.warnings.at(-1), {
+    kind: 'StrandedDaemonSet',
+    message: 'would be rolled by this change',
+    nodes: ['w-1'],
+  });
+  const onDelete = o.daemonSet('a', 'agent', { spec: { updateStrategy: { type: 'OnDelete' } } });
+  const { json } = await plan([o.policy('p', { workloads })], [...running, o.node('w-2'), onDelete]);
+  t.same([json.warnings, json.daemonSetsRolled, json.daemonSetsPatched.length], [[], [], 1]);
+
+  const everywhere = o.policy('p', { taintManagement: 'External', taints: [{ operator: 'Exists' }], workloads });
+  for (const [what, [node, spec]] of Object.entries({
+    'no pods allowed': [o.node('lb-1', { labels: { pool: 'lb' }, taints: [o.LB], pods: '0' })],
+    'too small': [tainted, { cpu: '8' }],
+    'another OS': [
+      o.node('lb-1', { labels: { pool: 'lb', 'kubernetes.io/os': 'windows' }, taints: [o.LB] }),
+      { os: { name: 'linux' } },
+    ],
+  }))
+    t.same(
+      await warningsOf([everywhere], [o.node('w-1'), node, o.daemonSet('a', 'agent', spec)]),
+      ['DaemonPodPending DaemonSet a/agent'],
+      what,
+    );
+});
+
+await t.test('a gate counts as closed only if its agent cannot start', async (t) => {
+  const gate = (name) =>
+    o.policy('p', {
+      workloads: [{ namespace: 'a', kind: 'DaemonSet', name }],
+      until: { mode: 'Continuous', workloads: 'Ready' },
+    });
+  const state = (spec) => [
+    worker,
+    pool,
+    o.daemonSet('a', 'agent', spec),
+    ...podsOf('Deployment', 'web', ['lb-1'], o.ON_POOL),
+  ];
+  t.same(await warningsOf([gate('agent')], state()), []);
+  t.same(await warningsOf([gate('agent')], state({ cpu: '8' })), ['PoolTakenAway Deployment a/web']);
+  t.match(await warningsOf([gate('agnet')], state()), ['EntryMatchesNothing']);
+});
+
+await t.test('an entry that stops matching is a warning, and one for a workload to come is not', async (t) => {
+  const naming = (...names) =>
+    o.policy('p', { workloads: names.map((name) => ({ namespace: 'a', kind: 'Deployment', name })) });
+  const state = [worker, tainted, naming('web'), ...podsOf('Deployment', 'web', ['w-1'])];
+  t.same(
+    [await warningsOf([naming('wbe')], state), await warningsOf([naming('web', 'next')], state)],
+    [['EntryMatchesNothing'], []],
+  );
+});
+
+await t.test('it names what it cannot check', async (t) => {
+  for (const [reason, spec] of Object.entries({
+    'the scheduler volcano': { schedulerName: 'volcano' },
+    'resource claims': { resourceClaims: [{ name: 'gpu' }] },
+    'no node lists the resource example.com/gpumem': {
+      containers: [{ name: 'main', resources: { limits: { 'example.com/gpumem': '3' } } }],
+    },
+    'its PersistentVolume was not read': claiming,
+    'even without this change': { nodeSelector: { gone: 'yes' } },
+  }))
+    t.match(
+      await plan([o.policy('p')], [worker, pool, ...podsOf('Deployment', 'web', ['lb-1'], spec)], '--fail-on-warnings'),
+      { code: 0, json: { unchecked: [{ reason, workloads: ['Deployment a/web'] }] } },
+      reason,
+    );
+});
+
+await t.test('it shows what changes for new pods, and the changed policies first', async (t) => {
+  const failover = (tolerationSeconds) => ({
+    taintManagement: 'External',
+    taints: [{ key: 'node.kubernetes.io/unreachable', effect: 'NoExecute', tolerationSeconds }],
+    workloads: [{ namespace: 'a' }],
+  });
+  const same = o.policy('a-same', { taints: [], nodeLabels: { a: 'b' } });
+  for (const [before, after, said] of [
+    [REQUIRED, { workloads: [{ namespace: 'a' }] }, '- run only on the nodes of policy p (pool=lb): Deployment a/web'],
+    [failover(30), failover(3), /- stay 30 s under \S+ Deployment a\/web \+ stay 3 s under/],
+    [
+      { workloads: [{ namespace: 'b' }] },
+      { workloads: [{ namespaceSelector: { matchExpressions: [{ key: 'x', operator: 'DoesNotExist' }] } }] },
+      '+ pass worker=load-balancer:NoSchedule: Deployment a/web',
+    ],
+  ]) {
+    const state = [worker, tainted, same, o.policy('p', before), ...podsOf('Deployment', 'web', ['lb-1'])];
+    const shown = await plan([same, o.policy('p', after)], state, '', 'text');
+    t.match(shown.said, said);
+    t.match(
+      shown.stdout,
+      /^Policy p selects[^]*\n1 policy is unchanged: a-same\n[^]*What policy p gives new pods[^]*Not checked\n/,
+    );
+    t.notMatch(shown.said, 'Nothing would change');
+  }
+  t.match(
+    (await plan([o.policy('p', REQUIRED)], [worker, tainted, o.policy('p', REQUIRED)], '', 'text')).said,
+    'Nothing would change',
+  );
+});
+
+await t.test('a dry run names a workload that it would leave short', async (t) => {
+  const cluster = settledOf([
+    namespace('a'),
+    worker,
+    pool,
+    ...podsOf('Deployment', 'web', ['w-1', 'lb-1'], { cpu: '3' }),
+    o.policy('p', { ...REQUIRED, mode: 'DryRun' }),
+  ]);
+  t.match(statusIn(cluster, 'p', dryRunStatus).conditions[0].message, 'Deployment a/web would be left with fewer pods');
+});
+
+await t.test('audit blames a taint whenever removing it would place the pod', async (t) => {
+  const audit = async (...objects) => (await auditOf([namespace('a'), worker, tainted, ...objects], '-o json')).json;
+  const blamed = { findings: [{ kind: 'PendingOnTaints', nodes: ['lb-1'] }] };
+  t.match(await audit(...podsOf('Deployment', 'web', ['w-1', undefined], spread())), blamed);
+  t.match(await audit(...podsOf('Deployment', 'web', [undefined], claiming), ...disk), blamed);
+  t.same(
+    (await audit(...podsOf('Deployment', 'web', ['w-1', undefined], spread({ nodeTaintsPolicy: 'Honor' })))).findings,
+    [],
+  );
+  t.match(await audit(...podsOf('Deployment', 'web', ['w-1', undefined], { cpu: '3' })), {
+    findings: { length: 0 },
+    crowdedOut: [{ workload: 'Deployment a/web', nodes: ['lb-1'] }],
+  });
+});
