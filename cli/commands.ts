@@ -12,7 +12,7 @@ import type {
   StatusFlags,
 } from './flags.ts';
 import { mindingMemory } from './memory.ts';
-import { duration, namespaceName, nodeName, repeated } from './values.ts';
+import { duration, namespaceName, nodeName, positiveCount, repeated } from './values.ts';
 
 const OWN_NAMESPACE = "taintkeeper's own, if its guard does not tell";
 const WEEK = 7 * 86_400;
@@ -76,7 +76,7 @@ export function addCommands(root: Command): void {
     'show what applying policies would do',
     [
       '$ plan -f policies/',
-      'kubectl get nodes,ns,ds,deploy,sts,cj,pods,pdb,pv,pvc,runtimeclass -A -o json > state.json',
+      'kubectl get nodes,ns,ds,deploy,sts,job,cj,pods,pdb,pv,pvc,runtimeclass -A -o json > state.json',
       'kubectl get taintpolicies -o json >> state.json  # once it is installed',
       '$ plan -f policies/ --state state.json --strict',
       '$ plan -f policies/ --prune --fail-on-warnings --ignore NoRoom -o markdown',
@@ -102,14 +102,16 @@ export function addCommands(root: Command): void {
       run(async () => (await import('./status/status.ts')).status(policy, flags)),
     );
 
-  add('relocate <policy>', 'evict the pods that are on the wrong side of a policy, one by one', [
+  add('relocate <policy>', 'move the pods that are on the wrong side of a policy', [
     '$ relocate payments --dry-run',
     '$ relocate payments --yes --timeout 30m',
   ])
     .option('--dry-run', 'only show what would be moved')
     .option('-y, --yes', 'do not ask')
-    .option('--force', 'also evict pods that no controller would replace, or whose Job would fail')
+    .option('--force', 'also evict pods that no controller would replace, or whose Job could fail')
     .option('--delete-emptydir-data', 'also evict pods whose emptyDir data would be lost')
+    .option('--allow-pending', 'also move pods that no node would take yet, for an autoscaler to add one')
+    .option('--max-moving <count>', 'how many workloads may move at once', positiveCount, 5)
     .addOption(
       new Option('--timeout <duration>', 'when to give up; 0 is never').argParser(duration(0, WEEK)).default(0, '0'),
     )

@@ -25,5 +25,5 @@ export type AuditFlags = CommonFlags & { state?: string[]; strict?: true; sugges
 export type StatusFlags = CommonFlags & { wait?: true; timeout: number };
 export type Test = 'registered' | 'cordoned' | 'drained' | 'covered';
 export type CheckFlags = CommonFlags & Partial<Record<Test, true>> & { wait?: number };
-export type RelocateFlags = CleanupFlags & Consent & { timeout: number; replacementTimeout: number };
+export type RelocateFlags = CleanupFlags & Consent & { timeout: number; replacementTimeout: number; maxMoving: number };
 export type CleanupFlags = CommonFlags & { dryRun?: true; yes?: true };

@@ -11,6 +11,9 @@ const CRASH = /^\s*(<--- Last few GCs|FATAL ERROR: |#$|# +(Fatal |\S+\[\d+\]: )|
 /** An allocation that fails ends in one of the first five. The kernel sends SIGKILL when the machine runs out. */
 const FATAL_SIGNALS = ['SIGABRT', 'SIGSEGV', 'SIGTRAP', 'SIGILL', 'SIGBUS', 'SIGKILL'];
 
+/** A terminal that is closed sends SIGHUP. */
+export const ENDING_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
 export async function mindingMemory(state: string[] | undefined, run: () => Promise<void>): Promise<void> {
   const outOfMemory = new UsageError(
     state
@@ -33,7 +36,7 @@ export async function mindingMemory(state: string[] | undefined, run: () => Prom
     // A terminal is handed on for the sake of prompts and colours, and then shows the report of a crash too.
     stdio: ['inherit', 'inherit', process.stderr.isTTY ? 'inherit' : 'pipe', 'ipc'],
   });
-  for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => child.kill(signal));
+  for (const signal of ENDING_SIGNALS) process.on(signal, () => child.kill(signal));
   let hasCrashed = false;
   child.stderr?.setEncoding('utf8').on('data', (text: string) => {
     const at = hasCrashed ? 0 : text.search(CRASH);

@@ -29,6 +29,11 @@ export function duration(least: number, most: number): (text: string) => number 
   };
 }
 
+export function positiveCount(text: string): number {
+  if (/^[1-9]\d{0,5}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number, from 1 up.');
+}
+
 export function namespaceName(text: string): string {
   if (/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text)) return text;
   throw new InvalidArgumentError("A namespace's name has lower-case letters, digits and '-'.");

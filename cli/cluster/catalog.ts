@@ -1,11 +1,13 @@
 // Lists the volumes, RuntimeClasses and controllers that the model of the scheduler reads. What the caller may not list is left
 // out, and the model then answers that it cannot tell.
-import type { Catalog, Claim, Controller, RuntimeClass, Volume } from '../../shared/api/catalog.ts';
+import type { Catalog, Claim, RuntimeClass, Volume } from '../../shared/api/catalog.ts';
+import type { Controller } from '../../shared/api/controller.ts';
 import { type Meta, keyOf } from '../../shared/api/meta.ts';
-import { workloadKey } from '../../shared/decide/cluster/matching.ts';
+import type { Inventory } from '../../shared/decide/advice/inventory.ts';
+import { ownerKey } from '../../shared/decide/cluster/matching.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { CLAIMS, CONTROLLERS, RUNTIME_CLASSES, type Resource, VOLUMES, readAll } from '../../shared/kube/resources.ts';
-import { unlessDenied } from './session.ts';
+import { listPods, unlessDenied } from './session.ts';
 
 export function catalogOf(lists: {
   claims: Claim[];
@@ -18,7 +20,7 @@ export function catalogOf(lists: {
     claims: byKey(lists.claims),
     volumes: byKey(lists.volumes),
     runtimeClasses: byKey(lists.runtimeClasses),
-    controllers: new Map(lists.controllers.map((one) => [workloadKey(one.template), one])),
+    controllers: new Map(lists.controllers.map((one) => [ownerKey(one.template), one])),
   };
 }
 
@@ -41,4 +43,12 @@ export async function readCatalog(
     runtimeClasses,
     controllers: controllers.flat().filter((one) => one !== undefined),
   });
+}
+
+export async function withEverything(client: Client, inventory: Inventory): Promise<Inventory> {
+  const [pods, catalog] = await Promise.all([
+    listPods(client, 'everywhere'),
+    readCatalog(client, { withControllers: true }),
+  ]);
+  return { ...inventory, pods, podScope: 'everywhere', catalog };
 }

@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { Pod } from '../../shared/api/workload.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
-import { orNone } from '../../shared/decide/cluster/state.ts';
+import { UNSCHEDULED, orNone } from '../../shared/decide/cluster/state.ts';
 import { type Misplaced, misplacedAmong, reservingTaints } from '../../shared/decide/placement/misplaced.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { listPodsOn } from '../../shared/kube/resources.ts';
@@ -13,13 +13,19 @@ import { IN_PARALLEL, listPods, unlessDenied } from './session.ts';
 /** Past this many nodes, one list of all pods is quicker. */
 const MAX_NODE_LISTS = 100;
 
-/** The pods, of any namespace, on the nodes that these policies keep for their workloads. */
+/** The pods, of any namespace, that have no node or are on the nodes that these policies keep for their workloads. */
 export async function listResidents(client: Client, policies: readonly Policy[], cluster: Cluster): Promise<Pod[]> {
   const nodes = cluster.state.nodes
     .values()
     .filter((node) => policies.some((policy) => reservingTaints(policy, node, cluster).length > 0));
   if (nodes.length > MAX_NODE_LISTS) return listPods(client, 'everywhere');
-  return (await pMap(nodes, ({ name }) => listPodsOn(client, name, 'cached'), IN_PARALLEL)).flat();
+  return (
+    await pMap(
+      [...nodes.map(({ name }) => name), UNSCHEDULED],
+      (name) => listPodsOn(client, name, 'cached'),
+      IN_PARALLEL,
+    )
+  ).flat();
 }
 
 /** For a command that can do without those pods. */
@@ -29,13 +35,9 @@ export function withoutResidents(error: unknown): Pod[] {
   return [];
 }
 
-export function findMisplaced(residents: readonly Pod[], policy: Policy, cluster: Cluster): Misplaced[] {
-  const known = cluster.protectedPods(policy);
-  const others = residents.filter((pod) => !cluster.protects(policy, pod));
-  return misplacedAmong([...orNone(known), ...others], policy, cluster);
-}
-
 /** Those that we point out unasked. A gate's taints are expected to go, so they are no reason to evict a pod. */
 export function worthMoving(residents: readonly Pod[], policy: Policy, cluster: Cluster): Misplaced[] {
-  return findMisplaced(residents, policy, cluster).filter(({ why }) => !policy.until || why !== 'Unprotected');
+  const others = new Set(residents.filter((pod) => !cluster.protects(policy, pod)));
+  const misplaced = misplacedAmong([...orNone(cluster.protectedPods(policy)), ...others], policy, cluster);
+  return misplaced.filter(({ why }) => !policy.until || why !== 'Unprotected');
 }

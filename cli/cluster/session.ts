@@ -104,13 +104,16 @@ export async function ownNamespace(
   return binding?.spec.paramRef.namespace ?? given ?? DEFAULT_NAMESPACE;
 }
 
-/** All policies, and the one that is named or else all again. The name may be as `kubectl get -o name` prints it. */
+/** The name may be as `kubectl get -o name` prints it. */
+export const policyName = (text: string): string => text.replace(/^taintpolic[\w.]+\//, '');
+
+/** All policies, and the one that is named or else all again. */
 export function choosePolicies(
   all: StoredPolicy[] | undefined,
   name?: string,
 ): Record<'all' | 'chosen', StoredPolicy[]> {
   if (!all) throw new Error(NOT_INSTALLED);
-  const chosen = all.filter((policy) => name === undefined || policy.name === name.replace(/^taintpolic[\w.]+\//, ''));
+  const chosen = all.filter((policy) => name === undefined || policy.name === policyName(name));
   if (name === undefined || chosen.length > 0) return { all, chosen };
   throw new Error(`there is no policy ${name}; there are: ${all.map((policy) => policy.name).join(', ') || 'none'}`);
 }

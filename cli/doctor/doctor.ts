@@ -15,6 +15,7 @@ import { checkCertificates } from './certificate.ts';
 import { checkDaemonSets } from './daemon-sets.ts';
 import { type Finding, REAPPLY, failed, ok, seePods, unchecked, warning } from './finding.ts';
 import { checkFrozenPods } from './frozen-pods.ts';
+import { checkLetGoPods } from './let-go-pods.ts';
 import { checkRights } from './rights.ts';
 
 type Checks = Record<string, () => Promise<Finding | Finding[]> | Finding[]>;
@@ -77,6 +78,7 @@ async function checksOf(
       ),
     daemonsets: () => checkDaemonSets(client, reconciler.client, stored),
     pods: () => checkFrozenPods(client),
+    moves: () => checkLetGoPods(client),
     reverts: () => checkRevertPolicy(client),
     guard: () => checkGuard(client, namespace),
   };

@@ -11,7 +11,7 @@ import { scarceResource } from '../../shared/decide/kubernetes/filters/resources
 import { withRuntimeClass } from '../../shared/decide/kubernetes/filters/runtime-class.ts';
 import { untoleratedTaint } from '../../shared/decide/kubernetes/filters/taints.ts';
 import { doubtOf } from '../../shared/decide/kubernetes/scheduler.ts';
-import { misplacementOf } from '../../shared/decide/placement/misplaced.ts';
+import { misplacementOf, outdatedSteerers } from '../../shared/decide/placement/misplaced.ts';
 import { requirers, steeringFault } from '../../shared/decide/placement/pool.ts';
 import { count, sample } from '../output/page.ts';
 
@@ -19,6 +19,11 @@ export function causeOf(waiting: readonly Pod[], { blocks, lacksRoom }: Wait, cl
   const pod = waiting.find(({ unschedulable }) => unschedulable) ?? waiting[0];
   if (!pod) return undefined;
   if (pod.isGated) return 'Its pod has a scheduling gate, so the scheduler does not try it.';
+  const [steerer] = outdatedSteerers(pod, cluster);
+  if (steerer) {
+    const change = cluster.policies.get(steerer) ? 'has changed' : 'is gone';
+    return `It is misplaced: it waits for the pool that policy ${steerer} steered it to, and that policy ${change}. A pod's affinity cannot be edited; taintkeeper relocate ${steerer} replaces the pod.`;
+  }
   if (failsOnEveryNode(pod)) return 'It waits for something other than a taint; see what the scheduler says.';
   const nodes = cluster.state.nodes.values();
   const asked = nodes.filter((node) => !mismatchedField(pod, node));
@@ -76,11 +81,13 @@ export function placementNotes(workload: Workload, pods: Pod[], cluster: Cluster
   const fact = `It is ${required.length > 0 ? 'required' : 'preferred'} on the nodes of policy ${steering.map(({ name }) => name).join(' or ')}`;
   if (fault) return [`${fact}, but ${fault.message}.`];
   const [policy] = required;
-  const outside = policy ? pods.filter((pod) => misplacementOf(pod, policy, cluster)).length : 0;
+  const outside = policy ? pods.filter((pod) => misplacementOf(pod, policy, cluster) === 'OutsidePool').length : 0;
   return [
     `${fact}.`,
     ...(outside > 0
-      ? [`It has ${count(outside, 'pod')} elsewhere; taintkeeper relocate ${policy?.name} moves them.`]
+      ? [
+          `It has ${count(outside, 'pod')} elsewhere; taintkeeper relocate ${policy?.name} --dry-run says how they can be moved.`,
+        ]
       : []),
   ];
 }

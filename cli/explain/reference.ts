@@ -1,5 +1,5 @@
 // From KIND/NAME to the workload.
-import { controllerFrom } from '../../shared/api/catalog.ts';
+import { controllerFrom } from '../../shared/api/controller.ts';
 import { objectName } from '../../shared/api/policy/labels.ts';
 import { KNOWN_GROUPS, apiVersionOf } from '../../shared/api/policy/workloads.ts';
 import type { Pod, Workload } from '../../shared/api/workload.ts';

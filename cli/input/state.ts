@@ -1,7 +1,8 @@
 // A cluster, from what `kubectl get -o yaml` or `-o json` printed of it.
 import * as z from 'zod';
 import { type Budget, budgetSchema } from '../../shared/api/budget.ts';
-import { type Controller, claimSchema, runtimeClassSchema, volumeSchema } from '../../shared/api/catalog.ts';
+import { claimSchema, runtimeClassSchema, volumeSchema } from '../../shared/api/catalog.ts';
+import type { Controller } from '../../shared/api/controller.ts';
 import { type Meta, keyOf } from '../../shared/api/meta.ts';
 import { API_VERSION, NAME, POLICY_KIND } from '../../shared/api/names.ts';
 import { namespaceSchema, nodeSchema } from '../../shared/api/node.ts';
@@ -109,7 +110,7 @@ export async function readState(
 
 const KINDS = /\bkind\W+(Node|Namespace|Pod|DaemonSet|TaintPolicy|PodDisruptionBudget)(List)?\b/i;
 /** A repository is full of these kinds, so in a folder they count only as the API server returned them. */
-const STORED_KINDS = /\bkind\W+(PersistentVolume(Claim)?|RuntimeClass|Deployment|StatefulSet|CronJob)(List)?\b/;
+const STORED_KINDS = /\bkind\W+(PersistentVolume(Claim)?|RuntimeClass|Deployment|StatefulSet|Job|CronJob)(List)?\b/;
 
 /** A file in a folder is parsed only if it may hold such an object, so that no other file can stop the command. */
 function mayBeState(text: string): boolean {
@@ -133,7 +134,7 @@ function typeOf(manifest: Manifest, known: string[]): string {
 }
 
 const DUMP =
-  'kubectl get nodes,ns,ds,deploy,sts,cj,pods,pdb,pv,pvc,runtimeclass -A -o json, and add taintpolicies if there are any';
+  'kubectl get nodes,ns,ds,deploy,sts,job,cj,pods,pdb,pv,pvc,runtimeclass -A -o json, and add taintpolicies if there are any';
 
 /**
  * Warns of gaps in the dump, and adds placeholders for missing namespaces and policies so that they do not look

@@ -1,7 +1,9 @@
 // Misplaced pods, as `status`, `plan` and `relocate` report them.
 import { keyOf } from '../../shared/api/meta.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
-import type { Misplaced, Misplacement } from '../../shared/decide/placement/misplaced.ts';
+import type { Misplaced, Misplacement, Steerer } from '../../shared/decide/placement/misplaced.ts';
+import { obstacleToMove, planMoves } from '../../shared/decide/placement/moves.ts';
+import { Room } from '../../shared/decide/placement/room.ts';
 import { section } from './changes.ts';
 import { type Page, count } from './page.ts';
 
@@ -10,6 +12,8 @@ export interface MisplacedPod {
   node: string;
   workload: string;
   why: Misplacement;
+  /** In `status` and `plan`: why `relocate` would not move it. */
+  stays?: string | undefined;
 }
 
 export function toMisplacedPod({ pod, why }: Misplaced): MisplacedPod {
@@ -19,9 +23,24 @@ export function toMisplacedPod({ pod, why }: Misplaced): MisplacedPod {
 export const MISPLACEMENTS: Record<Misplacement, string> = {
   Unprotected: "on the policy's nodes, unprotected and without a toleration",
   OutsidePool: "required on the policy's nodes, but running elsewhere",
+  SteeredElsewhere: 'Pending, and steered to a pool that has changed or is gone',
 };
 
+/** For a command that only points the pods out. */
+export function withProspects(misplaced: readonly Misplaced[], policy: Steerer, room: Room): MisplacedPod[] {
+  return planMoves(misplaced, policy, room).map((one) => ({
+    ...toMisplacedPod(one),
+    stays: obstacleToMove(one, one.move)?.reason,
+  }));
+}
+
 export function showMisplaced(page: Page, policy: string, pods: readonly MisplacedPod[]): void {
-  const title = `${count(pods.length, 'pod')} on the wrong side of policy ${policy}; taintkeeper relocate ${policy} moves them`;
-  section(page, title, pods, ({ why, name }) => [`${MISPLACEMENTS[why]}:`, name]);
+  const [movable, others] = [pods.filter(({ stays }) => !stays), pods.filter(({ stays }) => stays)];
+  const title = (some: readonly MisplacedPod[]): string =>
+    `${count(some.length, 'pod')} on the wrong side of policy ${policy}`;
+  section(page, `${title(movable)}; taintkeeper relocate ${policy} moves them`, movable, ({ why, name }) => [
+    `${MISPLACEMENTS[why]}:`,
+    name,
+  ]);
+  section(page, `${title(others)} cannot simply be moved`, others, ({ stays, name }) => [`${stays}:`, name]);
 }

@@ -1,12 +1,7 @@
 // The namespaces and workloads that stand in the same files as the policies. A plan counts them as applied.
 import * as z from 'zod';
-import {
-  type Controller,
-  NOTHING_READ,
-  type RuntimeClass,
-  controllerFrom,
-  runtimeClassSchema,
-} from '../../shared/api/catalog.ts';
+import { NOTHING_READ, type RuntimeClass, runtimeClassSchema } from '../../shared/api/catalog.ts';
+import { type Controller, controllerFrom } from '../../shared/api/controller.ts';
 import { type Meta, keyOf, own, text } from '../../shared/api/meta.ts';
 import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
 import { type Namespace, namespaceSchema } from '../../shared/api/node.ts';

@@ -1,20 +1,22 @@
 // What `plan` reports.
-import type { Controller } from '../../shared/api/catalog.ts';
+import type { Controller } from '../../shared/api/controller.ts';
 import { compareText, keyOf } from '../../shared/api/meta.ts';
 import { type Policy, hasSameSpec } from '../../shared/api/policy/policy.ts';
 import { changeWarnings, policyWarnings } from '../../shared/decide/advice/plan-warnings.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { NOTHING_OBSERVED } from '../../shared/decide/cluster/observations.ts';
+import { UNSCHEDULED } from '../../shared/decide/cluster/state.ts';
 import { brokenBudgets } from '../../shared/decide/forecast/budgets.ts';
 import { changedGrants, changesForNewPods } from '../../shared/decide/forecast/new-pods.ts';
 import type { Preview, Retolerated } from '../../shared/decide/forecast/preview.ts';
 import { type Forecast, forecast } from '../../shared/decide/forecast/shortfalls.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { poolOf } from '../../shared/decide/nodes/selection.ts';
+import { Room } from '../../shared/decide/placement/room.ts';
 import { coverage } from '../../shared/decide/status/coverage.ts';
 import { worthMoving } from '../cluster/misplaced.ts';
 import { changesIn } from '../output/changes.ts';
-import { toMisplacedPod } from '../output/misplaced.ts';
+import { withProspects } from '../output/misplaced.ts';
 import { STAND_IN } from './applied.ts';
 import type { Source } from './source.ts';
 
@@ -41,14 +43,13 @@ export async function reportOn(outcome: Preview, change: Change) {
     ...planned.flatMap((policy) => policyWarnings(policy, original, after)),
     ...changeWarnings(original, after, found),
   ];
+  const room = new Room(after);
   const policies = planned.map((policy) => {
-    const residents = poolOf(policy, after).flatMap(({ name }) => after.state.knownPodsOn(name));
-    return {
-      ...summary(policy, original, after),
-      misplaced: worthMoving(residents, policy, after)
-        .map(toMisplacedPod)
-        .filter(({ name }) => !gone.has(name)),
-    };
+    const residents = [...poolOf(policy, after).map(({ name }) => name), UNSCHEDULED].flatMap((name) =>
+      after.state.knownPodsOn(name),
+    );
+    const misplaced = worthMoving(residents, policy, after).filter(({ pod }) => !gone.has(keyOf(pod)));
+    return { ...summary(policy, original, after), misplaced: withProspects(misplaced, policy, room) };
   });
   // A workload that is created with its tolerations is neither rolled nor patched.
   const existing = (all: Retolerated[]): Retolerated[] => all.filter(({ workload }) => workload.uid !== STAND_IN);
@@ -74,7 +75,7 @@ function uncheckedIn(
   { doubts, shortAnyway }: Forecast,
   { inventory }: Source,
 ): { reason: string; workloads: string[] }[] {
-  const anyway = 'replacing every pod may leave these short even without this change';
+  const anyway = 'replacing every pod may leave these short, but this change makes that little or no likelier';
   return [
     ...(inventory.podScope === 'everywhere'
       ? []

@@ -1,43 +1,49 @@
-// `relocate`: moves the pods that are on the wrong side of a policy, through the Eviction API, with the caller's rights.
+// `relocate`: moves the pods that are on the wrong side of a policy, with the caller's rights.
 import pMap from 'p-map';
 import { groupBy } from '../../shared/api/group-by.ts';
-import { workloadKey } from '../../shared/decide/cluster/matching.ts';
-import type { Misplaced } from '../../shared/decide/placement/misplaced.ts';
-import { reasonToStay } from '../../shared/decide/placement/moves.ts';
+import { keyOf } from '../../shared/api/meta.ts';
+import { ownerKey, workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { knownPods } from '../../shared/decide/cluster/state.ts';
+import { type Misplaced, misplacedAmong } from '../../shared/decide/placement/misplaced.ts';
+import { type Go, describeStay, planMoves } from '../../shared/decide/placement/moves.ts';
+import { Room } from '../../shared/decide/placement/room.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { pause } from '../../shared/time.ts';
-import { findMisplaced, listResidents } from '../cluster/misplaced.ts';
 import { withRetries } from '../cluster/retry.ts';
-import { IN_PARALLEL, openSession } from '../cluster/session.ts';
+import { IN_PARALLEL, choosePolicies, openSession, policyName } from '../cluster/session.ts';
 import type { RelocateFlags } from '../flags.ts';
-import { section } from '../output/changes.ts';
+import { ENDING_SIGNALS } from '../memory.ts';
 import { confirm } from '../output/confirm.ts';
-import { MISPLACEMENTS, type MisplacedPod, toMisplacedPod } from '../output/misplaced.ts';
-import { Page, count, print } from '../output/page.ts';
-import { type Ledger, Mover } from './mover.ts';
-import { type View, readView } from './view.ts';
-
-interface Report extends Ledger {
-  policy: string;
-  /** What it set out to move. */
-  planned: MisplacedPod[];
-}
+import { toMisplacedPod } from '../output/misplaced.ts';
+import { Page, count, note, print, sample, warn } from '../output/page.ts';
+import { Mover } from './mover.ts';
+import { probe } from './probes.ts';
+import { type Report, showOutcome, showPlanned, toPlanned } from './report.ts';
+import { Traffic } from './traffic.ts';
+import { type View, Viewer } from './view.ts';
+import { giveAllBack, listLetGo } from './writes.ts';
 
 const LEAST_PAUSE_MS = 500;
 /** Reading a large cluster takes seconds. It gets at most a quarter of the time. */
 const PAUSE_FACTOR = 3;
 
-export async function relocate(name: string, flags: RelocateFlags): Promise<boolean> {
+export async function relocate(given: string, flags: RelocateFlags): Promise<boolean> {
   const { client, server } = openSession(flags);
-  const { policy, cluster, misplaced } = await survey(client, name);
-  const report: Report = { policy: policy.name, planned: [], moved: [], left: [] };
-  const movable = misplaced.filter((one) => {
-    const reason = reasonToStay(one, policy, cluster, flags);
-    if (reason) report.left.push({ ...toMisplacedPod(one), reason });
-    else report.planned.push(toMisplacedPod(one));
-    return !reason;
-  });
+  const name = policyName(given);
+  const givenBack = (await (flags.dryRun ? listLetGo : giveAllBack)(client, name)).map(keyOf);
+  if (givenBack.length > 0)
+    note(
+      `an earlier run let go of ${sample(givenBack)}, which ${flags.dryRun ? 'a real run gives' : 'this one has given'} back`,
+    );
+  const viewer = new Viewer(client, name);
+  const view = await viewer.read();
+  const misplaced = misplacedIn(view);
+  // This names the policies that there are.
+  if (misplaced.length + givenBack.length === 0) choosePolicies([...view.cluster.policies.stored], name);
+
+  const report: Report = { policy: name, planned: [], moved: [], left: [], givenBack };
+  const movable = await choose(misplaced, report, view, client, flags);
   if (flags.dryRun) {
     print(flags.output, report, (page) => {
       showPlanned(page, report);
@@ -48,77 +54,102 @@ export async function relocate(name: string, flags: RelocateFlags): Promise<bool
 
   if (movable.length > 0) {
     showPlanned(new Page(flags.output ? process.stderr : process.stdout), report);
-    if (!flags.yes) await confirm(`Evict ${count(movable.length, 'pod')} on ${server}?`);
-    await move(movable, report, client, flags);
+    if (!flags.yes) await confirm(`Move ${count(movable.length, 'pod')} on ${server}?`);
+    await move(movable, report, viewer, client, flags);
   }
   print(flags.output, report, showOutcome);
   return report.left.length === 0;
 }
 
-async function survey(client: Client, name: string): Promise<View & { misplaced: Misplaced[] }> {
-  const view = await readView(client, name);
-  const { policy, cluster } = view;
-  return { ...view, misplaced: findMisplaced(await listResidents(client, [policy], cluster), policy, cluster) };
+const misplacedIn = ({ policy, cluster }: View): Misplaced[] =>
+  misplacedAmong(
+    knownPods(cluster.state).filter(({ letGo }) => !letGo),
+    policy,
+    cluster,
+  );
+
+/** Fills in the report, and returns the pods to move. Those that risk the least come first. */
+async function choose(
+  misplaced: Misplaced[],
+  report: Report,
+  view: View,
+  client: Client,
+  flags: RelocateFlags,
+): Promise<Misplaced[]> {
+  const samples = new Map(misplaced.map(({ pod }) => [ownerKey(pod), pod]));
+  const probed = new Map(
+    await pMap(
+      samples,
+      async ([key, pod]) => [key, await withRetries(() => probe(client, pod, view))] as const,
+      IN_PARALLEL,
+    ),
+  );
+  if ([...probed.values()].some(({ isUnproven }) => isUnproven))
+    warn('you may not get and create pods, so no dry run shows that the webhook steers their replacements');
+  const moves = planMoves(misplaced, view.policy, new Room(view.cluster), flags, (pod) => probed.get(ownerKey(pod)));
+  const rank = ({ how, node }: Go): number => 2 * Number(!node) + Number(how === 'Evict');
+  const going = moves.flatMap(({ move, ...one }) => {
+    if (move.how === 'Stay') report.left.push({ ...toMisplacedPod(one), reason: describeStay(move) });
+    else report.planned.push(toPlanned(one, move, view.podsOf.get(workloadKey(one.pod)) ?? []));
+    return move.how === 'Stay' ? [] : { ...one, rank: one.pod.nodeName ? rank(move) : -1 };
+  });
+  return going.sort((a, b) => a.rank - b.rank);
 }
 
-/** Only the pods that were listed are ever evicted. Whatever ends the work, the report says what is left. */
-async function move(pods: Misplaced[], report: Report, client: Client, flags: RelocateFlags): Promise<void> {
+/** Only the pods that were listed are ever moved. Whatever ends the work, no pod stays let go, and the report says what is left. */
+async function move(
+  pods: Misplaced[],
+  report: Report,
+  viewer: Viewer,
+  client: Client,
+  flags: RelocateFlags,
+): Promise<void> {
   const progress = new Page(process.stderr);
   const tell = (lead: string, message: string): void =>
     progress.text(message, `[${report.moved.length}/${pods.length}] ${lead} `);
-  const movers = [...groupBy(pods, ({ pod }) => [workloadKey(pod)]).values()].map(
-    (group) => new Mover({ client, flags, ledger: report, tell }, group),
+  const context = { client, flags, ledger: report, traffic: new Traffic(flags.maxMoving), tell };
+  const movers = [...groupBy(pods, ({ pod }) => [workloadKey(pod)])].map(
+    ([key, group]) => new Mover(context, key, group),
   );
+  const namespaces = new Set(pods.map(({ pod }) => pod.namespace));
   const ending = new AbortController();
-  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => ending.abort('interrupted'));
+  for (const signal of ENDING_SIGNALS) process.on(signal, () => ending.abort('interrupted'));
   if (flags.timeout > 0) setTimeout(() => ending.abort('timed out'), flags.timeout * 1000).unref();
   try {
-    await runRounds(movers, (namespaces) => readView(client, report.policy, namespaces), ending.signal);
+    await runRounds(movers, () => viewer.read(namespaces), context.traffic, ending);
   } catch (error) {
     ending.abort(messageOf(error));
   }
+  await withRetries(() => giveAllBack(client, report.policy)).catch((error: unknown) => {
+    throw new Error(`a pod may still be without its ReplicaSet, so run this again: ${messageOf(error)}`);
+  });
   if (ending.signal.aborted) return movers.forEach((mover) => mover.stop(String(ending.signal.reason)));
 
   const listed = new Set(pods.map(({ pod }) => pod.uid));
   const told = new Set(report.left.map(({ workload }) => workload));
-  for (const one of (await withRetries(() => survey(client, report.policy))).misplaced) {
+  for (const one of misplacedIn(await withRetries(() => viewer.read()))) {
     if (!listed.has(one.pod.uid) && !told.has(workloadKey(one.pod)))
       report.left.push({ ...toMisplacedPod(one), reason: 'it was not on the list when this run began' });
   }
 }
 
+/** The movers take their steps in turn, so that each counts the moves that the others have just begun. */
 async function runRounds(
   movers: Mover[],
-  read: (namespaces: Set<string>) => Promise<View>,
-  signal: AbortSignal,
+  read: () => Promise<View>,
+  traffic: Traffic,
+  ending: AbortController,
 ): Promise<void> {
-  const unfinished = (): Set<string> => new Set(movers.flatMap(({ namespace }) => namespace ?? []));
-  while (!signal.aborted && unfinished().size > 0) {
+  const { signal } = ending;
+  const goesOn = (): boolean => !signal.aborted && movers.some(({ isDone }) => !isDone);
+  while (goesOn()) {
     const started = performance.now();
-    const view = await withRetries(() => read(unfinished()), signal);
+    const view = await withRetries(read, signal);
     const readMs = performance.now() - started;
-    await pMap(movers, (mover) => (signal.aborted ? undefined : mover.step(view)), IN_PARALLEL);
-    if (unfinished().size > 0) await pause(Math.max(LEAST_PAUSE_MS, PAUSE_FACTOR * readMs), signal);
+    for (const mover of movers) {
+      if (!signal.aborted) await mover.step(view);
+      if (traffic.halt) ending.abort(traffic.halt);
+    }
+    if (goesOn()) await pause(Math.max(LEAST_PAUSE_MS, PAUSE_FACTOR * readMs), signal);
   }
-}
-
-function showPlanned(page: Page, { planned, left }: Report): void {
-  section(page, `${count(planned.length, 'pod')} to move`, planned, ({ workload, why, name }) => [
-    `${workload}, ${MISPLACEMENTS[why]}:`,
-    name,
-  ]);
-  showLeft(page, left, 'to leave');
-}
-
-function showLeft(page: Page, left: Report['left'], fate: string): void {
-  section(page, `${count(left.length, 'pod')} ${fate}`, left, ({ reason, name }) => [`${reason}:`, name], 'red');
-}
-
-function showOutcome(page: Page, { planned, moved, left }: Report): void {
-  showLeft(page, left, 'left');
-  if (planned.length + left.length === 0) page.text('There is nothing to move.');
-  else
-    page.text(
-      `Moved ${count(moved.length, 'pod')}.${left.length > 0 ? ' Resolve the reasons above, and run this again.' : ''}`,
-    );
 }

@@ -3,13 +3,13 @@ import { groupBy } from '../../shared/api/group-by.ts';
 import { reportKey } from '../../shared/api/policy/status.ts';
 import { showMisplaced } from '../output/misplaced.ts';
 import { type Page, count, sample } from '../output/page.ts';
-import type { PolicyReport } from './report.ts';
+import type { PolicyReport, Report } from './report.ts';
 
 /** What fits in 80 columns beside the nodes' names. */
 const MAX_COLUMNS = 8;
 const MAX_ROWS = 20;
 
-export function showStatus(page: Page, { policies }: { policies: PolicyReport[] }): void {
+export function showStatus(page: Page, { policies, gonePolicies }: Report): void {
   if (policies.length === 0) page.text('There are no policies.');
   for (const [i, policy] of policies.entries()) {
     if (i > 0) page.blank();
@@ -18,6 +18,10 @@ export function showStatus(page: Page, { policies }: { policies: PolicyReport[] 
     showNodes(page, policy);
     if (policy.misplaced.length > 0) page.blank();
     showMisplaced(page, policy.name, policy.misplaced);
+  }
+  for (const { name, misplaced } of gonePolicies) {
+    page.blank();
+    showMisplaced(page, name, misplaced);
   }
 }
 

@@ -12,6 +12,11 @@ export interface PolicyReport {
   status: Status;
   /** For each selected node, how many pods each workload has there. A DaemonSet that does not belong is absent. */
   nodes: { name: string; pods: Record<string, number> }[];
-  /** The pods that `relocate` would move. */
   misplaced: MisplacedPod[];
+}
+
+export interface Report {
+  policies: PolicyReport[];
+  /** The policies that no longer exist, and for whose pools pods still wait. */
+  gonePolicies: Pick<PolicyReport, 'name' | 'misplaced'>[];
 }

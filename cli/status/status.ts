@@ -19,18 +19,21 @@ import { currentStatus } from '../../shared/decide/forecast/dry-run.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { agentOfPod } from '../../shared/decide/nodes/agents.ts';
 import { poolOf } from '../../shared/decide/nodes/selection.ts';
+import { misplacedAmong, outdatedSteerers } from '../../shared/decide/placement/misplaced.ts';
+import { Room } from '../../shared/decide/placement/room.ts';
 import { missingFrom } from '../../shared/decide/status/agent-coverage.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { backoff, pause, timestamp } from '../../shared/time.ts';
+import { withEverything } from '../cluster/catalog.ts';
 import { lookUpIdle } from '../cluster/idle.ts';
 import { listResidents, withoutResidents, worthMoving } from '../cluster/misplaced.ts';
 import { withRetries } from '../cluster/retry.ts';
-import { choosePolicies, listPolicies, openSession, takeInventory } from '../cluster/session.ts';
+import { choosePolicies, listPolicies, openSession, takeInventory, unlessDenied } from '../cluster/session.ts';
 import type { StatusFlags } from '../flags.ts';
-import { toMisplacedPod } from '../output/misplaced.ts';
+import { withProspects } from '../output/misplaced.ts';
 import { Page, print } from '../output/page.ts';
 import { showStatus } from './page.ts';
-import type { PolicyReport } from './report.ts';
+import type { PolicyReport, Report } from './report.ts';
 
 const POLL_MS = 500;
 const MAX_RECHECK_MS = 10_000;
@@ -40,10 +43,10 @@ export async function status(name: string | undefined, flags: StatusFlags): Prom
   const deadline = performance.now() + flags.timeout * 1000;
   for (let round = 0; ; round++) {
     if (flags.wait) await waitUntilReported(client, name, deadline);
-    const policies = await reports(client, name);
+    const { policies, gonePolicies } = await reports(client, name);
     const isHealthy = policies.every(({ healthy }) => healthy) && !(flags.wait && policies.length === 0);
     if (isHealthy || !flags.wait || performance.now() >= deadline) {
-      print(flags.output, { policies }, showStatus);
+      print(flags.output, { policies, gonePolicies }, showStatus);
       return isHealthy;
     }
     if (round === 1)
@@ -52,7 +55,7 @@ export async function status(name: string | undefined, flags: StatusFlags): Prom
   }
 }
 
-async function reports(client: Client, name: string | undefined): Promise<PolicyReport[]> {
+async function reports(client: Client, name: string | undefined): Promise<Report> {
   const { all, chosen } = choosePolicies(await listPolicies(client), name);
   const scopeOf = (surroundings: Surroundings): PodScope =>
     joinScopes(
@@ -60,9 +63,25 @@ async function reports(client: Client, name: string | undefined): Promise<Policy
       podsForStatus(new PolicySet(chosen).valid, surroundings),
     );
   const inventory = await takeInventory(client, all, scopeOf);
-  const cluster = clusterOf(inventory, await lookUpIdle(client, inventory, new PolicySet(all).valid));
-  const residents = await listResidents(client, new PolicySet(chosen).enforced, cluster).catch(withoutResidents);
-  return chosen.map((policy) => report(policy, cluster, residents));
+  const idle = await lookUpIdle(client, inventory, new PolicySet(all).valid);
+  const near = clusterOf(inventory, idle);
+  const residents = await listResidents(client, new PolicySet(chosen).enforced, near).catch(withoutResidents);
+  const hasMisplaced = near.policies.valid.some(
+    (policy) => chosen.includes(policy) && worthMoving(residents, policy, near).length > 0,
+  );
+  // Whether a pod can be moved depends on every other pod, and on its volumes and its controller.
+  const whole = hasMisplaced && (await withEverything(client, inventory).catch(unlessDenied));
+  const cluster = whole ? clusterOf(whole, idle) : near;
+  const gone = name
+    ? []
+    : new Set(residents.flatMap((pod) => outdatedSteerers(pod, near)).filter((one) => !near.policies.get(one)));
+  return {
+    policies: chosen.map((policy) => report(policy, cluster, whole ? whole.pods : residents)),
+    gonePolicies: [...gone].sort().map((one) => ({
+      name: one,
+      misplaced: withProspects(misplacedAmong(residents, { name: one }, cluster), { name: one }, new Room(cluster)),
+    })),
+  };
 }
 
 /** Reads only the policies, so that waiting costs a large cluster next to nothing. */
@@ -99,7 +118,7 @@ function report(policy: StoredPolicy, cluster: Cluster, residents: Pod[]): Polic
   );
   const healthy = observed && (status.conditions ?? []).every((condition) => condition.status === 'True');
   if (policy.invalid !== undefined) return { name, healthy, observed, status, nodes: [], misplaced: [] };
-  const misplaced = worthMoving(residents, policy, cluster).map(toMisplacedPod);
+  const misplaced = withProspects(worthMoving(residents, policy, cluster), policy, new Room(cluster));
   const setsTaints = policy.taintManagement === 'Managed' && policy.taints.length > 0;
   return { name, healthy, observed, setsTaints, status, nodes: podsByNode(policy, cluster), misplaced };
 }

@@ -2,13 +2,15 @@
 import * as z from 'zod';
 import { type NodeSelectorTerm, requiredTerms } from './affinity.ts';
 import { type Amounts, quantities, toAmounts } from './amounts.ts';
+import type { Controller } from './controller.ts';
 import { type Labels, type Meta, metadata, text, textMap, toMeta } from './meta.ts';
 import { type Toleration, tolerationSchema } from './taints.ts';
-import { type Owner, type Pod, podSchema } from './workload.ts';
 
 export interface Claim extends Meta {
   /** Empty until the claim is bound. */
   volume: string;
+  /** Whether pods on several nodes can mount it at once. */
+  isShared: boolean;
 }
 
 export interface Volume extends Meta {
@@ -21,15 +23,7 @@ export interface RuntimeClass extends Meta {
   overhead: Amounts;
 }
 
-/** A workload other than a DaemonSet. */
-export interface Controller {
-  /** A pod as the controller would ask for it. */
-  template: Pod;
-  /** Undefined if the manifest leaves that to an autoscaler. A CronJob wants none, between its runs. */
-  replicas: number | undefined;
-}
-
-/** Each by its `keyOf`, and controllers by their `workloadKey`. What was not read is missing. */
+/** Each by its `keyOf`, and controllers by `Kind namespace/name`. What was not read is missing. */
 export interface Catalog {
   claims: ReadonlyMap<string, Claim>;
   volumes: ReadonlyMap<string, Volume>;
@@ -45,8 +39,12 @@ export const NOTHING_READ: Catalog = {
 };
 
 export const claimSchema = z
-  .object({ metadata, spec: z.object({ volumeName: text }) })
-  .transform(({ metadata, spec }): Claim => ({ ...toMeta(metadata), volume: spec.volumeName ?? '' }));
+  .object({ metadata, spec: z.object({ volumeName: text, accessModes: z.array(z.string()).nullish() }) })
+  .transform(({ metadata, spec }): Claim => ({
+    ...toMeta(metadata),
+    volume: spec.volumeName ?? '',
+    isShared: spec.accessModes?.every((mode) => mode.endsWith('Many')) ?? false,
+  }));
 
 export const volumeSchema = z
   .object({ metadata, spec: z.object({ nodeAffinity: z.object({ required: requiredTerms }).nullish() }) })
@@ -67,25 +65,3 @@ export const runtimeClassSchema = z
     tolerations: scheduling?.tolerations ?? [],
     overhead: toAmounts(overhead?.podFixed),
   }));
-
-const count = z.number().nullish();
-const withTemplate = z.object({
-  spec: z.object({
-    replicas: count,
-    parallelism: count,
-    template: z.object({ metadata: z.looseObject({}).nullish(), spec: z.unknown() }),
-  }),
-});
-const cronJob = z.object({ spec: z.object({ jobTemplate: withTemplate }) }).transform(({ spec }) => spec.jobTemplate);
-
-/** Undefined for an object that has no template of its own. A pod counts as its own controller. */
-export function controllerFrom(object: unknown, owner: Owner, namespace: string): Controller | undefined {
-  const { kind, name } = owner;
-  if (kind === 'Pod') return { template: { ...podSchema.parse(object), namespace }, replicas: 1 };
-  const parsed = (kind === 'CronJob' ? cronJob : withTemplate).safeParse(object).data;
-  const { template, replicas, parallelism } = parsed?.spec ?? {};
-  const pod = podSchema.safeParse({ metadata: { ...template?.metadata, namespace, name }, spec: template?.spec }).data;
-  return (
-    pod && { template: { ...pod, owner }, replicas: kind === 'CronJob' ? 0 : (replicas ?? parallelism ?? undefined) }
-  );
-}

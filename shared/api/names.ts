@@ -25,6 +25,11 @@ export const INJECTED = `${GROUP}/injected`;
 export const STEERED = `${GROUP}/steered`;
 /** On a pod: how its time limits were fitted to PodTolerationRestriction. */
 export const TIME_LIMITS = `${GROUP}/time-limits`;
+/**
+ * On a pod that `relocate` has taken from its ReplicaSet. The label holds the pod's `pod-template-hash`, and the annotation names
+ * the policy and the ReplicaSet.
+ */
+export const LET_GO = `${GROUP}/let-go`;
 /** Asks admission to remove the listed tolerations from a DaemonSet. Never stored. */
 export const RELEASE = `${GROUP}/release`;
 /** Asks admission to leave the listed tolerations in place and forget them. Never stored. */

@@ -4,7 +4,7 @@ import { type NodeSelectorTerm, type NodeAffinity, PREFERRED, REQUIRED } from '.
 import { type Amounts, requestsOf } from './amounts.ts';
 import { type Constraints, constrainedSpec, toConstraints } from './constraints.ts';
 import { type Labels, type Meta, metadata, own, splitList, text, textMap, toMeta } from './meta.ts';
-import { HAND_OVER, INJECTED, STEERED, TIME_LIMITS } from './names.ts';
+import { HAND_OVER, INJECTED, LET_GO, STEERED, TIME_LIMITS } from './names.ts';
 import { type SchedulerVerdict, readVerdict } from './scheduler-verdict.ts';
 import { type Toleration, tolerationSchema } from './taints.ts';
 
@@ -52,6 +52,10 @@ export interface Pod extends Meta, Subject, Placement {
   target: string | undefined;
   /** Our record of the node affinity that we added, unparsed. */
   steered: string | undefined;
+  /** Our record of having taken it from its ReplicaSet, unparsed. */
+  letGo: string | undefined;
+  /** How often its index of a Job has failed before. */
+  indexFailures: number;
   hasEmptyDir: boolean;
   isBestEffort: boolean;
   /** For a pod with no controller: its containers' images. */
@@ -154,13 +158,33 @@ function toProgress(conditions: z.output<typeof podConditions>, created: string)
   };
 }
 
+const INDEX_FAILURES = 'batch.kubernetes.io/job-index-failure-count';
 const MIRROR = 'kubernetes.io/config.mirror';
+
+function toRecords(annotations: Partial<Record<string, string | null>>) {
+  return {
+    injected: splitList(annotations[INJECTED]),
+    steered: annotations[STEERED] ?? undefined,
+    timeLimits: annotations[TIME_LIMITS] ?? undefined,
+    letGo: annotations[LET_GO] ?? undefined,
+    indexFailures: Number(annotations[INDEX_FAILURES] ?? 0),
+  };
+}
 
 export const podSchema = z
   .object({
     metadata: metadata.extend({
       labels: textMap,
-      annotations: z.object({ [INJECTED]: text, [STEERED]: text, [TIME_LIMITS]: text, [MIRROR]: text }).nullish(),
+      annotations: z
+        .object({
+          [INJECTED]: text,
+          [STEERED]: text,
+          [TIME_LIMITS]: text,
+          [LET_GO]: text,
+          [MIRROR]: text,
+          [INDEX_FAILURES]: text,
+        })
+        .nullish(),
       creationTimestamp: text,
       ownerReferences,
     }),
@@ -180,10 +204,8 @@ export const podSchema = z
       ...placement,
       ...toProgress(conditions, metadata.creationTimestamp ?? ''),
       owner,
-      injected: splitList(annotations[INJECTED]),
       target: owner.kind === 'DaemonSet' ? pinned : undefined,
-      steered: annotations[STEERED] ?? undefined,
-      timeLimits: annotations[TIME_LIMITS] ?? undefined,
+      ...toRecords(annotations),
       images: owner.kind === 'Pod' ? spec.containers?.map(({ image }) => image).join() : undefined,
       isBestEffort: qosClass === 'BestEffort',
       hasEmptyDir: spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false,

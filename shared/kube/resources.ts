@@ -1,10 +1,11 @@
 // Where each kind lives in the API, and how it is read.
 import * as z from 'zod';
 import { type Budget, budgetSchema } from '../api/budget.ts';
-import { type Controller, claimSchema, controllerFrom, runtimeClassSchema, volumeSchema } from '../api/catalog.ts';
+import { claimSchema, runtimeClassSchema, volumeSchema } from '../api/catalog.ts';
+import { type Controller, controllerFrom } from '../api/controller.ts';
 import { type Marker, markerSchema } from '../api/marker.ts';
 import { metadata, toMeta } from '../api/meta.ts';
-import { API_VERSION, WINDOW } from '../api/names.ts';
+import { API_VERSION, LET_GO, WINDOW } from '../api/names.ts';
 import { type Namespace, type Node, namespaceSchema, nodeSchema } from '../api/node.ts';
 import { type StoredPolicy, parsePolicy } from '../api/policy/policy.ts';
 import { type Secret, type WebhookConfiguration, secretSchema, webhookConfigurationSchema } from '../api/webhook.ts';
@@ -38,6 +39,7 @@ export const POLICIES: Resource<StoredPolicy> = resource(API_VERSION, 'taintpoli
 export const NODES: Resource<Node> = resource('v1', 'nodes', (raw) => nodeSchema.parse(raw));
 export const NAMESPACES: Resource<Namespace> = resource('v1', 'namespaces', (raw) => namespaceSchema.parse(raw));
 export const PODS: Resource<Pod> = resource('v1', 'pods', (raw) => podSchema.parse(raw));
+export const LET_GO_PODS: Resource<Pod> = { ...PODS, query: { labelSelector: LET_GO } };
 export const DAEMON_SETS: Resource<DaemonSet> = resource('apps/v1', 'daemonsets', (raw) => daemonSetSchema.parse(raw));
 export const BUDGETS: Resource<Budget> = resource('policy/v1', 'poddisruptionbudgets', (raw) =>
   budgetSchema.parse(raw),
@@ -57,6 +59,7 @@ function controllers(apiGroup: string, kind: string): Resource<Controller | unde
 export const CONTROLLERS = {
   'apps/v1 Deployment': controllers('apps', 'Deployment'),
   'apps/v1 StatefulSet': controllers('apps', 'StatefulSet'),
+  'batch/v1 Job': controllers('batch', 'Job'),
   'batch/v1 CronJob': controllers('batch', 'CronJob'),
 };
 export const MARKERS: Resource<Marker> = {

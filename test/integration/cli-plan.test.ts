@@ -31,7 +31,7 @@ async function planAndApply(t, policies) {
   for (const format of ['yaml', 'json']) {
     const dump = await cluster.kubectl([
       'get',
-      'nodes,ns,ds,deploy,sts,cj,pods,pv,pvc,runtimeclass,taintpolicies',
+      'nodes,ns,ds,deploy,sts,job,cj,pods,pv,pvc,runtimeclass,taintpolicies',
       '-A',
       '-o',
       format,

@@ -11,7 +11,8 @@ const cluster = await clusterFor(t);
 const { api } = cluster;
 const kit = await relocationKit(cluster);
 const { cli } = kit;
-const replicas = (count, more) => ({ spec: { replicas: count }, ...more });
+/** These do not surge, and so are evicted. */
+const replicas = (count, more) => ({ spec: { replicas: count, strategy: { type: 'Recreate' } }, ...more });
 
 const onWorker = (workload) => cluster.nodesOf(workload).filter((name) => name === 'w-1').length;
 const starting = (workload) =>
@@ -66,25 +67,65 @@ await story(t, cluster, 'a replacement that stays Pending stops its workload', a
   await kit.startBoth();
   const web = o.deployment(await cluster.addNamespace(), 'web', replicas(3, { cpu: '2' }));
   await kit.straying([web], { cpu: '1' });
-  const running = kit.begin(['--replacement-timeout=3s']);
+  t.match(await cli('relocate p -y'), { code: 1, said: /3 pods left .* a lack of cpu.*--allow-pending/ });
+  const running = kit.begin(['--replacement-timeout=3s', '--allow-pending']);
   t.match(await running.result(), {
     code: 1,
     left: [{ reason: /^stopped after 3 s: it was evicted, but the replacement .* is Pending/ }, {}, {}],
   });
-  t.match(await cli('relocate p -y --replacement-timeout 1s'), { code: 1, said: 'Insufficient cpu' });
+  t.match(await cli('relocate p -y --replacement-timeout 1s --allow-pending'), { code: 1, said: 'Insufficient cpu' });
   t.equal(onWorker(web), 2);
 });
 
-await story(t, cluster, 'a replacement that lands wrongly again stops its workload', async (t) => {
-  await kit.startBoth();
-  const web = o.deployment(await cluster.addNamespace(), 'web', replicas(3, { nodeName: 'w-1' }));
-  await kit.straying([web]);
-  const before = cluster.podsOf(web);
-  t.match(await cli('relocate p -y -o json'), {
+await story(t, cluster, 'nothing moves while the webhook is down', async (t) => {
+  const { webhook } = await kit.startBoth();
+  const db = o.statefulSet(await cluster.addNamespace(), 'db');
+  await kit.straying([db]);
+  const [before] = cluster.podsOf(db);
+  await webhook.stop();
+  t.match(await cli('relocate p -y -o json'), { code: 1, json: { left: [{ reason: 'the webhook does not steer' }] } });
+  t.equal((await api.get(before)).metadata.uid, before.metadata.uid);
+});
+
+await story(t, cluster, 'if the first workload lands wrongly, no other follows', async (t) => {
+  const { webhook } = await kit.startBoth();
+  const namespace = await cluster.addNamespace();
+  const dbs = ['a', 'b', 'c'].map((name) => o.statefulSet(namespace, name));
+  await kit.straying(dbs);
+  const before = dbs.flatMap((db) => cluster.podsOf(db));
+  const proxy = await startProxy(cluster);
+  t.teardown(() => proxy.close());
+  // With no webhook and no reconciler, the replacement is neither steered nor let in.
+  proxy.before = async ({ isWrite }) =>
+    void (isWrite && (await Promise.all([webhook, ...cluster.servers].map((server) => server.stop()))));
+  t.match(await kit.begin([], proxy.kubeconfig).result(), {
     code: 1,
-    json: { left: [{ reason: 'landed on w-1, which is wrong again' }, {}, {}] },
+    left: [{ reason: 'landed on w-1, which is wrong again' }, { reason: 'went first, and did not land' }, {}],
   });
-  t.equal((await Promise.all(before.map(api.get))).filter(Boolean).length, 2);
+  t.equal(before.filter((pod) => cluster.mirror.get(pod).metadata.uid === pod.metadata.uid).length, 2);
+});
+
+await story(t, cluster, 'one workload goes first, and then at most --max-moving', async (t) => {
+  await kit.startBoth();
+  const namespace = await cluster.addNamespace();
+  await kit.straying(['a', 'b', 'c', 'd', 'e'].map((name) => o.deployment(namespace, name)));
+  cluster.becomesReady = () => false;
+  const unready = () => cluster.mirror.all('Pod').filter((pod) => !kit.isReady(pod));
+  const seen = [];
+  const running = kit.begin(['--max-moving=2']);
+  for (const count of [1, 2, 2]) {
+    await cluster.until(
+      `${count} are starting`,
+      () => unready().filter(({ status }) => status.phase === 'Running').length >= count,
+    );
+    // It has had a whole round to start another by the time it says this.
+    for (const { metadata } of unready()) await running.says(`${metadata.name} is not Ready`);
+    seen.push(unready().length);
+    const started = await Promise.all(unready().map((pod) => cluster.setReady(pod, true)));
+    await cluster.until('they are seen', () => started.every((pod) => cluster.mirror.hasSeen(pod)));
+  }
+  t.same(seen, [1, 2, 2]);
+  t.match(await running.result(), { code: 0, moved: { length: 5 } });
 });
 
 await story(t, cluster, 'a pod that has taken the name meanwhile is not evicted', async (t) => {
@@ -110,7 +151,7 @@ await story(t, cluster, 'a pod that has taken the name meanwhile is not evicted'
 
 await story(t, cluster, 'a refused eviction is reported, and a passing error is tried again', async (t) => {
   await kit.startBoth();
-  await kit.straying([o.deployment(await cluster.addNamespace(), 'web')]);
+  await kit.straying([o.statefulSet(await cluster.addNamespace(), 'db')]);
   const proxy = await startProxy(cluster);
   t.teardown(() => proxy.close());
   const answers = [{ status: 403, body: { message: 'you may not evict' } }, { status: 503 }];
@@ -127,8 +168,9 @@ await story(t, cluster, 'running it again and again does not empty a workload th
   const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
   await api.patch(ref('Namespace', namespace), { metadata: { labels } });
   await cluster.refuses('a new pod', () => api.create(o.pod(namespace, 'a'), DRY_RUN));
+  t.match(await cli('relocate p -y'), { code: 1, said: /3 pods left .* a dry run of its replacement was refused/ });
   for (const said of ['no replacement has been created', 'its ReplicaSet has only 2 of 3 pods'])
-    t.match(await cli('relocate p -y --replacement-timeout 1s'), { code: 1, said });
+    t.match(await cli('relocate p -y --force --replacement-timeout 1s'), { code: 1, said });
   t.equal(onWorker(web), 2);
 });
 

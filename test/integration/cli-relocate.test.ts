@@ -39,10 +39,13 @@ await story(t, cluster, 'it lists, asks, moves the unprotected off, and leaves w
 
   const status = await cli('status p -o json');
   t.same(workloadsIn(status.json.policies[0].misplaced), ['bare', 'cache', 'db', 'web']);
-  t.match((await cli('status')).said, '6 pods on the wrong side of policy p; taintkeeper relocate p moves them');
+  t.match(
+    (await cli('status')).said,
+    /4 pods on the wrong side of policy p; taintkeeper relocate p moves them.* 2 pods .* cannot simply be moved/,
+  );
   const dry = await cli('relocate p --dry-run -o json');
   t.same([dry.code, workloadsIn(dry.json.planned), workloadsIn(dry.json.left)], [0, ['db', 'web'], ['bare', 'cache']]);
-  t.match(await cli('relocate p', { input: 'n\n' }), { code: 1, said: /Evict 4 pods on .* nothing has been changed/ });
+  t.match(await cli('relocate p', { input: 'n\n' }), { code: 1, said: /Move 4 pods on .* nothing has been changed/ });
   t.match(await cli('relocate p'), { code: 2, said: 'pass --yes' });
   t.same(
     [web, db].flatMap((one) => cluster.nodesOf(one)),
@@ -91,6 +94,45 @@ await story(t, cluster, 'a pod with nowhere else to go is not evicted', async (t
   t.match(await cli('relocate p -y -o json'), { code: 1, json: { moved: [{ to: 'w-2' }], left: [nowhere] } });
   t.same(cluster.nodesOf(pinned), ['lb-1']);
 });
+
+await story(
+  t,
+  cluster,
+  'pods that wait for a pool that has changed, or for a policy that is gone, are replaced',
+  async (t) => {
+    const namespace = await cluster.addNamespace();
+    await cluster.addPool(['lb-1']);
+    const steering = (pool) => ({
+      nodeSelector: { matchLabels: { pool } },
+      workloads: [{ namespace, placement: 'Required' }],
+    });
+    const steersTo = (pool) =>
+      cluster.admits(o.pod(namespace, 'probe'), ({ spec }) =>
+        JSON.stringify(spec.affinity ?? 'nowhere').includes(`"${pool}"`),
+      );
+    const policy = await cluster.addPolicy('p', steering('typo'));
+    await steersTo('typo');
+    const web = await api.create(o.deployment(namespace, 'web', replicas(2)));
+    await cluster.isUnschedulable(web, 2);
+    t.match(await cli('relocate p -y'), { code: 0, said: 'There is nothing to move' });
+
+    const edited = await cluster.editPolicy(policy, steering('other'));
+    await cluster.condition(edited, 'WorkloadsCovered', {
+      reason: 'Misplaced',
+      message: /2 of its pods wait for a pool that has changed.*relocate p/,
+    });
+    await steersTo('other');
+    t.match(await cli('relocate p -y -o json'), { code: 0, json: { moved: [{ why: 'SteeredElsewhere' }, {}] } });
+    await cluster.condition(edited, 'WorkloadsCovered', { reason: 'NoNodesSelected' });
+
+    await cluster.delete(policy);
+    await steersTo('nowhere');
+    t.match((await cli(`explain deploy/web -n ${namespace}`)).said, /that policy is gone.*taintkeeper relocate p/);
+    t.match((await cli('status')).said, '2 pods on the wrong side of policy p; taintkeeper relocate p');
+    t.match(await cli('relocate p -y'), { code: 0, said: 'Moved 2 pods' });
+    await cluster.runsOn(web, ['lb-1', 'lb-1']);
+  },
+);
 
 await story(t, cluster, 'nothing is evicted that could only come back', async (t) => {
   const web = o.deployment(await cluster.addNamespace(), 'web');

@@ -4,7 +4,7 @@ import { commandsFor } from '../support/cli.ts';
 import { FOREIGN, addDisk } from './world.ts';
 
 const ABOUT_PLACEMENT = ['StrandedDaemonSet', 'DaemonPodPending', 'PoolTakenAway', 'WouldStayPending', 'NoRoom'];
-const DUMP = 'nodes,ns,ds,deploy,sts,cj,pods,pdb,pv,pvc,runtimeclass,taintpolicies';
+const DUMP = 'nodes,ns,ds,deploy,sts,job,cj,pods,pdb,pv,pvc,runtimeclass,taintpolicies';
 
 export const keyOf = ({ kind, metadata }) => `${kind} ${metadata.namespace}/${metadata.name}`;
 

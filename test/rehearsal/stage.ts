@@ -53,7 +53,8 @@ class Stage {
     const hasItsPods = (one) =>
       one.kind === 'DaemonSet'
         ? isSeen(one) && this.cluster.podsOf(one).length >= one.status.desiredNumberScheduled
-        : one.kind === 'Job' || (isSeen(one) && this.cluster.podsOf(one).length >= one.spec.replicas);
+        : (one.kind === 'Job' || isSeen(one)) &&
+          this.cluster.podsOf(one).length >= (one.spec.replicas ?? one.spec.parallelism);
     const isDecided = (pod) =>
       !pod.metadata.deletionTimestamp &&
       (pod.status.phase !== 'Pending' || conditionOf(pod, 'PodScheduled')?.reason === 'Unschedulable');

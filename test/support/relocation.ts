@@ -48,6 +48,8 @@ export async function relocationKit(cluster) {
       let progress = '';
       running.child.stderr.on('data', (chunk) => (progress += chunk));
       const report = json(running.child.stdout);
+      // A command that is killed prints no report.
+      report.catch(() => undefined);
       return {
         ...running,
         says: (words) => cluster.until(`it says "${words}"`, () => progress.replace(/\s+/g, ' ').includes(words)),

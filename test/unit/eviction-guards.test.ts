@@ -3,7 +3,8 @@ import t from 'tap';
 import { taintsAtRegistration } from '../../shared/decide/nodes/admission.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
 import { bare, nextOn } from '../../shared/decide/nodes/planned-taints.ts';
-import { reasonToStay } from '../../shared/decide/placement/moves.ts';
+import { moveOf } from '../../shared/decide/placement/moves.ts';
+import { Room } from '../../shared/decide/placement/room.ts';
 import { mayOpen } from '../../shared/decide/windows/permit.ts';
 import { NODES, PODS } from '../../shared/kube/resources.ts';
 import { clusterOf, namespace, withMeta } from '../support/decide.ts';
@@ -68,7 +69,12 @@ await t.test('relocate loses no emptyDir and no bare pod without consent', async
   function reason(spec, consent, ownerReferences) {
     const stored = withMeta(o.pod('ns', 'web', { nodeName: 'a', ...spec }), { ownerReferences });
     const cluster = clusterOf([namespace('ns'), poolNode({ taints: [o.LB] }), o.node('b'), stored, o.policy('p')]);
-    return reasonToStay({ pod: PODS.parse(stored), why: 'Unprotected' }, cluster.policies.get('p'), cluster, consent);
+    return moveOf(
+      { pod: PODS.parse(stored), why: 'Unprotected' },
+      cluster.policies.get('p'),
+      new Room(cluster),
+      consent,
+    ).override;
   }
   const owned = [{ apiVersion: 'apps/v1', kind: 'ReplicaSet', name: 'web', controller: true }];
   const scratch = { volumes: [{ name: 'tmp', emptyDir: {} }] };

@@ -153,7 +153,7 @@ await t.test('it names what it cannot check', async (t) => {
       containers: [{ name: 'main', resources: { limits: { 'example.com/gpumem': '3' } } }],
     },
     'its PersistentVolume was not read': claiming,
-    'even without this change': { nodeSelector: { gone: 'yes' } },
+    'little or no likelier': { nodeSelector: { gone: 'yes' } },
   }))
     t.match(
       await plan([o.policy('p')], [worker, pool, ...podsOf('Deployment', 'web', ['lb-1'], spec)], '--fail-on-warnings'),

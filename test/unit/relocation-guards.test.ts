@@ -1,7 +1,9 @@
 // Which pods `relocate` may evict, and when it may go on to the next.
 import t from 'tap';
+import { arrivalAmong, unfinishedMove } from '../../shared/decide/placement/arrival.ts';
 import { misplacedAmong } from '../../shared/decide/placement/misplaced.ts';
-import { arrivalAmong, reasonToStay, unfinishedMove } from '../../shared/decide/placement/moves.ts';
+import { moveOf } from '../../shared/decide/placement/moves.ts';
+import { Room } from '../../shared/decide/placement/room.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { clusterOf, namespace, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';
@@ -66,7 +68,7 @@ function reasonAmong(pod, objects) {
   const cluster = clusterOf([namespace('ns'), pod, ...objects]);
   const policy = cluster.policies.get('p');
   const [misplaced] = misplacedAmong([PODS.parse(pod)], policy, cluster);
-  return reasonToStay(misplaced, policy, cluster, {}) ?? 'it may go';
+  return moveOf(misplaced, policy, new Room(cluster), {}).reason ?? 'it may go';
 }
 
 await t.test('an outsider is evicted only if its replacement has somewhere else to go', async (t) => {
@@ -78,7 +80,7 @@ await t.test('an outsider is evicted only if its replacement has somewhere else 
     'a cordoned node': ['nowhere else', {}, { ...outside, spec: { unschedulable: true } }],
     'a node that is being deleted': ['nowhere else', {}, withMeta(outside, { deletionTimestamp: NOW })],
     'a tainted node': ['nowhere else', {}, o.node('outside', { taints: [FOREIGN] })],
-    'a node of the pool that is yet to be tainted': ['nowhere else', {}, o.node('next', { labels: { pool: 'lb' } })],
+    'a node of the pool that is yet to be tainted': ['could come back', {}, o.node('next', { labels: { pool: 'lb' } })],
     'its selector': ['nowhere else', o.ON_POOL, outside],
     'its affinity': ['nowhere else', { affinity: { nodeAffinity: { [o.REQUIRED]: zoned } } }, outside],
     "its namespace's selector": ['nowhere else', {}, outside, imposing('pool=lb')],
@@ -102,7 +104,7 @@ await t.test('a pod outside its pool is evicted only if its replacement would ge
     'it would': ['it may go', {}, inside],
     'its selector allows one node of the pool': ['it may go', { nodeSelector: { zone: 'x' } }, inside, second],
     "so does its namespace's": ['it may go', {}, inside, second, imposing('zone=x')],
-    'the pool is empty': ['selects no node', {}],
+    'the pool is empty': ['nowhere else', {}],
     'its namespace has not opted in': ['not steered', {}, inside, namespace('ns', false)],
     'another policy disables injection': ['not steered', {}, inside, disabled],
     'its selector rules the pool out': ['its own nodeSelector', { nodeSelector: { zone: 'y' } }, inside],

@@ -1,5 +1,6 @@
 // A state and the policies together: what every decision is given.
 import { isDeepStrictEqual } from 'node:util';
+import type { Controller } from '../../api/controller.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { WorkloadEntry } from '../../api/policy/workloads.ts';
@@ -8,7 +9,7 @@ import { type DaemonSet, type Pod, type Workload, isDaemon, isLive } from '../..
 import type { Site } from '../kubernetes/filters/filter.ts';
 import { withImposedSelector } from '../kubernetes/namespace-defaults.ts';
 import { Scheduler } from '../kubernetes/scheduler.ts';
-import { matches, matchesCurrentOrFormerTaint, perNodeReason, pointsTo } from './matching.ts';
+import { matches, matchesCurrentOrFormerTaint, ownerKey, perNodeReason, pointsTo, workloadKey } from './matching.ts';
 import { Memo } from './memo.ts';
 import { type PodScope, podsForStatus, podsToEnforce } from './pod-scope.ts';
 import type { PolicySet, Protection } from './policy-set.ts';
@@ -89,6 +90,12 @@ export class Cluster {
       return node ? [[pod, node]] : [];
     });
     return new Scheduler(this.site, placed);
+  }
+
+  /** Undefined if it was not read. A Job comes before its CronJob. */
+  controllerOf(pod: Pod): Controller | undefined {
+    const { controllers } = this.state.catalog;
+    return controllers.get(ownerKey(pod)) ?? controllers.get(workloadKey(pod));
   }
 
   knowsPods(scope: PodScope): boolean {

@@ -41,6 +41,8 @@ export function workloadKey(subject: Subject): string {
   return `${kind} ${subject.namespace}/${name}`;
 }
 
+export const ownerKey = ({ owner, namespace }: Subject): string => `${owner.kind} ${namespace}/${owner.name}`;
+
 /** How a status names the workload. */
 export function identify(subject: Subject): { key: string; namespace: string; kind: string; name: string } {
   const { kind, name } = topOwner(subject);

@@ -42,8 +42,8 @@ export function* compareTrials(
     const { key = name, isAffected } = units.get(name) ?? {};
     const others = unchanged?.get(name) ?? new Map<number, Unplaced>();
     // In a full cluster any change reshuffles who is unlucky. That shows as about as many trials getting better as worse, or as
-    // one bad trial among very many.
-    const chance = 2 * countWorse(others, failures) + Math.floor(count / 50);
+    // a few bad trials among many.
+    const chance = 2 * countWorse(others, failures) + Math.floor(count / 20);
     if (isAffected || countWorse(failures, others) > chance)
       losses.set(name, { ...[...failures.values()].reduce(worseOf), isCertain: failures.size === count });
     else anyway.push(key);

@@ -9,9 +9,10 @@ import { workloadKey } from '../cluster/matching.ts';
 import { scarceResource } from '../kubernetes/filters/resources.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
+import { entryTo, isEntered } from '../windows/entry.ts';
 import type { Unit } from './comparison.ts';
-import { entryTo, isEntered, recovered } from './reach.ts';
-import { type Replica, runsOn, unitOf } from './replicas.ts';
+import { recovered } from './reach.ts';
+import { type Replica, daemonPodOf, runsOn, unitOf } from './replicas.ts';
 import type { Unplaced } from './trial.ts';
 
 export interface DaemonShortfall {
@@ -61,12 +62,13 @@ export function* daemonShortfalls(
       after.inItsNamespace(stored),
       before.state.daemonSets.get(keyOf(stored)),
     ];
+    const oldPod = old && daemonPodOf(old, before);
     const couldRunOn = (node: Node): boolean => {
       const template = old && before.inItsNamespace(old);
-      if (!template || !isEntered(entryTo(template, recovered(node, before), before))) return false;
+      if (!template || !oldPod || !isEntered(entryTo(template, recovered(node, before), before))) return false;
       return (
         runsOn(template, node, before) ||
-        !(ruledOut(template, node, before.site) ?? scarceResource(template, node, before.site))
+        !(ruledOut(oldPod, node, before.site) ?? scarceResource(oldPod, node, before.site))
       );
     };
     const losses = yield* flatMapInSteps(after.state.nodes.values(), (node) => {

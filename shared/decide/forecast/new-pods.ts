@@ -61,7 +61,8 @@ export function changesForNewPods(before: Cluster, after: Cluster): NewPodChange
       isLive(pod) && !isDaemon(pod) ? [[workloadKey(pod), asRequested(pod)] as const] : [],
     ),
   );
-  for (const [key, { template }] of before.state.catalog.controllers) if (!samples.has(key)) samples.set(key, template);
+  for (const [key, { template, job }] of before.state.catalog.controllers)
+    if (!job && !samples.has(key)) samples.set(key, template);
   return [...samples]
     .sort(([a], [b]) => compareText(a, b))
     .flatMap(([who, pod]) => differences(who, givenTo(pod, before), givenTo(pod, after)));

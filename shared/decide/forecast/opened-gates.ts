@@ -8,8 +8,8 @@ import { withRuntimeClass } from '../kubernetes/filters/runtime-class.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
 import { planOf } from '../nodes/plan.ts';
+import { entryTo, isEntered } from '../windows/entry.ts';
 import { objectsOf, settled } from './preview.ts';
-import { entryTo, isEntered } from './reach.ts';
 import { runsOn } from './replicas.ts';
 
 /** One gate's opening may let another gate's agent in. */

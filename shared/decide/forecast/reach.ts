@@ -2,20 +2,18 @@
 import { groupBy } from '../../api/group-by.ts';
 import { compareText, own } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
-import type { Pod, Workload } from '../../api/workload.ts';
+import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Misfit } from '../kubernetes/filters/filter.ts';
-import { unselected } from '../kubernetes/filters/node-affinity.ts';
 import { otherOs } from '../kubernetes/filters/os.ts';
 import { volumeOf } from '../kubernetes/filters/volumes.ts';
-import { closedTo, ruledOut } from '../kubernetes/scheduler.ts';
 import { matchesTerm } from '../kubernetes/selectors.ts';
 import { type Steps, forEachInSteps } from '../kubernetes/steps.ts';
 import { isTolerated } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
 import { bare, presentOn } from '../nodes/planned-taints.ts';
-import { isStuck, shapeOf } from '../windows/candidates.ts';
-import { mayOpen } from '../windows/permit.ts';
+import { shapeOf } from '../windows/candidates.ts';
+import { entryTo, isEntered, needsWindows } from '../windows/entry.ts';
 import { draw, seedOf } from './draws.ts';
 
 export interface Reach {
@@ -39,19 +37,6 @@ export function countMisfit(misfits: Misfits, misfit: Misfit): void {
   if (counted) counted.nodes += 1;
   else misfits.set(misfit.reason, { ...misfit, nodes: 1 });
 }
-
-/** How the workload gets onto the node, or why it does not. For a DaemonSet: whether its controller makes a pod there. */
-export function entryTo(workload: Workload, node: Node, cluster: Cluster): 'Open' | 'Window' | Misfit {
-  const misfit = workload.kind === 'Pod' ? ruledOut(workload, node, cluster.site) : unselected(workload, node);
-  if (misfit) return misfit;
-  const closed = closedTo(workload, node);
-  if (!closed) return 'Open';
-  return needsWindows(workload, cluster) && 'taints' in mayOpen(workload, node, cluster) ? 'Window' : closed;
-}
-
-const needsWindows = (workload: Workload, cluster: Cluster): boolean => cluster.memo.derive(isStuck, workload);
-
-export const isEntered = (entry: ReturnType<typeof entryTo>): entry is 'Open' | 'Window' => typeof entry === 'string';
 
 /** The node without its cordon and its passing taints. A bad spell of a node must not hide what a change does to it. */
 export const recovered = (node: Node, cluster: Cluster): Node => cluster.memo.derive(recover, node);

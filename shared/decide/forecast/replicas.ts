@@ -1,5 +1,5 @@
 // The pods that the cluster's controllers would make if every pod were deleted.
-import type { Controller } from '../../api/catalog.ts';
+import type { Controller } from '../../api/controller.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { compareText, keyOf } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
@@ -11,7 +11,8 @@ import { asAdmitted, asDefaulted, asRequested } from '../injection/new-pod.ts';
 import { withRuntimeClass } from '../kubernetes/filters/runtime-class.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
-import { type Misfits, type Reach, entryTo, isEntered, reachOf } from './reach.ts';
+import { entryTo, isEntered } from '../windows/entry.ts';
+import { type Misfits, type Reach, reachOf } from './reach.ts';
 
 /** One pod that a controller is to have, before admission. */
 export interface Request {
@@ -54,7 +55,7 @@ export function* requestsIn(cluster: Cluster, applied: ReadonlyMap<string, Contr
 }
 
 function fromPods(key: string, pods: readonly Pod[], cluster: Cluster): Request[] {
-  const nodeName = cluster.state.catalog.controllers.get(key)?.template.nodeName ?? '';
+  const nodeName = (pods[0] && cluster.controllerOf(pods[0])?.template.nodeName) ?? '';
   // Most pods of a workload are alike, and are then admitted only once.
   const alike = new Map<string, Pod>();
   return pods.map((pod) => {

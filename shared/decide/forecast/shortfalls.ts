@@ -1,6 +1,6 @@
 // Which workloads a change would leave with fewer pods. Every pod is placed anew, on the cluster as it is and as it would be,
 // and the two results are compared.
-import type { Controller } from '../../api/catalog.ts';
+import type { Controller } from '../../api/controller.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { compareText } from '../../api/meta.ts';
 import type { Cluster } from '../cluster/cluster.ts';
@@ -31,7 +31,7 @@ export interface Shortfall {
 export interface Forecast {
   workloads: Shortfall[];
   daemonSets: DaemonShortfall[];
-  /** The workloads that a trial left short with and without the change. */
+  /** The workloads that some trials left short, where the change is hardly the cause. */
   shortAnyway: string[];
   /** The workloads for which the model cannot tell, by its reason. */
   doubts: Map<string, string[]>;
@@ -132,7 +132,7 @@ function* idleShortfalls(
   const reachIn = (cluster: Cluster, { template }: Controller): Steps<Reach> =>
     reachOf(admittedIn(asDefaulted(template, [], cluster).workload, cluster), cluster);
   for (const [key, controller] of new Map([...before.state.catalog.controllers, ...applied])) {
-    if (busy.has(key)) continue;
+    if (busy.has(key) || (controller.job && !applied.has(key))) continue;
     const { lasting, misfits } = yield* reachIn(after, controller);
     if (
       lasting.size === 0 &&

@@ -1,4 +1,6 @@
 // Which pods are on the wrong side of a policy. A live pod cannot be steered, so only an eviction moves them.
+import { isDeepStrictEqual } from 'node:util';
+import { readSteering } from '../../api/affinity.ts';
 import { compareText, keyOf } from '../../api/meta.ts';
 import { isReserved } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
@@ -6,6 +8,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { Taint } from '../../api/taints.ts';
 import { type Pod, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { asAdmitted, asRequested } from '../injection/new-pod.ts';
 import { blockingTaints } from '../kubernetes/filters/taints.ts';
 import { planOf } from '../nodes/plan.ts';
 import { bare, keptOn } from '../nodes/planned-taints.ts';
@@ -15,8 +18,9 @@ import { requirers } from './pool.ts';
 /**
  * 'Unprotected': it is on one of the policy's nodes, does not tolerate the policy's taints, and is not protected.
  * 'OutsidePool': the policy requires it on its nodes, and it runs elsewhere.
+ * 'SteeredElsewhere': it finds no node, and was steered in a way that a new pod would not be.
  */
-export type Misplacement = 'Unprotected' | 'OutsidePool';
+export type Misplacement = 'Unprotected' | 'OutsidePool' | 'SteeredElsewhere';
 
 export interface Misplaced {
   pod: Pod;
@@ -44,8 +48,22 @@ export function misplacementOn(node: Node, pod: Pod, policy: Policy, cluster: Cl
 /** For a protected pod, all that matters of its node is which policies select it. */
 const selectionLens = (_: Policy, cluster: Cluster) => (node: Node) => selectionOf(node, cluster).selected;
 
+/** The names of the policies that steered a waiting pod, or would now, if a new pod would get another affinity than it has. */
+export function outdatedSteerers(pod: Pod, cluster: Cluster): string[] {
+  const { required } = pod.unschedulable && isLive(pod) ? readSteering(pod.steered) : {};
+  if (!required || isDeepStrictEqual(asAdmitted(asRequested(pod), cluster).nodeAffinity, pod.nodeAffinity)) return [];
+  return [...new Set([...required.map(({ policy }) => policy), ...requirers(pod, cluster).map(({ name }) => name)])];
+}
+
+/** A policy that is gone is known only by its name, in the records of the pods that it steered. */
+export type Steerer = Policy | Pick<Policy, 'name'>;
+
+export const exists = (policy: Steerer): policy is Policy => 'taints' in policy;
+
 /** A per-node pod is never misplaced, since it would only come back. */
-export function misplacementOf(pod: Pod, policy: Policy, cluster: Cluster): Misplacement | undefined {
+export function misplacementOf(pod: Pod, policy: Steerer, cluster: Cluster): Misplacement | undefined {
+  if (!pod.nodeName) return outdatedSteerers(pod, cluster).includes(policy.name) ? 'SteeredElsewhere' : undefined;
+  if (!exists(policy)) return undefined;
   const node = cluster.state.nodes.get(
     pod.nodeName,
     cluster.protects(policy, pod) ? cluster.memo.derive(selectionLens, policy) : undefined,
@@ -54,7 +72,7 @@ export function misplacementOf(pod: Pod, policy: Policy, cluster: Cluster): Misp
   return why && !cluster.isPerNode(pod) ? why : undefined;
 }
 
-export function misplacedAmong(pods: readonly Pod[], policy: Policy, cluster: Cluster): Misplaced[] {
+export function misplacedAmong(pods: readonly Pod[], policy: Steerer, cluster: Cluster): Misplaced[] {
   return pods
     .flatMap((pod) => {
       const why = misplacementOf(pod, policy, cluster);

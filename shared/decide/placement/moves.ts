@@ -1,111 +1,192 @@
-// Whether `relocate` may evict a misplaced pod now, and whether its replacement has arrived.
+// How `relocate` moves a misplaced pod, or why it must not. In a surge the replacement is Ready before the pod goes, so the real
+// scheduler decides. An eviction cannot be undone, so the model of the scheduler must find a node first.
+import type { Controller } from '../../api/controller.ts';
+import { keyOf } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import { type Pod, isBare, isLive } from '../../api/workload.ts';
+import { type Pod, isBare } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { topOwner } from '../cluster/matching.ts';
+import { orNone } from '../cluster/state.ts';
 import { asAdmitted, asRequested } from '../injection/new-pod.ts';
-import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
-import { blockingTaints } from '../kubernetes/filters/taints.ts';
-import { closedTaints } from '../kubernetes/lift.ts';
-import { mayOpen } from '../windows/permit.ts';
-import { type Misplaced, misplacementOf, misplacementOn } from './misplaced.ts';
+import { volumeOf } from '../kubernetes/filters/volumes.ts';
+import { doubtOf } from '../kubernetes/scheduler.ts';
+import { poolOf } from '../nodes/selection.ts';
+import { entryTo } from '../windows/entry.ts';
+import { riskToJob } from './jobs.ts';
+import { type Misplaced, type Steerer, exists, misplacementOn } from './misplaced.ts';
 import { requirers, steeringFault } from './pool.ts';
+import { Room } from './room.ts';
 
-/** What the person who runs the command accepts losing. */
+/** What the person who runs the command accepts. */
 export interface Consent {
   force?: true;
   deleteEmptydirData?: true;
+  allowPending?: true;
 }
 
-/** Why the pod must stay where it is, if it must. */
-export function reasonToStay(
+/** What a command has found out about a workload by requests of its own. */
+export interface Probed {
+  /** It is fresher than the catalog's. */
+  controller?: Controller | undefined;
+  /** Why its pods cannot be let go. */
+  patchRefusal?: string | undefined;
+  /** What a dry run of a new pod showed. */
+  admission?: { fault: 'Untouched' | 'Refused'; message: string } | undefined;
+}
+
+/** `isDoubt` says that the pod stays only for lack of a fact, which the reconciler never has. */
+export interface Stay {
+  how: 'Stay';
+  reason: string;
+  /** The flag that overrides the reason. */
+  override?: string | undefined;
+  isDoubt?: boolean;
+}
+
+export interface Go {
+  how: 'Surge' | 'Evict';
+  /** The replacement, and a node that would take it if one is known. */
+  next: Pod;
+  node: Node | undefined;
+  /** Why no node is known. */
+  trouble?: string | undefined;
+  /** Why a Deployment's pod does not surge. */
+  noSurge?: string | undefined;
+}
+
+export type Move = Stay | Go;
+
+const stay = (reason: string, override?: string, isDoubt = false): Stay => ({ how: 'Stay', reason, override, isDoubt });
+const FORCE = '--force evicts it all the same';
+const PENDING = 'if an autoscaler will add a node, --allow-pending moves it all the same';
+
+export function moveOf(misplaced: Misplaced, policy: Steerer, room: Room, consent: Consent, probed: Probed = {}): Move {
+  const [{ pod, why }, { cluster }] = [misplaced, room];
+  const controller = probed.controller ?? cluster.controllerOf(pod);
+  const loss = lossFrom(pod, controller, cluster, consent);
+  if (loss) return loss;
+  const next = replacementFor(pod, cluster);
+  if (isBare(pod)) return { how: 'Evict', next, node: undefined };
+  if (probed.admission?.fault === 'Untouched') return stay(probed.admission.message);
+  const refusal = probed.admission && !consent.force ? stay(probed.admission.message, FORCE) : undefined;
+  if (why === 'SteeredElsewhere' || !exists(policy)) return refusal ?? { how: 'Evict', next, node: undefined };
+
+  const futility = whyFutile(misplaced, next, controller, policy, cluster);
+  if (futility) return stay(futility);
+  if (controller?.isRollingOut && !consent.force) return stay('its workload is in a rollout', FORCE);
+  const noSurge = whyNoSurge(pod, controller, cluster) ?? probed.patchRefusal;
+  if (noSurge === undefined) return surgeOf(misplaced, next, room, consent);
+  return refusal ?? evictionOf(pod, next, noSurge, room, consent);
+}
+
+/** What would be lost with the pod, wherever its replacement went. */
+function lossFrom(
+  pod: Pod,
+  controller: Controller | undefined,
+  { state }: Cluster,
+  consent: Consent,
+): Stay | undefined {
+  if (isBare(pod) && !consent.force) return stay('no controller would replace it', FORCE);
+  if (pod.hasEmptyDir && pod.nodeName && !consent.deleteEmptydirData)
+    return stay('its emptyDir data would be lost', '--delete-emptydir-data evicts it all the same');
+  if (pod.owner.kind !== 'Job' || consent.force) return undefined;
+  if (!controller?.job) return stay('its Job was not read, and might fail', FORCE, true);
+  const siblings = orNone(state.podsIn(pod.namespace)).filter(
+    ({ owner }) => owner.kind === 'Job' && owner.name === pod.owner.name,
+  );
+  const risk = riskToJob(pod, controller.job, siblings);
+  return risk ? stay(risk, `let it finish, or ${FORCE}`) : undefined;
+}
+
+/** An ephemeral volume is made anew wherever the pod goes. */
+export function replacementFor(pod: Pod, cluster: Cluster): Pod {
+  const imposed = cluster.state.namespaces.get(pod.namespace)?.imposedSelector?.labels;
+  const claims = pod.claims.filter((claim) => !claim.startsWith('*'));
+  return asAdmitted({ ...asRequested(pod), claims, nodeSelector: { ...imposed, ...pod.nodeSelector } }, cluster);
+}
+
+/** Why the replacement would land no better, however many nodes there were. */
+function whyFutile(
   { pod, why }: Misplaced,
+  next: Pod,
+  controller: Controller | undefined,
   policy: Policy,
   cluster: Cluster,
-  consent: Consent,
 ): string | undefined {
-  if (isBare(pod) && !consent.force) return 'no controller would replace it; --force evicts it all the same';
-  if (pod.hasEmptyDir && !consent.deleteEmptydirData)
-    return 'its emptyDir data would be lost; --delete-emptydir-data evicts it all the same';
-  const fault = why === 'OutsidePool' ? steeringFault(pod, requirers(pod, cluster), cluster) : undefined;
-  if (fault) return fault.message;
-
-  const next = replacementFor(pod, cluster);
-  const here = cluster.state.nodes.get(pod.nodeName);
-  if (why === 'Unprotected' && here && blockingTaints(next, closedTaints(here)).length === 0)
-    return `node ${here.name} does not have the policy's taints yet, so the pod could come back`;
-  const isWayOut = (node: Node): boolean =>
-    node !== here && mayEnter(next, node, cluster) && !misplacementOn(node, next, policy, cluster);
-  if (cluster.state.nodes.values().some(isWayOut)) return undefined;
-  return 'it has nowhere else to go: its selector, its affinity, taints or cordons rule out every other node';
-}
-
-function replacementFor(pod: Pod, cluster: Cluster): Pod {
-  const imposed = cluster.state.namespaces.get(pod.namespace)?.imposedSelector?.labels;
-  return asAdmitted({ ...asRequested(pod), nodeSelector: { ...imposed, ...pod.nodeSelector } }, cluster);
-}
-
-function mayEnter(pod: Pod, node: Node, cluster: Cluster): boolean {
-  if (node.deleting || node.cordoned || mismatchedField(pod, node)) return false;
-  return blockingTaints(pod, closedTaints(node)).length === 0 || 'taints' in mayOpen(pod, node, cluster);
-}
-
-/** What has become of a replacement. `pod` is the one that is waited for, or has gone wrong. */
-export type Arrival =
-  { state: 'Arrived'; pod: Pod } | { state: 'LandedWrongly' | 'Awaited'; pod: Pod | undefined; message: string };
-
-/** `newcomers` are the workload's pods that did not exist before the eviction. */
-export function arrivalAmong(newcomers: readonly Pod[], policy: Policy, cluster: Cluster): Arrival {
-  const wrong = newcomers.find((pod) => misplacementOf(pod, policy, cluster));
-  if (wrong) {
-    const message = `the replacement ${wrong.name} landed on ${wrong.nodeName}, which is wrong again`;
-    return {
-      state: 'LandedWrongly',
-      pod: wrong,
-      message: `${message}; look for nodeName in its template, and run taintkeeper doctor`,
-    };
+  if (controller?.template.nodeName) return `its template names the node ${controller.template.nodeName}`;
+  const isLocal = (claim: string): boolean | undefined =>
+    volumeOf(pod, claim, cluster.state.catalog)?.nodeAffinity?.every(({ matchExpressions, matchFields }) =>
+      [matchExpressions ?? [], matchFields ?? []]
+        .flat()
+        .some(
+          ({ key, operator, values }) =>
+            /(hostname|\.name|\/node(name)?)$/.test(key) && operator === 'In' && values?.length === 1,
+        ),
+    );
+  if (next.claims.some(isLocal)) return `its volume ties it to the node ${pod.nodeName}`;
+  if (why === 'OutsidePool') {
+    const fault = steeringFault(pod, requirers(pod, cluster), cluster);
+    return fault?.reason === 'NoNodesSelected' ? undefined : fault?.message;
   }
-  const [pod] = newcomers
-    .filter(({ deleting, failed }) => !deleting && !failed)
-    .sort((a, b) => Number(isUp(a, cluster)) - Number(isUp(b, cluster)));
-  if (!pod)
-    return {
-      state: 'Awaited',
-      pod,
-      message: newcomers.length > 0 ? 'its replacement has failed' : 'no replacement has been created',
-    };
-  return isUp(pod, cluster)
-    ? { state: 'Arrived', pod }
-    : { state: 'Awaited', pod, message: `the replacement ${describeWait(pod)}` };
+  const open = poolOf(policy, cluster).find(
+    (node) => entryTo(next, node, cluster) === 'Open' && misplacementOn(node, next, policy, cluster),
+  );
+  return open && `node ${open.name} does not have the policy's taints yet, so the pod could come back`;
 }
 
-/** A Job's pod may finish between two looks. A node that is too new to be known cannot be judged yet. */
-function isUp(pod: Pod, { state }: Cluster): boolean {
-  const hasRun = pod.readySince !== undefined || pod.finished;
-  return hasRun && state.nodes.get(pod.nodeName) !== undefined;
+/** Empty for a pod that is not a Deployment's, since that needs no saying. */
+function whyNoSurge(pod: Pod, controller: Controller | undefined, { state }: Cluster): string | undefined {
+  if (topOwner(pod).kind !== 'Deployment' || pod.owner.kind !== 'ReplicaSet') return '';
+  if (!controller) return 'its Deployment was not read';
+  if (!controller.surges) return 'its Deployment has the strategy Recreate, or maxSurge 0';
+  if (controller.isRollingOut) return 'its Deployment is in a rollout';
+  const isExclusive = (name: string): boolean =>
+    !name.startsWith('*') && !state.catalog.claims.get(keyOf({ namespace: pod.namespace, name }))?.isShared;
+  return pod.claims.some(isExclusive) ? 'only one node can mount its volume' : undefined;
 }
 
-/**
- * Why the workload cannot spare this pod yet. An earlier run may have been interrupted in the middle of a move, and
- * only the workload's other pods can show that.
- */
-export function unfinishedMove(
-  pod: Pod,
-  siblings: readonly Pod[],
-  isMisplaced: (pod: Pod) => boolean,
-): string | undefined {
-  // Evicting a pod that is not Ready costs nothing, so it only waits for what looks like a replacement.
-  const isReplacement = (other: Pod): boolean =>
-    !isMisplaced(other) && (!other.nodeName || other.placedAt > pod.placedAt);
-  const isStarting = (other: Pod): boolean =>
-    isLive(other) && other.readySince === undefined && (pod.readySince !== undefined || isReplacement(other));
-  // A ReplicaSet replaces a pod at once. Other controllers may wait until it is gone.
-  const isLeaving = (other: Pod): boolean => other.deleting && other.owner.kind !== 'ReplicaSet';
-  const unsettled = siblings.find((other) => other !== pod && (isStarting(other) || isLeaving(other)));
-  return unsettled && `its workload's pod ${describeWait(unsettled)}`;
+function surgeOf({ pod, why }: Misplaced, next: Pod, room: Room, { allowPending }: Consent): Move {
+  const { cluster } = room;
+  const found = room.find(next);
+  if (!('reason' in found)) return { how: 'Surge', next, node: found };
+  const isPoolEmpty =
+    why === 'OutsidePool' && requirers(pod, cluster).every((policy) => poolOf(policy, cluster).length === 0);
+  if (room.waysFor(next).length === 0 && !isPoolEmpty && !allowPending) return stay(found.reason, PENDING);
+  if (room.mayPreempt(next)) return stay(`${found.reason}, and its replacement would preempt other pods`);
+  return { how: 'Surge', next, node: undefined, trouble: found.reason };
 }
 
-function describeWait({ name, deleting, nodeName, unschedulable }: Pod): string {
-  if (deleting) return `${name} is terminating`;
-  return nodeName ? `${name} is not Ready` : `${name} is Pending${unschedulable ? `: ${unschedulable.message}` : ''}`;
+function evictionOf(pod: Pod, next: Pod, noSurge: string, room: Room, { allowPending }: Consent): Move {
+  const found = room.without(pod, () => room.find(next));
+  const doubt = doubtOf(next, room.cluster.site);
+  const trouble =
+    'reason' in found ? found.reason : doubt && `it cannot be told whether a node would take it: ${doubt}`;
+  if (trouble && !allowPending) return stay(trouble, PENDING, !('reason' in found));
+  return { how: 'Evict', next, node: 'reason' in found ? undefined : found, trouble, noSurge: noSurge || undefined };
+}
+
+export const describeStay = ({ reason, override }: Stay): string => (override ? `${reason}; ${override}` : reason);
+
+/** Why the pod is not expected to end up in its place. */
+export function obstacleToMove({ why }: Misplaced, move: Move): Stay | undefined {
+  if (move.how !== 'Stay' && (move.node ?? why === 'SteeredElsewhere')) return undefined;
+  return move.how === 'Stay' ? move : stay(move.trouble ?? '');
+}
+
+/** Each move counts the room that the earlier ones take and leave. A pod that waits goes first, as its replacement will. */
+export function planMoves(
+  misplaced: readonly Misplaced[],
+  policy: Steerer,
+  room: Room,
+  consent: Consent = {},
+  probedFor: (pod: Pod) => Probed | undefined = () => undefined,
+): (Misplaced & { move: Move })[] {
+  return misplaced
+    .toSorted((a, b) => Number(b.why === 'SteeredElsewhere') - Number(a.why === 'SteeredElsewhere'))
+    .map((one) => {
+      const move = moveOf(one, policy, room, consent, probedFor(one.pod));
+      if (move.how !== 'Stay' && !isBare(one.pod)) room.assume(one.pod, move.next, move.node);
+      return { ...one, move };
+    });
 }

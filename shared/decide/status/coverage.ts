@@ -20,6 +20,7 @@ import { agentOfPod, agentsOf, lacksAgents, promisesAgent } from '../nodes/agent
 import { planOf } from '../nodes/plan.ts';
 import { appliesTo } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
+import { Room } from '../placement/room.ts';
 import { agentCoverage } from './agent-coverage.ts';
 import { type Basis, type Coverage, setbacks, wayInOf, whyMissing, withLostLabel } from './causes.ts';
 import { POD_FIGHT } from './fights.ts';
@@ -45,11 +46,15 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
     all.push(withTimeLimitFaults(found, ofAgents.get(agent.key) ?? [], policy, cluster));
   }
   // Only the first few workloads in trouble are shown, and finding the cause for one visits all of the policy's nodes.
-  let diagnosed = 0;
+  let [diagnosed, advised] = [0, 0];
+  const room = new Room(cluster);
+  const roomForAdvice = (): Room | undefined => (++advised <= MAX_WORKLOADS ? room : undefined);
   const groups = [...groupBy(replicas, (pod) => [workloadKey(pod)])].sort(([a], [b]) => compareText(a, b));
   for (const [, group] of groups) {
+    group.sort((a, b) => compareText(a.name, b.name));
     const isDiagnosed = group.some(({ nodeName }) => !nodeName) && ++diagnosed <= MAX_WORKLOADS;
-    all.push(...ofPods(group, isDiagnosed ? wanting : [], policy, cluster, basis));
+    const found = ofPods(group, isDiagnosed ? wanting : [], policy, cluster, basis);
+    all.push(...found.map((one) => withPlacement(one, group, policy, cluster, roomForAdvice)));
     yield;
   }
   const frozen = basis.observed.mergesTolerations() ? frozenTroubles(yield* filterInSteps(pods, mayBeFrozen)) : [];
@@ -142,8 +147,7 @@ function ofEntry(entry: WorkloadEntry, cluster: Cluster): Coverage {
   return { ...NO_PODS, key: entryKey(entry), ...describeEntry(entry), covered, why };
 }
 
-function ofPods(pods: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, basis: Basis): Coverage[] {
-  const byName = pods.toSorted((a, b) => compareText(a.name, b.name));
+function ofPods(byName: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, basis: Basis): Coverage[] {
   const unbound = byName.filter(({ nodeName }) => !nodeName);
   const sample = unbound[0] ?? byName[0];
   if (!sample) return [];
@@ -152,8 +156,8 @@ function ofPods(pods: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, ba
   const found: Coverage = {
     ...identify(sample),
     wayIn,
-    desired: pods.length,
-    placed: pods.length - unbound.length,
+    desired: byName.length,
+    placed: byName.length - unbound.length,
     covered: unbound.length === 0,
     missingNodes: [],
     ...setbacks(sample, candidates, cluster, basis),
@@ -161,6 +165,5 @@ function ofPods(pods: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, ba
       ? obstacle
       : whyMissing({ workload: sample, obstacle, waiting: sample }, candidates, cluster, basis),
   };
-  const timed = withTimeLimitFaults(withLostLabel(found, sample, policy, cluster), byName, policy, cluster);
-  return [withPlacement(timed, byName, policy, cluster)];
+  return [withTimeLimitFaults(withLostLabel(found, sample, policy, cluster), byName, policy, cluster)];
 }

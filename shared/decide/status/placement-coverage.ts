@@ -6,30 +6,58 @@ import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { pointsTo } from '../cluster/matching.ts';
-import { misplacementOf } from '../placement/misplaced.ts';
+import { type Misplaced, misplacedAmong } from '../placement/misplaced.ts';
+import { moveOf, obstacleToMove } from '../placement/moves.ts';
 import { namespaceFault, requirers, steeringFault } from '../placement/pool.ts';
+import { Room } from '../placement/room.ts';
 import type { Coverage } from './causes.ts';
 
-export function withPlacement(found: Coverage, pods: readonly Pod[], policy: Policy, cluster: Cluster): Coverage {
+/** With no `room`, the message does not say what to do about misplaced pods. */
+export function withPlacement(
+  found: Coverage,
+  pods: readonly Pod[],
+  policy: Policy,
+  cluster: Cluster,
+  room: () => Room | undefined,
+): Coverage {
   const placementOf = (pod: Pod) => cluster.protections(pod).find((one) => one.policy === policy)?.placement;
-  if (!policy.workloads.some(({ placement }) => placement)) return found;
-  const misplaced = pods.filter((pod) => misplacementOf(pod, policy, cluster));
-  const sample = pods.find((pod) => !pod.nodeName && placementOf(pod)) ?? misplaced[0] ?? pods.find(placementOf);
+  const steers = policy.workloads.some(({ placement }) => placement);
+  const misplaced = misplacedAmong(steers ? pods : pods.filter(({ nodeName }) => !nodeName), policy, cluster);
+  const waiting = misplaced.filter(({ why }) => why === 'SteeredElsewhere');
+  if (waiting[0]) {
+    const fact = `${waiting.length} of its pods ${waiting.length === 1 ? 'waits' : 'wait'} for a pool that has changed, such as ${waiting[0].pod.name}`;
+    return {
+      ...found,
+      covered: false,
+      why: { reason: 'Misplaced', message: `${fact}${adviceOn(waiting, policy, room())}` },
+    };
+  }
+  const stray = misplaced[0]?.pod;
+  const sample = steers
+    ? (pods.find((pod) => !pod.nodeName && placementOf(pod)) ?? stray ?? pods.find(placementOf))
+    : undefined;
   if (!sample) return found;
-  if (placementOf(sample) === 'Preferred' && misplaced.length === 0)
+  if (placementOf(sample) === 'Preferred' && !stray)
     return { ...found, warning: steeringFault(sample, [policy], cluster)?.message ?? found.warning };
 
   const required = requirers(sample, cluster);
   const fault = required.length > 0 ? steeringFault(sample, required, cluster) : undefined;
-  const [stray] = misplaced;
-  if (stray) {
-    const fact = `${misplaced.length} of its pods ${misplaced.length === 1 ? 'runs' : 'run'} outside the policy's nodes, such as ${stray.name} on ${stray.nodeName}`;
-    const why: Why = fault
-      ? { reason: fault.reason, message: `${fact}; ${fault.message}` }
-      : { reason: 'Misplaced', message: `${fact}; run taintkeeper relocate ${policy.name} to move them` };
-    return { ...found, placed: found.placed - misplaced.length, covered: false, why };
-  }
-  return withFault(found, fault);
+  if (!stray) return withFault(found, fault);
+  const fact = `${misplaced.length} of its pods ${misplaced.length === 1 ? 'runs' : 'run'} outside the policy's nodes, such as ${stray.name} on ${stray.nodeName}`;
+  const why: Why = fault
+    ? { reason: fault.reason, message: `${fact}; ${fault.message}` }
+    : { reason: 'Misplaced', message: `${fact}${adviceOn(misplaced, policy, room())}` };
+  return { ...found, placed: found.placed - misplaced.length, covered: false, why };
+}
+
+/** The first of a workload's pods stands for the rest. */
+function adviceOn([first]: readonly Misplaced[], policy: Policy, room: Room | undefined): string {
+  if (!first || !room) return '';
+  const obstacle = obstacleToMove(first, moveOf(first, policy, room, {}));
+  if (!obstacle) return `; run taintkeeper relocate ${policy.name} to move them`;
+  return obstacle.isDoubt
+    ? `; taintkeeper status ${policy.name} says whether they can be moved`
+    : `; ${obstacle.reason}`;
 }
 
 /** For an entry that has no pods, so that a fault shows before the first pod runs into it. */

@@ -1,0 +1,15 @@
+// Whether a run of `relocate` has left a pod without its ReplicaSet. Nothing would ever update or replace that pod.
+import { readLetGo } from '../../shared/api/let-go.ts';
+import { keyOf } from '../../shared/api/meta.ts';
+import type { Client } from '../../shared/kube/client.ts';
+import { LET_GO_PODS, readAll } from '../../shared/kube/resources.ts';
+import { shellWord } from '../output/page.ts';
+import { type Finding, failed } from './finding.ts';
+
+export async function checkLetGoPods(client: Client): Promise<Finding[]> {
+  return (await readAll(client, LET_GO_PODS)).flatMap((pod) => {
+    const record = pod.deleting ? undefined : readLetGo(pod);
+    const message = `pod ${keyOf(pod)} has been let go from ReplicaSet ${record?.replicaSet}; unless relocate is still running, it was killed`;
+    return record ? failed(message, `taintkeeper relocate ${shellWord(record.policy)}`) : [];
+  });
+}

@@ -1,0 +1,109 @@
+// What `relocate` asks the API server about a pod before it moves it. Every write here is a dry run.
+import { isDeepStrictEqual } from 'node:util';
+import * as z from 'zod';
+import { PREFERRED, REQUIRED, readSteering } from '../../shared/api/affinity.ts';
+import { type Controller, controllerFrom } from '../../shared/api/controller.ts';
+import { lettingGo } from '../../shared/api/let-go.ts';
+import { GROUP } from '../../shared/api/names.ts';
+import { KNOWN_GROUPS, apiVersionOf } from '../../shared/api/policy/workloads.ts';
+import { type Owner, type Pod, isBare } from '../../shared/api/workload.ts';
+import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { topOwner } from '../../shared/decide/cluster/matching.ts';
+import { asRequested } from '../../shared/decide/injection/new-pod.ts';
+import { type Probed, replacementFor } from '../../shared/decide/placement/moves.ts';
+import { type Client, hasStatus, isRefusal } from '../../shared/kube/client.ts';
+import { DRY_RUN, create, get, mergePatch } from '../../shared/kube/requests.ts';
+import { PODS, pathOf } from '../../shared/kube/resources.ts';
+import { unlessDenied } from '../cluster/session.ts';
+import type { View } from './view.ts';
+
+/** Undefined for a controller that we do not know, or may not read. */
+export async function readController(client: Client, owner: Owner, namespace: string): Promise<Controller | undefined> {
+  const { apiGroup, kind, name } = owner;
+  if (kind === 'Pod' || KNOWN_GROUPS.get(kind) !== apiGroup) return undefined;
+  const path = pathOf(apiVersionOf(apiGroup), `${kind.toLowerCase()}s`, { namespace, name });
+  return controllerFrom(await get(client, path).catch(unlessDenied), owner, namespace);
+}
+
+export async function probe(
+  client: Client,
+  pod: Pod,
+  { policy, cluster }: View,
+): Promise<Probed & { isUnproven: boolean }> {
+  if (isBare(pod)) return { isUnproven: false };
+  const controller = await readController(client, pod.owner.kind === 'Job' ? pod.owner : topOwner(pod), pod.namespace);
+  const patchRefusal = controller?.surges
+    ? await mergePatch(client, PODS.path(pod), lettingGo(pod, policy.name), DRY_RUN).then(
+        () => undefined,
+        describePatchRefusal,
+      )
+    : undefined;
+  const admission = await tryReplacement(client, pod, cluster);
+  return {
+    controller,
+    patchRefusal,
+    ...(admission === 'unknown' ? { isUnproven: true } : { admission, isUnproven: false }),
+  };
+}
+
+function describePatchRefusal(error: unknown): string | undefined {
+  if (isRefusal(error)) return `its labels cannot be changed: ${error.message}`;
+  if (hasStatus(error, 403)) return 'you may not patch pods, which a move without a gap needs';
+  if (hasStatus(error, 404, 409)) return undefined;
+  throw error;
+}
+
+const stored = z.object({
+  metadata: z.object({
+    labels: z.unknown().optional(),
+    annotations: z.record(z.string(), z.string()).default({}),
+    ownerReferences: z.array(z.looseObject({})).default([]),
+  }),
+  spec: z.looseObject({ affinity: z.looseObject({}).optional() }),
+});
+
+/** Creates a copy of the pod as its controller would ask for it, and sees whether it is admitted and steered. */
+async function tryReplacement(client: Client, pod: Pod, cluster: Cluster): Promise<Probed['admission'] | 'unknown'> {
+  const original = stored.optional().parse(await get(client, PODS.path(pod)).catch(unlessDenied));
+  if (!original) return 'unknown';
+  const { metadata, spec } = original;
+  const { tolerations, nodeAffinity, preferences } = asRequested(pod);
+  const copy = {
+    metadata: {
+      generateName: 'taintkeeper-probe-',
+      labels: metadata.labels,
+      annotations: Object.fromEntries(
+        Object.entries(metadata.annotations).filter(([key]) => !key.startsWith(`${GROUP}/`)),
+      ),
+      ownerReferences: metadata.ownerReferences.map((owner) => ({ ...owner, blockOwnerDeletion: undefined })),
+    },
+    spec: {
+      ...spec,
+      nodeName: undefined,
+      ephemeralContainers: undefined,
+      tolerations,
+      affinity: {
+        ...spec.affinity,
+        nodeAffinity: { [REQUIRED]: nodeAffinity && { nodeSelectorTerms: nodeAffinity }, [PREFERRED]: preferences },
+      },
+    },
+  };
+  try {
+    const admitted = PODS.parse(await create(client, PODS.path({ namespace: pod.namespace }), copy, DRY_RUN));
+    const expected = replacementFor(pod, cluster);
+    const isSteered = isDeepStrictEqual(
+      readSteering(admitted.steered).required,
+      readSteering(expected.steered).required,
+    );
+    if (isSteered && (expected.injected.length === 0 || admitted.injected.length > 0)) return undefined;
+    return {
+      fault: 'Untouched',
+      message: 'the webhook does not steer a dry run of its replacement as the policies say; run taintkeeper doctor',
+    };
+  } catch (error) {
+    if (isRefusal(error))
+      return { fault: 'Refused', message: `a dry run of its replacement was refused: ${error.message}` };
+    if (hasStatus(error, 403)) return 'unknown';
+    throw error;
+  }
+}

@@ -1,0 +1,22 @@
+// Whether a pod gets onto a node by itself, by a window, or not at all, whatever other pods are there.
+import type { Node } from '../../api/node.ts';
+import type { Workload } from '../../api/workload.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import type { Misfit } from '../kubernetes/filters/filter.ts';
+import { unselected } from '../kubernetes/filters/node-affinity.ts';
+import { closedTo, ruledOut } from '../kubernetes/scheduler.ts';
+import { isStuck } from './candidates.ts';
+import { mayOpen } from './permit.ts';
+
+/** How the workload gets onto the node, or why it does not. For a DaemonSet: whether its controller makes a pod there. */
+export function entryTo(workload: Workload, node: Node, cluster: Cluster): 'Open' | 'Window' | Misfit {
+  const misfit = workload.kind === 'Pod' ? ruledOut(workload, node, cluster.site) : unselected(workload, node);
+  if (misfit) return misfit;
+  const closed = closedTo(workload, node);
+  if (!closed) return 'Open';
+  return needsWindows(workload, cluster) && 'taints' in mayOpen(workload, node, cluster) ? 'Window' : closed;
+}
+
+export const needsWindows = (workload: Workload, cluster: Cluster): boolean => cluster.memo.derive(isStuck, workload);
+
+export const isEntered = (entry: ReturnType<typeof entryTo>): entry is 'Open' | 'Window' => typeof entry === 'string';
