@@ -73,7 +73,7 @@ function gapFixes({ workload, blocks }: Finding, cluster: Cluster): Fix[] {
     return [
       {
         advice:
-          "A taint that the control plane has, or a node of another operating system, is usually meant to do this. If so, rule those nodes out in the workload's node affinity.",
+          "A toleration would also open the control plane, or nodes where the workload cannot run, so the taint is probably meant to do this. Otherwise first rule those nodes out in the workload's node affinity.",
       },
     ];
   }

@@ -20,11 +20,18 @@ const SHORT_LIVED = ['ReplicaSet', 'Job', 'Workflow', 'TaskRun'];
 /** Labels that name the application, and labels whose values change from one release, run or pod to the next. */
 const NAMING = /^(app|k8s-app|app\.kubernetes\.io\/(name|component))$/;
 const CHANGING =
-  /hash|uid|job-name|index|pod-name|version|revision|generation|chart|commit|sha|build|run(?!ner)|time|workflow|attempt|[^a-z]id$|^pod$/i;
+  /hash|uid|job-name|index|pod-name|version|revision|generation|chart|commit|sha|build|run(?!ner)|time|workflow|attempt|branch|\/ref$|^job\.runner\.|^pod$/i;
+/** A failover changes these. */
+const ROLE = /^(primary|replica|master|leader|follower|standby)$/;
+
+/** Such as `llama3`. A hash has no letter past f, and a random suffix has no vowel. */
+const NUMBERED_WORD = /^(?=.*[g-z])(?=.*[aeiou])[a-z]+\d\d?$/;
 
 /** Whether a part of the text is a counter, a version, a hash, or the random suffix that the API server gives a name. */
 const looksGenerated = (text: string): boolean =>
-  text.split(/[-_.]/).some((part) => /^(v?\d+|(?=.*\d)\w{4,}|[bcdfghjklmnpqrstvwxz]{5,})$/.test(part));
+  text
+    .split(/[-_.]/)
+    .some((part) => !NUMBERED_WORD.test(part) && /^(v?\d+|(?=.*\d)\w{4,}|[bcdfghjklmnpqrstvwxz]{5,})$/.test(part));
 
 /** The narrowest entry of `workloads` that will also match the workload's pods after its next release or run. */
 export function entryFor(workload: Workload): Entry {
@@ -36,13 +43,16 @@ export function entryFor(workload: Workload): Entry {
   const isStable = ([key, value]: [string, string]): boolean =>
     (NAMING.test(key) || !CHANGING.test(key)) &&
     !looksGenerated(value) &&
+    !ROLE.test(value) &&
     (NAMING.test(key) || ![name, workload.name].includes(value));
   const stable = labels.filter(isStable);
   // Knative makes a Deployment for each revision, and names it after that.
   const isRevision = labels.some(
-    ([key, value]) => /revision/.test(key) && value !== '' && name.startsWith(value) && looksGenerated(value),
+    ([key, value]) => /revision/.test(key) && value !== '' && name.startsWith(`${value}-`),
   );
-  const nameLasts = LONG_LIVED.includes(kind) ? !isRevision : !isOneOff && stable.length === 0 && !looksGenerated(name);
+  const nameLasts = LONG_LIVED.includes(kind)
+    ? !isRevision
+    : !isOneOff && !looksGenerated(name) && (kind !== 'Pod' || stable.length === 0);
   if (nameLasts && objectName.safeParse(name).success) return { ...owner, name };
   const naming = stable.filter(([key]) => NAMING.test(key));
   const chosen = (naming.length > 0 ? naming : stable).slice(0, MAX_LABELS);

@@ -1,4 +1,5 @@
 // The namespaces and workloads that stand in the same files as the policies. A plan counts them as applied.
+import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { NOTHING_READ, type RuntimeClass, runtimeClassSchema } from '../../shared/api/catalog.ts';
 import { type Controller, controllerFrom } from '../../shared/api/controller.ts';
@@ -72,7 +73,14 @@ export class AppliedObjects {
       const kept = Object.entries(stored?.labels ?? {}).filter(([key]) => !stored?.appliedLabels.includes(key));
       const labels = { 'kubernetes.io/metadata.name': written.name, ...Object.fromEntries(kept), ...written.labels };
       const imposedSelector = written.imposedSelector ?? stored?.imposedSelector;
-      return { ...(stored ?? written), labels, optedIn: own(labels, INJECT_LABEL) === INJECT_ENABLED, imposedSelector };
+      const lists = (['defaultTolerations', 'whitelist'] as const).filter((field) => written[field].length > 0);
+      return {
+        ...(stored ?? written),
+        ...Object.fromEntries(lists.map((field) => [field, written[field]])),
+        labels,
+        optedIn: own(labels, INJECT_LABEL) === INJECT_ENABLED,
+        imposedSelector,
+      };
     });
   }
 
@@ -91,6 +99,27 @@ export class AppliedObjects {
       running.has(key) ? [] : { ...template, uid: STAND_IN, nodeName: '' },
     );
     return { ...inventory, namespaces, daemonSets, pods: [...inventory.pods, ...pods] };
+  }
+
+  /** A running pod stands for its successor, which is wrong if the API server would give the successor other defaults. */
+  changedDefaults({ namespaces, catalog }: Inventory): string[] {
+    const differs = <T extends Meta>(written: T, stored: T | undefined, fields: (keyof T)[]): boolean =>
+      stored !== undefined && fields.some((field) => !isDeepStrictEqual(written[field], stored[field]));
+    const edited = this.#namespaces.filter((one) =>
+      differs(
+        one,
+        namespaces.find(({ name }) => name === one.name),
+        ['imposedSelector', 'defaultTolerations'],
+      ),
+    );
+    return [
+      ...edited.map(({ name }) => `namespace ${name}`),
+      ...this.#runtimeClasses.flatMap((one) =>
+        differs(one, catalog?.runtimeClasses.get(one.name), ['nodeSelector', 'tolerations', 'overhead'])
+          ? `RuntimeClass ${one.name}`
+          : [],
+      ),
+    ];
   }
 
   /** A new RuntimeClass changes no pod that runs, so the cluster as it is can be taken to have it too. */

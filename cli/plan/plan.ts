@@ -43,6 +43,7 @@ export async function plan(flags: PlanFlags): Promise<boolean> {
     original,
     source,
     applied: others.controllers,
+    changedDefaults: others.changedDefaults(source.inventory),
     ignored: flags.ignore ?? [],
   });
 

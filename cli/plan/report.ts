@@ -2,6 +2,7 @@
 import type { Controller } from '../../shared/api/controller.ts';
 import { compareText, keyOf } from '../../shared/api/meta.ts';
 import { type Policy, hasSameSpec } from '../../shared/api/policy/policy.ts';
+import { isDaemon } from '../../shared/api/workload.ts';
 import { changeWarnings, policyWarnings } from '../../shared/decide/advice/plan-warnings.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { NOTHING_OBSERVED } from '../../shared/decide/cluster/observations.ts';
@@ -29,6 +30,8 @@ interface Change {
   original: Cluster;
   source: Source;
   applied: ReadonlyMap<string, Controller>;
+  /** The objects in the files that change what the API server adds to pods. */
+  changedDefaults: readonly string[];
   ignored: readonly string[];
 }
 
@@ -67,27 +70,35 @@ export async function reportOn(outcome: Preview, change: Change) {
     problems: outcome.problems,
     warnings: warnings.filter(({ kind }) => !ignored.includes(kind)),
     ignoredWarnings: warnings.filter(({ kind }) => ignored.includes(kind)),
-    unchecked: uncheckedIn(found, source),
+    unchecked: uncheckedIn(found, change),
   };
 }
 
 function uncheckedIn(
   { doubts, shortAnyway }: Forecast,
-  { inventory }: Source,
+  { source, changedDefaults }: Change,
 ): { reason: string; workloads: string[] }[] {
+  const { pods, daemonSets, catalog, podScope } = source.inventory;
+  const gaps = [
+    podScope !== 'everywhere' &&
+      'you may not list the pods of all namespaces, so the others, and the room that they take, are left out',
+    pods.length === 0 && 'no pod was read, so nothing is known of the workloads that run',
+    daemonSets.length === 0 &&
+      pods.some(isDaemon) &&
+      'no DaemonSet was read, so daemon pods count as staying where they are',
+    !catalog?.controllers.size &&
+      pods.some(({ owner }) => ['ReplicaSet', 'StatefulSet', 'Job'].includes(owner.kind)) &&
+      'no Deployment, StatefulSet, Job or CronJob was read, so those that have no pods are left out',
+    ...changedDefaults.map(
+      (object) =>
+        `the files change what ${object} adds to new pods, and the workloads that run are judged without that`,
+    ),
+  ];
   const anyway = 'replacing every pod may leave these short, but this change makes that little or no likelier';
   return [
-    ...(inventory.podScope === 'everywhere'
-      ? []
-      : [
-          {
-            reason:
-              'you may not list the pods of all namespaces, so the others, and the room that they take, are left out',
-            workloads: [],
-          },
-        ]),
     ...[...doubts].sort(([a], [b]) => compareText(a, b)).map(([reason, workloads]) => ({ reason, workloads })),
     ...(shortAnyway.length > 0 ? [{ reason: anyway, workloads: shortAnyway }] : []),
+    ...gaps.flatMap((reason) => (reason ? { reason, workloads: [] } : [])),
   ];
 }
 

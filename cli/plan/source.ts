@@ -23,13 +23,6 @@ export interface Source {
 
 export async function savedSource(paths: readonly string[]): Promise<Source> {
   const { budgets, ...inventory } = await readState(paths, warn);
-  if (
-    inventory.catalog?.controllers.size === 0 &&
-    inventory.pods.some(({ owner }) => ['ReplicaSet', 'StatefulSet'].includes(owner.kind))
-  )
-    warn(
-      'the state has no Deployments, StatefulSets or CronJobs, so those that have no pods are not checked; add deploy,sts,cj',
-    );
   return {
     inventory,
     budgets() {

@@ -12,6 +12,8 @@ export interface Controller {
   surges: boolean;
   /** Whether some of its pods are from an older template. */
   isRollingOut: boolean;
+  /** The names of a StatefulSet's `volumeClaimTemplates`. */
+  claimTemplates?: string[];
   job?: JobRules;
 }
 
@@ -38,6 +40,7 @@ const withTemplate = z.object({
         rollingUpdate: z.object({ maxSurge: z.union([z.number(), z.string()]).nullish() }).nullish(),
       })
       .nullish(),
+    volumeClaimTemplates: z.array(z.object({ metadata: z.object({ name: z.string() }) })).nullish(),
     parallelism: count,
     completions: count,
     suspend: z.boolean().nullish(),
@@ -76,6 +79,7 @@ export function controllerFrom(object: unknown, owner: Owner, namespace: string)
     ...plain,
     template,
     replicas: parsed.spec.replicas ?? undefined,
+    claimTemplates: parsed.spec.volumeClaimTemplates?.map((claim) => claim.metadata.name),
     ...(['Deployment', 'StatefulSet'].includes(kind) && toRollout(kind, parsed)),
   };
 }

@@ -44,6 +44,7 @@ await t.test("an entry matches the next run, and not the namespace's other workl
       ownedPod(`runner-${id}-${n}`, undefined, {
         pod: `runner-${id}`,
         'job.runner.gitlab.com/pod': `runner-${id}`,
+        'job.runner.gitlab.com/ref': n > 1 ? 'main' : 'fix-login',
         'manager.runner.gitlab.com/name': 'shared',
       }),
   };
@@ -56,6 +57,15 @@ await t.test("an entry matches the next run, and not the namespace's other workl
       what,
     );
   }
+  t.equal(entryFor(ownedPod('db-1', 'postgresql.cnpg.io/v1 Cluster db', { role: 'primary' })).name, 'db');
+  t.same(entryFor(ownedPod('tune-x', 'batch/v1 Job tune', { app: 'llama3' })).podSelector, {
+    matchLabels: { app: 'llama3' },
+  });
+  const named = { 'serving.knative.dev/revision': 'hello-blue', 'serving.knative.dev/service': 'hello' };
+  t.same(
+    Object.values(entryFor(ownedPod('x', 'apps/v1 Deployment hello-blue-deployment', named)).podSelector.matchLabels),
+    ['hello'],
+  );
   t.equal(entryFor(ownedPod('web-1', 'apps/v1 StatefulSet web-2', { app: 'web' })).name, 'web-2');
 });
 
@@ -95,6 +105,8 @@ await t.test('--suggest sends nothing to another operating system', async (t) =>
     );
   const nodes = [closed('gpu', 'gpu'), closed('win', 'os', WINDOWS)];
   t.same([await keysFor({ os: { name: 'linux' } }, ...nodes), await keysFor({}, ...nodes)], [['gpu'], ['gpu']]);
+  const small = { ...closed('small', 'gpu'), status: o.node('small', { cpu: '1' }).status };
+  t.same(await keysFor({ cpu: '2' }, closed('gpu', 'gpu'), small), [], 'or to a node where its pod would stay Pending');
   t.same(await keysFor({ nodeSelector: WINDOWS }, ...nodes), ['os']);
   t.same(
     await keysFor({}, closed('gpu', 'gpu'), closed('win', 'gpu', WINDOWS)),

@@ -1,7 +1,7 @@
 // What `plan` foresees by placing pods. That the model agrees with the scheduler is tested on the real one.
 import t from 'tap';
 import { auditOf, planOf, podsOf } from '../support/dumps.ts';
-import { namespace, settledOf, statusIn } from '../support/decide.ts';
+import { namespace, settledOf, statusIn, withMeta } from '../support/decide.ts';
 import { dryRunStatus } from '../../shared/decide/forecast/dry-run.ts';
 import * as o from '../support/objects.ts';
 
@@ -217,4 +217,88 @@ await t.test('audit blames a taint whenever removing it would place the pod', as
     findings: { length: 0 },
     crowdedOut: [{ workload: 'Deployment a/web', nodes: ['lb-1'] }],
   });
+});
+
+await t.test('a manifest in the files is judged with what admission adds to its pods', async (t) => {
+  const manifest = (replicas, spec) => o.deployment('a', 'web', { ...spec, spec: { replicas } });
+  const state = [worker, pool, manifest(2), ...podsOf('Deployment', 'web', ['w-1', 'lb-1'], { cpu: '3' })];
+  for (const file of [manifest(2), manifest(2, { labels: { new: 'yes' } })])
+    t.same(
+      await warningsOf([o.policy('p'), file], state),
+      ['NoRoom Deployment a/web'],
+      "a LimitRange's default request",
+    );
+  t.same(await warningsOf([o.policy('p'), manifest(2, { cpu: '1' })], state), []);
+
+  const given = podsOf('Deployment', 'web', ['lb-1'], { ...o.ON_POOL, tolerations: [o.tolerationFor(o.LB)] });
+  t.same(
+    await warningsOf([o.policy('p'), manifest(2, o.ON_POOL)], [worker, pool, manifest(1, o.ON_POOL), ...given]),
+    [],
+  );
+});
+
+await t.test('a workload with no running pod must keep a node to start on', async (t) => {
+  const large = o.node('lb-1', { cpu: '16', labels: { pool: 'lb' } });
+  const idle = o.deployment('a', 'web', { cpu: '8', spec: { replicas: 0 } });
+  t.same(await warningsOf([o.policy('p')], [worker, large, idle]), ['NoRoom Deployment a/web']);
+  const waiting = podsOf('Deployment', 'web', [undefined], o.ON_POOL);
+  t.same(await warningsOf([o.policy('p')], [worker, pool, ...waiting]), ['WouldStayPending Deployment a/web']);
+  const db = o.statefulSet('a', 'db', {
+    spec: { replicas: 0, volumeClaimTemplates: [{ metadata: { name: 'data' } }] },
+  });
+  const claim = withMeta(disk[0], { name: 'data-db-0' });
+  t.same(await warningsOf([o.policy('p')], [worker, pool, db, claim, disk[1]]), ['WouldStayPending StatefulSet a/db']);
+});
+
+await t.test('ordinary changes to a full cluster give no warning', async (t) => {
+  const full = [
+    worker,
+    o.node('w-2', { cpu: '4' }),
+    ...podsOf('Deployment', 'big', ['w-1'], { cpu: '4' }),
+    ...podsOf('Deployment', 'web', ['w-2', 'w-2'], { cpu: '1' }),
+  ];
+  t.same(
+    await warningsOf([o.policy('p')], [...full, o.node('lb-1', { cpu: '500m', labels: { pool: 'lb' } })]),
+    [],
+    'tainting an unused node',
+  );
+
+  const lost = o.node('w-3', { taints: [{ key: 'node.kubernetes.io/unreachable', effect: 'NoSchedule' }] });
+  const agent = [
+    o.daemonSet('a', 'agent', { cpu: '1' }),
+    ...podsOf('DaemonSet', 'agent', ['w-1', 'w-2', 'w-3'], { cpu: '1' }),
+  ];
+  const busy = [
+    worker,
+    o.node('w-2', { cpu: '4' }),
+    lost,
+    tainted,
+    ...podsOf('Deployment', 'web', ['w-1', 'w-2', 'w-2'], { cpu: '1500m' }),
+  ];
+  const letIn = o.policy('p', { workloads: [o.entryFor(agent[0])] });
+  t.same(await warningsOf([letIn], [...busy, ...agent]), [], 'letting an agent in, while a node is lost');
+
+  const selective = o.daemonSet('a', 'agent', { nodeSelector: { [HOST]: 'w-1' } });
+  t.same(
+    await warningsOf([o.policy('p'), selective], [worker, pool, o.daemonSet('a', 'agent')]),
+    [],
+    'keeping an agent off by its selector',
+  );
+});
+
+await t.test('it names the gaps of a dump, and the changes that it does not follow', async (t) => {
+  const reasons = async (files, state) =>
+    (await plan([o.policy('p'), ...files], [worker, pool, ...state])).json.unchecked.map(({ reason }) => reason).join();
+  t.match(await reasons([], []), 'no pod was read');
+  t.match(await reasons([], podsOf('DaemonSet', 'agent', ['lb-1'])), 'no DaemonSet was read');
+  const sandbox = (tolerations) => ({
+    kind: 'RuntimeClass',
+    metadata: { name: 'sandbox' },
+    scheduling: { tolerations },
+  });
+  t.match(await reasons([sandbox([])], [sandbox([o.tolerationFor(o.LB)])]), 'what RuntimeClass sandbox adds');
+  const together = {
+    podAffinity: { [o.REQUIRED]: [{ topologyKey: HOST, labelSelector: { matchLabels: { app: 'db' } } }] },
+  };
+  t.match(await reasons([], podsOf('StatefulSet', 'db', ['lb-1', 'lb-1'], { affinity: together })), 'stall a rollout');
 });

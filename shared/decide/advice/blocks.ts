@@ -124,9 +124,15 @@ export function waitOf(pod: Pod, cluster: Cluster): Wait {
 export function worthOpening(workload: Workload, blocks: readonly Block[], cluster: Cluster): Block[] {
   const asked = cluster.state.nodes.values().filter((node) => !mismatchedField(workload, node));
   if (asked.length < cluster.state.nodes.values().length && asked.every(isOnControlPlane)) return [...blocks];
-  // A toleration holds on every node, so none is offered that would also open a node of another operating system.
+  // A toleration holds on every node, so none is offered that would also open a node where the pod cannot run.
+  const isForOtherOs = otherOsTest(workload, cluster);
+  const isUnfit = (node: Node): boolean =>
+    isForOtherOs(node) ||
+    (workload.kind === 'DaemonSet' &&
+      (!runsDaemons(node) ||
+        Boolean(ruledOut(workload, node, cluster.site) ?? scarceResource(workload, node, cluster.site))));
   const foreign = asked
-    .filter(otherOsTest(workload, cluster))
+    .filter(isUnfit)
     .map((node) => blockingTaints(workload, standingTaints(node, cluster)).map(textOf));
   const offered = new Set(blocks.flatMap(({ taints }) => taints.map(textOf)));
   const unsafe = new Set(foreign.filter((taints) => taints.every((text) => offered.has(text))).flat());

@@ -8,8 +8,11 @@ export interface Unit {
   key: string;
   /** How many of its pods may go without a node, because they have none now either. */
   spare: number;
-  /** Whether it is held to the pods that it has now, even if it could lose some without the change too. */
-  isAffected: boolean;
+  /**
+   * 'Direct': the change closes a node that it runs on, or edits it. 'New': it is a daemon pod that only the change brings about.
+   * 'Indirect': at most other pods crowd it.
+   */
+  stake: 'Direct' | 'New' | 'Indirect';
 }
 
 export interface Loss extends Unplaced {
@@ -36,19 +39,29 @@ export function* compareTrials(
     return short;
   }
   const changed = yield* run(after);
-  const unchanged = [...changed.keys()].every((name) => units.get(name)?.isAffected) ? undefined : yield* run(before);
+  const unchanged = changed.size > 0 ? yield* run(before) : undefined;
   const [losses, anyway] = [new Map<string, Loss>(), [] as string[]];
   for (const [name, failures] of changed) {
-    const { key = name, isAffected } = units.get(name) ?? {};
-    const others = unchanged?.get(name) ?? new Map<number, Unplaced>();
-    // In a full cluster any change reshuffles who is unlucky. That shows as about as many trials getting better as worse, or as
-    // a few bad trials among many.
-    const chance = 2 * countWorse(others, failures) + Math.floor(count / 20);
-    if (isAffected || countWorse(failures, others) > chance)
+    const { key = name, stake = 'Indirect' } = units.get(name) ?? {};
+    if (isHarmed(stake, failures, unchanged?.get(name) ?? new Map<number, Unplaced>(), count))
       losses.set(name, { ...[...failures.values()].reduce(worseOf), isCertain: failures.size === count });
     else anyway.push(key);
   }
   return { losses, anyway };
+}
+
+function isHarmed(
+  stake: Unit['stake'],
+  after: Map<number, Unplaced>,
+  before: Map<number, Unplaced>,
+  trials: number,
+): boolean {
+  // Any daemon pod can lose a race for a full node. The first trial shows whether this one fits beside the pods that are there.
+  if (stake === 'New') return after.has(0) || after.size > trials / 2;
+  // In a full cluster any change reshuffles who is unlucky, and about as many trials then get better as worse.
+  const excess = countWorse(after, before) - 2 * countWorse(before, after);
+  // A cordon may leave a workload short in every trial, with or without the change, and must not hide what the change does.
+  return stake === 'Direct' ? excess > 0 || after.size === trials : excess > Math.floor(trials / 20);
 }
 
 const countWorse = (these: Map<number, Unplaced>, those: Map<number, Unplaced>): number =>

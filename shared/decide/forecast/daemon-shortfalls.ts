@@ -6,6 +6,7 @@ import type { Node } from '../../api/node.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
+import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
 import { scarceResource } from '../kubernetes/filters/resources.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
@@ -28,7 +29,7 @@ export interface DaemonShortfall {
 }
 
 /** The DaemonSets whose pods the change replaces, as they are afterwards. */
-export function rolledBy(before: Cluster, after: Cluster): DaemonSet[] {
+function rolledBy(before: Cluster, after: Cluster): DaemonSet[] {
   return after.state.daemonSets.values().filter((one) => {
     const old = before.state.daemonSets.get(keyOf(one));
     return one.rolls && old && !isDeepStrictEqual(old.tolerations, one.tolerations);
@@ -36,15 +37,11 @@ export function rolledBy(before: Cluster, after: Cluster): DaemonSet[] {
 }
 
 /** A daemon pod that waits now has nothing to lose. */
-export function daemonUnits(
-  before: readonly Replica[],
-  after: readonly Replica[],
-  rolled: readonly DaemonSet[],
-): Map<string, Unit> {
-  const [wanted, rolledKeys] = [new Set(before.map(({ unit }) => unit)), new Set(rolled.map(workloadKey))];
+export function daemonUnits(before: readonly Replica[], after: readonly Replica[]): Map<string, Unit> {
+  const wanted = new Set(before.map(({ unit }) => unit));
   const counted = after.filter(({ unit, home }) => home ?? !wanted.has(unit));
   return new Map(
-    counted.map(({ key, unit }) => [unit, { key, spare: 0, isAffected: !wanted.has(unit) || rolledKeys.has(key) }]),
+    counted.map(({ key, unit }) => [unit, { key, spare: 0, stake: wanted.has(unit) ? 'Indirect' : 'New' }]),
   );
 }
 
@@ -75,13 +72,17 @@ export function* daemonShortfalls(
       const loss = (fate: DaemonShortfall['fate'], reason = '') => ({ fate, reason, node: node.name });
       const entry = entryTo(daemonSet, recovered(node, after), after);
       const was = before.state.nodes.get(node.name) ?? node;
+      // Its own manifest takes it off the node.
+      if (old && mismatchedField(stored, was) && !mismatchedField(old, was)) return [];
       if (!isEntered(entry) && couldRunOn(was)) return loss('Stranded', entry.reason);
       const now = entryTo(daemonSet, node, after);
       if (isEntered(now))
         return [...(unplaced.get(unitOf(key, node.name))?.misfits.keys() ?? [])].map((reason) =>
           loss('Pending', reason),
         );
-      return runsOn(stored, was, before) ? loss(rolled.includes(stored) ? 'RolledOff' : 'Precarious', now.reason) : [];
+      return runsOn(stored, was, before)
+        ? loss(rolled.includes(stored) && !isEntered(entry) ? 'RolledOff' : 'Precarious', now.reason)
+        : [];
     });
     for (const [first, ...others] of groupBy(losses, ({ fate }) => [fate]).values()) {
       const distinct = (field: 'node' | 'reason'): string[] =>

@@ -7,22 +7,21 @@ import { type DaemonSet, type Pod, type Workload, isDaemon, isLive, revisionOf }
 import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
 import { knownPods, orNone } from '../cluster/state.ts';
-import { asAdmitted, asDefaulted, asRequested } from '../injection/new-pod.ts';
+import { asAdmitted, asRequested } from '../injection/new-pod.ts';
 import { withRuntimeClass } from '../kubernetes/filters/runtime-class.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
 import { entryTo, isEntered } from '../windows/entry.ts';
 import { type Misfits, type Reach, reachOf } from './reach.ts';
+import { podsFrom } from './templates.ts';
 
 /** One pod that a controller is to have, before admission. */
-export interface Request {
+export interface PodRequest {
   /** The `workloadKey`. */
   key: string;
   pod: Pod;
   /** The node that the pod which it replaces runs on. */
   home: string;
-  /** Whether it comes from a manifest that is applied along with the policies. */
-  isApplied?: true;
 }
 
 /** One pod after admission, with the nodes that it may use. */
@@ -41,7 +40,7 @@ export interface Replica {
 const isReplaced = (pod: Pod): boolean => isLive(pod) && !isDaemon(pod) && !pod.isGated;
 
 /** A pod shows what every admission plugin adds, so it is a better guide to its successor than its template is. */
-export function* requestsIn(cluster: Cluster, applied: ReadonlyMap<string, Controller>): Steps<Request[]> {
+export function* requestsIn(cluster: Cluster, applied: ReadonlyMap<string, Controller>): Steps<PodRequest[]> {
   const pods = yield* flatMapInSteps(knownPods(cluster.state), (pod) =>
     isReplaced(pod) ? { pod, key: workloadKey(pod) } : [],
   );
@@ -54,7 +53,7 @@ export function* requestsIn(cluster: Cluster, applied: ReadonlyMap<string, Contr
   });
 }
 
-function fromPods(key: string, pods: readonly Pod[], cluster: Cluster): Request[] {
+function fromPods(key: string, pods: readonly Pod[], cluster: Cluster): PodRequest[] {
   const nodeName = (pods[0] && cluster.controllerOf(pods[0])?.template.nodeName) ?? '';
   // Most pods of a workload are alike, and are then admitted only once.
   const alike = new Map<string, Pod>();
@@ -78,21 +77,12 @@ function fromPods(key: string, pods: readonly Pod[], cluster: Cluster): Request[
   });
 }
 
-function fromTemplate(
-  key: string,
-  { template, replicas }: Controller,
-  pods: readonly Pod[],
-  cluster: Cluster,
-): Request[] {
-  const pod = asDefaulted(template, pods, cluster).workload;
-  // A StatefulSet's claims are not in its template, and outlive its pods.
-  const withClaims = (old: Pod | undefined): Pod =>
-    old && pod.owner.kind === 'StatefulSet' ? { ...pod, claims: old.claims } : pod;
-  return Array.from({ length: replicas ?? Math.max(pods.length, 1) }, (_, i) => ({
+function fromTemplate(key: string, controller: Controller, pods: readonly Pod[], cluster: Cluster): PodRequest[] {
+  const podAt = podsFrom(controller, pods, cluster);
+  return Array.from({ length: controller.replicas ?? Math.max(pods.length, 1) }, (_, i) => ({
     key,
-    pod: withClaims(pods[i]),
+    pod: podAt(i),
     home: '',
-    isApplied: true,
   }));
 }
 
@@ -101,7 +91,7 @@ const admit = (pod: Pod, cluster: Cluster): Pod => (pod.owner.kind === 'DaemonSe
 
 export const admittedIn = (pod: Pod, cluster: Cluster): Pod => cluster.memo.derive(admit, pod);
 
-export function* replicasOf(requests: readonly Request[], cluster: Cluster): Steps<(Replica & { reach: Reach })[]> {
+export function* replicasOf(requests: readonly PodRequest[], cluster: Cluster): Steps<(Replica & { reach: Reach })[]> {
   const replicas: (Replica & { reach: Reach })[] = [];
   let last: { next: Pod; reach: Reach } | undefined;
   let ordinal = 0;

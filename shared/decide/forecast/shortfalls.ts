@@ -3,15 +3,17 @@
 import type { Controller } from '../../api/controller.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { compareText } from '../../api/meta.ts';
+import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { asDefaulted } from '../injection/new-pod.ts';
+import { scarceResource } from '../kubernetes/filters/resources.ts';
 import { doubtOf } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps, forEachInSteps } from '../kubernetes/steps.ts';
 import { type Loss, compareTrials } from './comparison.ts';
-import { type DaemonShortfall, daemonShortfalls, daemonUnits, rolledBy } from './daemon-shortfalls.ts';
+import { type DaemonShortfall, daemonShortfalls, daemonUnits } from './daemon-shortfalls.ts';
 import { withAgentsReady } from './opened-gates.ts';
-import { type Misfits, type Reach, reachOf } from './reach.ts';
-import { type Replica, admittedIn, daemonReplicasIn, replicasOf, requestsIn } from './replicas.ts';
+import { type Misfits, type Reach, countMisfit, reachOf } from './reach.ts';
+import { type PodRequest, type Replica, admittedIn, daemonReplicasIn, replicasOf, requestsIn } from './replicas.ts';
+import { changedAmong, podsFrom } from './templates.ts';
 import { trialsOf } from './trial.ts';
 
 export interface Shortfall {
@@ -48,10 +50,11 @@ export interface Change {
 const trialsFor = (pods: number): number => Math.max(4, Math.min(60, Math.floor(100_000 / pods)));
 
 export function* forecast(
-  { before, after: previewed, applied = new Map() }: Change,
+  { before, after: previewed, applied: manifests = new Map() }: Change,
   mostTrials = Infinity,
 ): Steps<Forecast> {
   const after = yield* withAgentsReady(previewed);
+  const applied = changedAmong(manifests, before);
   const requests = yield* requestsIn(before, new Map());
   const old = yield* replicasOf(requests, before);
   const replicas = yield* replicasOf(applied.size > 0 ? yield* requestsIn(before, applied) : requests, after);
@@ -59,11 +62,17 @@ export function* forecast(
   const [oldByKey, byKey] = [groupBy(old, ({ key }) => [key]), groupBy(replicas, ({ key }) => [key])];
   const running = groupBy(requests, ({ key, home }) => (home ? [key] : []));
 
-  const units = daemonUnits(oldDaemons, daemons, rolledBy(before, after));
+  const units = daemonUnits(oldDaemons, daemons);
+  /** By workload: the nodes that it runs on, and that the change closes to it. */
+  const closed = new Map<string, string[]>();
   yield* forEachInSteps(byKey, ([key, group]) => {
+    const homes = oldByKey.get(key)?.flatMap(({ home }) => home?.name ?? []) ?? [];
+    const reaches = [...new Set(group.map(({ reach }) => reach))];
+    const lost = [...new Set(homes)].filter((home) => !reaches.some(({ lasting }) => lasting.has(home)));
+    closed.set(key, lost.sort(compareText));
     const has = running.get(key)?.length ?? (applied.has(key) ? group.length : 0);
-    const isNarrowed = group.some(({ reach }, i) => isNarrower(reach, oldByKey.get(key)?.[i]?.reach));
-    units.set(key, { key, spare: Math.max(0, group.length - has), isAffected: applied.has(key) || isNarrowed });
+    const stake = applied.has(key) || lost.length > 0 ? 'Direct' : 'Indirect';
+    units.set(key, { key, spare: Math.max(0, group.length - has), stake });
   });
   const [was, is] = [
     [...old, ...oldDaemons],
@@ -76,8 +85,7 @@ export function* forecast(
     const had = group.length - (units.get(key)?.spare ?? 0);
     const loss = losses.get(key) ?? (had > 0 && newlyRefused(group, oldByKey.get(key)));
     if (!loss) return [];
-    const homes = new Set(running.get(key)?.map(({ home }) => home));
-    const lost = [...homes].filter((home) => !group.some(({ reach }) => reach.lasting.has(home))).sort(compareText);
+    const lost = closed.get(key) ?? [];
     const hasNodes = group.every(({ reach }) => reach.open.length + reach.byWindow.length > 0);
     return {
       key,
@@ -92,10 +100,13 @@ export function* forecast(
   const daemonSets = yield* daemonShortfalls(before, after, losses);
   const precarious = daemonSets.flatMap(({ key, fate }) => (fate === 'Precarious' ? key : []));
   return {
-    workloads: [...workloads, ...(yield* idleShortfalls(before, after, applied, byKey))],
+    workloads: [
+      ...workloads,
+      ...(yield* idleShortfalls({ before, after, applied }, requests, (key) => running.has(key) || losses.has(key))),
+    ],
     daemonSets: daemonSets.filter(({ fate }) => fate !== 'Precarious'),
     shortAnyway: [...new Set([...precarious, ...anyway])].sort(compareText),
-    doubts: doubtsAbout(is, after),
+    doubts: doubtsAbout(is, closed, after),
   };
 }
 
@@ -109,44 +120,57 @@ function newlyRefused(group: readonly { reach: Reach }[], old: readonly { reach:
     : undefined;
 }
 
-const isTainted = (misfits: Misfits): boolean => [...misfits.values()].some(({ filter }) => filter === 'Taints');
-
-const narrowings = new WeakMap<Reach, Map<Reach, boolean>>();
-
-function isNarrower(reach: Reach, old: Reach | undefined): boolean {
-  if (!old) return false;
-  const known = narrowings.get(reach) ?? new Map<Reach, boolean>();
-  const answer = known.get(old) ?? [...old.lasting].some((name) => !reach.lasting.has(name));
-  narrowings.set(reach, known.set(old, answer));
-  return answer;
-}
-
-/** A CronJob between runs, or a workload that is scaled to zero, takes no room. It must still have a node to start on. */
+/** A CronJob between runs, a workload that is scaled to zero, or one whose pods all wait, must still have a node to start on. */
 function* idleShortfalls(
-  before: Cluster,
-  after: Cluster,
-  applied: ReadonlyMap<string, Controller>,
-  busy: ReadonlyMap<string, unknown>,
+  { before, after, applied }: Required<Change>,
+  requests: readonly PodRequest[],
+  isJudged: (key: string) => boolean,
 ): Steps<Shortfall[]> {
+  const stored = [...before.state.catalog.controllers].filter(([, { job }]) => !job);
+  const podsOf = (controllers: Iterable<[string, Controller]>): [string, Pod][] =>
+    [...controllers].flatMap(([key, one]): [string, Pod][] =>
+      isJudged(key) ? [] : [[key, podsFrom(one, [], before)(0)]],
+    );
+  const waiting = requests.flatMap(({ key, pod }): [string, Pod][] => (isJudged(key) ? [] : [[key, pod]]));
   const found: Shortfall[] = [];
-  const reachIn = (cluster: Cluster, { template }: Controller): Steps<Reach> =>
-    reachOf(admittedIn(asDefaulted(template, [], cluster).workload, cluster), cluster);
-  for (const [key, controller] of new Map([...before.state.catalog.controllers, ...applied])) {
-    if (busy.has(key) || (controller.job && !applied.has(key))) continue;
-    const { lasting, misfits } = yield* reachIn(after, controller);
-    if (
-      lasting.size === 0 &&
-      ((yield* reachIn(before, controller)).lasting.size > 0 || (applied.has(key) && isTainted(misfits)))
-    )
+  for (const [key, pod] of new Map([...podsOf(stored), ...waiting, ...podsOf(applied)])) {
+    const misfits = yield* whyNoNode(pod, after);
+    const isTainted = applied.has(key) && [...(misfits?.values() ?? [])].some(({ filter }) => filter === 'Taints');
+    if (misfits && (isTainted || !(yield* whyNoNode(pod, before))))
       found.push({ key, had: 0, left: 0, isCertain: true, hasNodes: false, lost: [], misfits });
   }
   return found;
 }
 
-function doubtsAbout(replicas: readonly Replica[], { site }: Cluster): Map<string, string[]> {
+/** Undefined if some node would take the pod once it was empty and well. */
+function* whyNoNode(pod: Pod, cluster: Cluster): Steps<Misfits | undefined> {
+  const next = admittedIn(pod, cluster);
+  const reach = yield* reachOf(next, cluster);
+  const misfits: Misfits = new Map();
+  for (const name of reach.lasting) {
+    const node = cluster.state.nodes.get(name);
+    const scarce = node && scarceResource(next, node, cluster.site);
+    if (!scarce) return undefined;
+    countMisfit(misfits, { filter: 'Resources', reason: `a lack of ${scarce}` });
+  }
+  return new Map([...misfits, ...reach.misfits]);
+}
+
+const HELD =
+  'its pod affinity may hold a new pod to nodes that are closed to it, and stall a rollout, while the old pods are there';
+
+function doubtsAbout(
+  replicas: readonly Replica[],
+  closed: ReadonlyMap<string, string[]>,
+  { site }: Cluster,
+): Map<string, string[]> {
   const distinct = new Map(replicas.map((replica) => [replica.next, replica]));
-  const groups = groupBy(distinct.values(), ({ next, reach }) =>
-    [doubtOf(next, site) ?? (reach.refusing?.length ? REFUSED : [])].flat(),
+  const groups = groupBy(distinct.values(), ({ key, next, reach }) =>
+    [
+      doubtOf(next, site),
+      reach.refusing?.length && REFUSED,
+      next.constraints.affinity && closed.get(key)?.length && HELD,
+    ].filter((one) => typeof one === 'string'),
   );
   return new Map(
     [...groups].map(([reason, group]) => [reason, [...new Set(group.map(({ key }) => key))].sort(compareText)]),

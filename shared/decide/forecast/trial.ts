@@ -63,16 +63,18 @@ export function trialsOf(
     // A window opens only for a pod that the scheduler has given up on, and so after the other pods have their nodes.
     for (let round = 0, before = Infinity; waiting.length > 0 && (round < 2 || waiting.length < before); round++) {
       before = waiting.length;
+      const refusals = new Refusals();
       waiting = yield* filterInSteps(waiting, (item) => {
         const { next, reach } = item.replica;
         const tiers = [
           ...(style.heedsPreferences ? reach.byPreference : [reach.open]),
           ...(round > 0 ? [reach.byWindow] : []),
         ];
-        const found = choose(next, tiers, item.start, style.choices, scheduler);
-        if (found instanceof Map) item.misfits = found;
-        else scheduler.place(next, found);
-        return found instanceof Map;
+        const found = refusals.known(item.replica) ?? choose(next, tiers, item.start, style.choices, scheduler);
+        if (found instanceof Map) return (item.misfits = refusals.note(item.replica, found));
+        scheduler.place(next, found);
+        refusals.notePlacement();
+        return false;
       });
     }
     const unplaced = new Map<string, Unplaced>();
@@ -86,6 +88,36 @@ export function trialsOf(
       });
     return unplaced;
   };
+}
+
+/** Showing that no node takes a pod visits every node, and a full cluster has many such pods. */
+class Refusals {
+  /** Room only shrinks, so a lack of it goes for every later pod with the same nodes and the same requests. */
+  readonly #forRoom = new Map<object, Map<string, Misfits>>();
+  /** Any other cause may end with the next pod that is placed. */
+  readonly #forNow = new Map<Workload, Misfits>();
+
+  known({ next, reach }: Replica): Misfits | undefined {
+    if (next.constraints.scheduler) return undefined;
+    return (
+      this.#forRoom.get(reach)?.get(JSON.stringify(next.requests)) ??
+      (next.kind === 'Pod' ? this.#forNow.get(next) : undefined)
+    );
+  }
+
+  note({ next, reach }: Replica, misfits: Misfits): Misfits {
+    this.#forNow.set(next, misfits);
+    if ([...misfits.values()].every(({ filter }) => filter === 'Resources'))
+      this.#forRoom.set(
+        reach,
+        (this.#forRoom.get(reach) ?? new Map<string, Misfits>()).set(JSON.stringify(next.requests), misfits),
+      );
+    return misfits;
+  }
+
+  notePlacement(): void {
+    if (this.#forNow.size > 0) this.#forNow.clear();
+  }
 }
 
 /** Once one node fits, a better one is looked for only among this many. */

@@ -41,10 +41,32 @@ export function doubtOf(workload: Workload, site: Site): string | undefined {
   return isUnknown ? 'a volume claim is not bound yet, or its PersistentVolume was not read' : undefined;
 }
 
+/** The labels that tell the pods of a StatefulSet, or of an indexed Job, apart. */
+const ORDINAL = /\/(pod-name|pod-index|job-completion-index)$/;
+const likenesses = new WeakMap<Workload, string>();
+
+/** All that the filters which count other pods read of a pod. Pods that are alike in it share their counts. */
+function likenessOf(pod: Workload): string {
+  let likeness = likenesses.get(pod);
+  if (likeness === undefined) {
+    const { kind, namespace, labels, constraints, nodeName, nodeSelector, nodeAffinity, imposed, tolerations } = pod;
+    const shared = Object.entries(labels).filter(([key]) => !ORDINAL.test(key));
+    likeness = JSON.stringify([
+      kind,
+      namespace,
+      shared,
+      constraints,
+      constraints.spread && [nodeName, nodeSelector, nodeAffinity, imposed, tolerations],
+    ]);
+    likenesses.set(pod, likeness);
+  }
+  return likeness;
+}
+
 export class Scheduler {
   readonly site: Site;
   readonly #placed = new PlacedPods();
-  readonly #checks = new WeakMap<Workload, Check[]>();
+  readonly #checks = new Map<string, Check[]>();
 
   /** `pods` are those that are on a node already. */
   constructor(site: Site, pods: Iterable<[Workload, Node]> = []) {
@@ -85,11 +107,12 @@ export class Scheduler {
   }
 
   #checksOf(pod: Workload): Check[] {
-    let checks = this.#checks.get(pod);
+    const key = likenessOf(pod);
+    let checks = this.#checks.get(key);
     if (!checks) {
       const filters = [hostPorts, topologySpread, podAffinity, podAntiAffinity];
       checks = filters.flatMap((filter) => filter(pod, this.#placed, this.site) ?? []);
-      this.#checks.set(pod, checks);
+      this.#checks.set(key, checks);
     }
     return checks;
   }
