@@ -62,8 +62,15 @@ export default defineConfig(
   {
     files: ['shared/{api,decide}/**'],
     rules: {
-      'no-restricted-globals': ['error', 'process', 'fetch', 'Date', 'performance', 'setTimeout', 'setInterval'],
-      'no-restricted-syntax': ['error', { selector: 'ImportExpression', message: onlyPure('').message }],
+      'no-restricted-globals': ['error', 'process', 'fetch', 'performance', 'setTimeout', 'setInterval'],
+      'no-restricted-syntax': [
+        'error',
+        { selector: 'ImportExpression', message: onlyPure('').message },
+        {
+          selector: "Identifier[name='Date']:not(MemberExpression[property.name='parse'] > .object)",
+          message: 'Decisions are told the time.',
+        },
+      ],
     },
   },
 );

@@ -5,9 +5,10 @@ import { printable } from './output/terminal.ts';
 import { program, withCommandFirst } from './program.ts';
 
 // A reader such as `head` may leave early. The work goes on, and its exit code stands.
-process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  if (error.code !== 'EPIPE') throw error;
-});
+for (const stream of [process.stdout, process.stderr])
+  stream.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE') throw error;
+  });
 
 try {
   const [, executable = '', ...args] = process.argv;

@@ -18,6 +18,8 @@ export interface Settings {
   webhookGraceSeconds: number;
   disarmDelaySeconds: number;
   restartDelaySeconds: number;
+  /** Without it, no Event says that a gate is stuck. */
+  stuckGateSeconds?: number;
 }
 
 /** What every loop of one term works with. */

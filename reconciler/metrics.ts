@@ -15,6 +15,12 @@ export function reconcilerMetrics(registry: Registry) {
     policyNodes: gauge('policy_nodes', "The policy's nodes.", 'policy', 'state'),
     uncovered: gauge('workloads_uncovered', 'Protected workloads that are missing, or missing a pod.', 'policy'),
     limited: gauge('policy_limited_nodes', 'Nodes that limits.maxTaintedNodes leaves without the taints.', 'policy'),
+    undeclared: gauge('policy_undeclared_node_pools', "NodePools that lack the policy's taints.", 'policy'),
+    oldestWait: gauge(
+      'gate_oldest_wait_start_timestamp_seconds',
+      'When the gate closed on the node that has waited longest; 0 with none.',
+      'policy',
+    ),
     fights: gauge('operator_fight', "1 while a DaemonSet's operator fights the injection.", 'namespace', 'daemonset'),
     windows: counter('windows_total', 'Windows, by how they ended.', 'outcome'),
     windowsOpen: gauge('windows_open', 'Nodes that are guarded now.'),

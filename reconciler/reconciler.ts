@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
-import type { Registry } from 'prom-client';
+import { Gauge, type Registry } from 'prom-client';
 import type { Client } from '../shared/kube/client.ts';
 import { Recorder } from '../shared/kube/events.ts';
 import { type Term, lead } from '../shared/kube/leader.ts';
@@ -63,20 +63,7 @@ export function startReconciler(options: ReconcilerOptions, stop: AbortSignal): 
     await runTerm(contextFor(client, signal), options.tls);
     hasHandedOver = !lost.aborted;
     // A standby must not go on reporting what it knew as the leader.
-    const { leader, windowsOpen, oldestWindow, policyReady, policyNodes, uncovered, limited, fights, queueDepth } =
-      metrics;
-    const gauges = [
-      leader,
-      windowsOpen,
-      oldestWindow,
-      policyReady,
-      policyNodes,
-      uncovered,
-      limited,
-      fights,
-      queueDepth,
-    ];
-    for (const gauge of gauges) gauge.reset();
+    for (const metric of Object.values(metrics)) if (metric instanceof Gauge) metric.reset();
   }
 
   const done = lead({ ...options, identity }, stop, work)

@@ -3,15 +3,17 @@ import { keyOf } from '../../shared/api/meta.ts';
 import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
 import { crowdedOutIn, findingsIn } from '../../shared/decide/advice/findings.ts';
 import { type Inventory, clusterOf } from '../../shared/decide/advice/inventory.ts';
+import { stuckNodes } from '../../shared/decide/advice/node-findings.ts';
 import { poolsOf } from '../../shared/decide/advice/pools.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { timestamp } from '../../shared/time.ts';
 import { readCatalog } from '../cluster/catalog.ts';
 import { listPolicies, openSession, takeInventory, unlessDenied } from '../cluster/session.ts';
 import type { AuditFlags } from '../flags.ts';
 import { readState } from '../input/state.ts';
 import { Page, note, print, warn } from '../output/page.ts';
-import { type Report, describe, placesOf, showAudit } from './report.ts';
+import { type Report, describe, describeStuck, placesOf, showAudit } from './report.ts';
 import { type Suggestion, suggestionsFor, textOfSuggestion } from './suggestions.ts';
 
 const PODS_PER_LINE = 10_000;
@@ -19,15 +21,16 @@ const PODS_PER_LINE = 10_000;
 export async function audit(flags: AuditFlags): Promise<boolean> {
   // A dump seldom has the webhook configuration, and it must give the same answer as its cluster.
   const cluster = clusterOf({ ...(await inventoryFor(flags)), webhook: undefined });
-  const findings = findingsIn(cluster);
+  const now = timestamp(new Date());
+  const [findings, stuck] = [findingsIn(cluster, now), [...stuckNodes(cluster, now)].map(describeStuck)];
   const suggestions = flags.suggest ? suggestionsFor(findings, cluster) : [];
   if (flags.suggest && !flags.output) {
     printSuggestions(suggestions, cluster);
   } else {
     const report: Report = {
       pools: poolsOf(cluster),
-      findings: findings.map((finding) => describe(finding, cluster)),
-      crowdedOut: crowdedOutIn(cluster).map(({ workload, blocks, pods }) => ({
+      findings: [...findings.map((finding) => describe(finding, cluster)), ...stuck],
+      crowdedOut: crowdedOutIn(cluster, now).map(({ workload, blocks, pods }) => ({
         workload: workloadKey(workload),
         ...placesOf(blocks),
         pods: pods.map(keyOf),
@@ -41,7 +44,7 @@ export async function audit(flags: AuditFlags): Promise<boolean> {
     };
     print(flags.output, report, showAudit);
   }
-  return !flags.strict || findings.length === 0;
+  return !flags.strict || findings.length + stuck.length === 0;
 }
 
 async function inventoryFor(flags: AuditFlags): Promise<Inventory> {

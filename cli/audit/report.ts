@@ -1,9 +1,11 @@
 // An audit's findings in words, each with its fix.
 import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText, keyOf } from '../../shared/api/meta.ts';
+import type { Node } from '../../shared/api/node.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import { type Block, asksForNoPool, offersFor } from '../../shared/decide/advice/blocks.ts';
 import { FINDING_KINDS, type Finding } from '../../shared/decide/advice/findings.ts';
+import { DECLARE_IT } from '../../shared/decide/advice/node-findings.ts';
 import type { Pool } from '../../shared/decide/advice/pools.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
@@ -13,7 +15,7 @@ import { type Page, count, sample } from '../output/page.ts';
 import { isGap } from './suggestions.ts';
 
 export interface Described {
-  kind: Finding['kind'];
+  kind: Finding['kind'] | 'StartupTaintStuck';
   workload: string;
   message: string;
   taints: string[];
@@ -46,6 +48,7 @@ export function describe(finding: Finding, cluster: Cluster): Described {
     count(pods.length, 'pod'),
   ];
   const message = {
+    NodesBoughtInVain: `${howMany} Pending, while ${where} have come since, and stand empty behind ${which}`,
     KeptOff: `${which} keeps it off ${where}`,
     WillNotReturn: `it runs on ${where}, but its template does not tolerate ${which}`,
     PendingOnTaints: `${howMany} Pending; every node that it could use has ${taints.length > 1 ? 'one of ' : ''}${which}`,
@@ -63,6 +66,24 @@ export function describe(finding: Finding, cluster: Cluster): Described {
     pods: pods.map(keyOf),
     policy: policy?.name,
     fixes,
+  };
+}
+
+export function describeStuck([taint, nodes]: [string, Node[]]): Described {
+  const names = nodes.map(({ name }) => name).sort(compareText);
+  return {
+    kind: 'StartupTaintStuck',
+    workload: `Node ${sample(names, 3)}`,
+    message: `${taint} is still on ${count(names.length, 'node')} after 15 minutes`,
+    taints: [taint],
+    nodes: names,
+    pods: [],
+    fixes: [
+      {
+        advice:
+          "Look at the agent that is to remove it. If the taint is a policy's, taintkeeper status says what the node waits for.",
+      },
+    ],
   };
 }
 
@@ -89,6 +110,7 @@ function gapFixes({ workload, blocks }: Finding, cluster: Cluster): Fix[] {
 }
 
 function otherFix({ kind, workload, policy }: Finding): Fix {
+  if (kind === 'NodesBoughtInVain') return { advice: DECLARE_IT };
   if (kind === 'ToleratesEverything') {
     const where = workload.injected.some((entry) => entry.startsWith('*'))
       ? 'the policy that injects it'
@@ -111,7 +133,9 @@ function otherFix({ kind, workload, policy }: Finding): Fix {
     : { advice: 'Give it the toleration if it belongs there, as its next pod cannot return. Otherwise restart it.' };
 }
 
-const TITLES: Record<Finding['kind'], string> = {
+const TITLES: Record<Described['kind'], string> = {
+  NodesBoughtInVain: 'Nodes that an autoscaler seems to add for a pod that cannot use them',
+  StartupTaintStuck: 'Nodes that still have a startup taint',
   KeptOff: 'DaemonSets that a taint keeps off nodes',
   WillNotReturn: 'Daemon pods that will not come back after their next rollout',
   PendingOnTaints: 'Pods that are Pending only because of taints',
@@ -133,7 +157,7 @@ export function showAudit(page: Page, { pools, findings, crowdedOut }: Report): 
     page.text(`${taints.join(', ') || 'no taints'} on ${count(nodes.length, 'node')} (${sample(nodes, 3)})`, '  * ');
   more(pools.length);
 
-  for (const kind of FINDING_KINDS) {
+  for (const kind of [...FINDING_KINDS, 'StartupTaintStuck'] as const) {
     const found = findings.filter((finding) => finding.kind === kind);
     if (found.length === 0) continue;
     page.blank();

@@ -9,6 +9,7 @@ import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { ApiError, type Client, connect, hasStatus, patiently } from '../../shared/kube/client.ts';
 import { type ConfigOptions, loadConfig } from '../../shared/kube/config.ts';
+import { readNeighbours } from '../../shared/kube/neighbours.ts';
 import { CredentialError } from '../../shared/kube/plugin.ts';
 import { ifFound } from '../../shared/kube/requests.ts';
 import * as kinds from '../../shared/kube/resources.ts';
@@ -63,14 +64,24 @@ export async function takeInventory(
   scopeOf: (surroundings: Surroundings) => PodScope,
   onPod?: () => void,
 ): Promise<Inventory> {
-  const [nodes, namespaces, daemonSets, webhook] = await Promise.all([
+  const [nodes, namespaces, daemonSets, webhook, neighbours] = await Promise.all([
     kinds.readAll(client, kinds.NODES),
     kinds.readAll(client, kinds.NAMESPACES),
     kinds.readAll(client, kinds.DAEMON_SETS),
     kinds.read(client, kinds.WEBHOOK_CONFIGURATIONS, { name: NAME }).catch(unlessDenied),
+    readNeighbours(client),
   ]);
   const podScope = scopeOf({ policies: new PolicySet(policies).valid, namespaces, daemonSets });
-  return { nodes, namespaces, daemonSets, pods: await listPods(client, podScope, onPod), podScope, policies, webhook };
+  return {
+    nodes,
+    namespaces,
+    daemonSets,
+    pods: await listPods(client, podScope, onPod),
+    podScope,
+    policies,
+    webhook,
+    neighbours,
+  };
 }
 
 export async function listPods(client: Client, scope: PodScope, onPod?: () => void): Promise<Pod[]> {

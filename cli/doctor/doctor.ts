@@ -11,6 +11,7 @@ import { NOT_INSTALLED, listPolicies, openSession, ownNamespace, unlessDenied } 
 import type { CommonFlags } from '../flags.ts';
 import { type Page, count, print } from '../output/page.ts';
 import { checkGuard, checkInjection } from './admission.ts';
+import { checkAutoscalers } from './autoscalers.ts';
 import { checkCertificates } from './certificate.ts';
 import { checkDaemonSets } from './daemon-sets.ts';
 import { type Finding, REAPPLY, failed, ok, seePods, unchecked, warning } from './finding.ts';
@@ -79,6 +80,7 @@ async function checksOf(
     daemonsets: () => checkDaemonSets(client, reconciler.client, stored),
     pods: () => checkFrozenPods(client),
     moves: () => checkLetGoPods(client),
+    scaling: () => checkAutoscalers(client, stored),
     reverts: () => checkRevertPolicy(client),
     guard: () => checkGuard(client, namespace),
   };

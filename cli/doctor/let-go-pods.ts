@@ -1,9 +1,9 @@
 // Whether a run of `relocate` has left a pod without its ReplicaSet. Nothing would ever update or replace that pod.
 import { readLetGo } from '../../shared/api/let-go.ts';
 import { keyOf } from '../../shared/api/meta.ts';
+import { shellWord } from '../../shared/api/shell-word.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { LET_GO_PODS, readAll } from '../../shared/kube/resources.ts';
-import { shellWord } from '../output/page.ts';
 import { type Finding, failed } from './finding.ts';
 
 export async function checkLetGoPods(client: Client): Promise<Finding[]> {

@@ -10,6 +10,7 @@ import { textOf } from '../../shared/api/taints.ts';
 import type { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import { injectableTaints } from '../../shared/decide/injection/injection.ts';
 import { injectionsUndone } from '../../shared/decide/injection/interference.ts';
+import { steer } from '../../shared/decide/injection/steering.ts';
 import { isTolerated } from '../../shared/decide/kubernetes/tolerations.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { DRY_RUN, create, request } from '../../shared/kube/requests.ts';
@@ -67,7 +68,8 @@ export async function missedByAdmission(
   const missed = injectableTaints(admitted, namespace, protections).filter(
     (taint) => !isTolerated(taint, admitted.tolerations),
   );
-  const isUnsteered = !admitted.steered && protections.some(({ placement, podInjection }) => placement && podInjection);
+  const isUnsteered =
+    !admitted.steered && steer({ affinity: {}, steered: undefined }, protections).steered !== undefined;
   return {
     missed: [...missed.map(textOf), ...(isUnsteered ? ['node affinity'] : [])],
     isUndone: injectionsUndone(admitted).length > 0,

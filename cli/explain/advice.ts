@@ -11,6 +11,7 @@ import { scarceResource } from '../../shared/decide/kubernetes/filters/resources
 import { withRuntimeClass } from '../../shared/decide/kubernetes/filters/runtime-class.ts';
 import { untoleratedTaint } from '../../shared/decide/kubernetes/filters/taints.ts';
 import { doubtOf } from '../../shared/decide/kubernetes/scheduler.ts';
+import { type FlavorFault, diversionOf, flavorFaults } from '../../shared/decide/placement/flavors.ts';
 import { misplacementOf, outdatedSteerers } from '../../shared/decide/placement/misplaced.ts';
 import { requirers, steeringFault } from '../../shared/decide/placement/pool.ts';
 import { count, sample } from '../output/page.ts';
@@ -90,4 +91,19 @@ export function placementNotes(workload: Workload, pods: Pod[], cluster: Cluster
         ]
       : []),
   ];
+}
+
+export function flavorFaultsOf(
+  subject: Workload,
+  [waiting]: readonly Pod[],
+  cluster: Cluster,
+  isQueued = false,
+): FlavorFault[] {
+  if (subject.kind === 'DaemonSet') return [];
+  return cluster
+    .protections(subject)
+    .flatMap(({ policy }) =>
+      isQueued ? flavorFaults(policy, subject, cluster) : ((waiting && diversionOf(waiting, policy, cluster)) ?? []),
+    )
+    .sort((a, b) => Number(b.effect === 'Queued') - Number(a.effect === 'Queued'));
 }

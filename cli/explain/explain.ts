@@ -14,8 +14,8 @@ import { NOT_INSTALLED, openSession } from '../cluster/session.ts';
 import { webhookFault } from '../doctor/probes.ts';
 import type { ExplainFlags } from '../flags.ts';
 import { print } from '../output/page.ts';
-import { causeOf, describeDoubt, describeTolerations, placementNotes, soughtAmong } from './advice.ts';
-import { CHOOSE_A_POOL, type Fix, fixesFor } from './fixes.ts';
+import { causeOf, describeDoubt, describeTolerations, flavorFaultsOf, placementNotes, soughtAmong } from './advice.ts';
+import { CHOOSE_A_POOL, type Fix, fixesFor, flavorFix } from './fixes.ts';
 import { type Report, VERDICTS, showExplanation } from './page.ts';
 import { isPodOf, parseReference, readWorkload } from './reference.ts';
 import { type Sight, lookAround } from './surroundings.ts';
@@ -24,7 +24,7 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
   const reference = parseReference(text);
   const { client, namespace: usual } = openSession(flags);
   const namespace = flags.namespace ?? usual;
-  const subject = await readWorkload(client, reference, namespace);
+  const { subject, isQueued } = await readWorkload(client, reference, namespace);
   const { inventory, isInstalled, unread } = await lookAround(client, namespace, (pod) => isPodOf(reference, pod));
   const nodes = inventory.nodes.filter(({ name }) => name === (flags.node ?? name));
   if (flags.node && nodes.length === 0 && !unread.includes('nodes')) throw new Error(`there is no node ${flags.node}`);
@@ -55,19 +55,17 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
       const more = misfit ? [`${misfit.reason} rules the node out for now`] : [];
       return { node: node.name, hasPod: occupied.has(node.name), reasons: [...reasons, ...more], ...rest };
     });
-  const wait =
-    workload.kind === 'Pod'
-      ? waitOf(workload, cluster)
-      : { blocks: blocksOfDaemonSet(workload, cluster), lacksRoom: false };
+  const wait = waitOfAny(workload, cluster);
   const blocks = wait.lacksRoom ? [] : wait.blocks;
   const remedies = explained.flatMap(({ remedies }) => remedies);
   const sought = flags.node ? remedies : soughtAmong(remedies, blocks, workload, cluster);
   const mustChoose = sought.length === 0 && asksForNoPool(workload, blocks, cluster);
   const scheduler = waiting.find(({ unschedulable }) => unschedulable)?.unschedulable;
+  const flavors = flavorFaultsOf(subject, waiting, cluster, isQueued);
   const report: Report = {
     workload: `${reference.kind} ${namespace}/${reference.name}`,
     pods: { bound: pods.length - waiting.length, waiting: waiting.length },
-    cause: causeOf(waiting, wait, cluster),
+    cause: flavors[0] ? `${flavors[0].message}.` : causeOf(waiting, wait, cluster),
     protectedBy: cluster.protections(workload).map(({ policy }) => policy.name),
     notes: [
       !isInstalled && notInstalled(sought),
@@ -81,9 +79,18 @@ export async function explain(text: string, flags: ExplainFlags): Promise<void> 
     ].flatMap((one) => one || []),
     unread,
     groups: grouped(explained),
-    fixes: mustChoose ? [CHOOSE_A_POOL] : withinSight(fixesFor(sought, { workload, cluster }), { isInstalled, unread }),
+    fixes: [
+      ...flavors.map(flavorFix),
+      ...(mustChoose ? [CHOOSE_A_POOL] : withinSight(fixesFor(sought, { workload, cluster }), { isInstalled, unread })),
+    ],
   };
   print(flags.output, report, showExplanation);
+}
+
+function waitOfAny(workload: Workload, cluster: Cluster): ReturnType<typeof waitOf> {
+  return workload.kind === 'Pod'
+    ? waitOf(workload, cluster)
+    : { blocks: blocksOfDaemonSet(workload, cluster), lacksRoom: false };
 }
 
 /** The policies whose taints keep the workload off. If none does and none protects it, any may have been meant for it. */

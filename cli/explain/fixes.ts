@@ -2,11 +2,13 @@
 import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
 import { type Node, WHITELIST } from '../../shared/api/node.ts';
 import { labelValue, objectName } from '../../shared/api/policy/labels.ts';
+import { shellWord } from '../../shared/api/shell-word.ts';
 import { type Taint, textOf } from '../../shared/api/taints.ts';
 import type { Workload } from '../../shared/api/workload.ts';
 import type { Remedy } from '../../shared/decide/advice/explain.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
-import { shellWord, toYaml } from '../output/page.ts';
+import type { FlavorFault } from '../../shared/decide/placement/flavors.ts';
+import { toYaml } from '../output/page.ts';
 import { type Entry, entryFor, externalPolicy } from './drafts.ts';
 
 export interface Fix {
@@ -37,6 +39,14 @@ export function fixesFor(remedies: readonly Remedy[], situation: Situation): Fix
   ];
   return [...new Map(fixes.map((fix) => [fix.command ?? fix.advice, fix])).values()];
 }
+
+export const flavorFix = ({ flavor, effect, fix }: FlavorFault): Fix =>
+  effect === 'Queued'
+    ? {
+        advice: `Give ResourceFlavor ${flavor} the toleration. Every workload that Kueue admits to it then gets that:`,
+        command: fix,
+      }
+    : { advice: `To keep it from ResourceFlavor ${flavor}, ${fix}.` };
 
 const optIn = ({ namespace }: Workload): Fix => ({
   advice: 'Let taintkeeper add tolerations in the namespace:',

@@ -46,13 +46,16 @@ export async function readWorkload(
   client: Client,
   { kind, apiGroup, name }: Reference,
   namespace: string,
-): Promise<Workload> {
+): Promise<{ subject: Workload; isQueued?: boolean }> {
   const raw = await get(client, pathOf(apiVersionOf(apiGroup), `${kind.toLowerCase()}s`, { namespace, name }));
   if (!raw) throw new Error(`there is no ${kind} ${name} in namespace ${namespace}`);
-  if (kind === 'DaemonSet') return DAEMON_SETS.parse(raw);
+  if (kind === 'DaemonSet') return { subject: DAEMON_SETS.parse(raw) };
   const controller = controllerFrom(raw, { apiGroup, kind, name }, namespace);
   if (!controller) throw new Error(`${kind} ${name} has no template of its own; give one of its pods`);
-  return controller.template;
+  return {
+    subject: controller.template,
+    isQueued: controller.queue === 'Waiting' || (kind === 'CronJob' && controller.queue !== undefined),
+  };
 }
 
 export function isPodOf({ kind, apiGroup, name }: Reference, pod: Pod): boolean {

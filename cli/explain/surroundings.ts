@@ -6,6 +6,7 @@ import type { Inventory } from '../../shared/decide/advice/inventory.ts';
 import { type PodScope, joinScopes, podsToEnforce } from '../../shared/decide/cluster/pod-scope.ts';
 import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import type { Client } from '../../shared/kube/client.ts';
+import { readNeighbours } from '../../shared/kube/neighbours.ts';
 import { DAEMON_SETS, NAMESPACES, NODES, WEBHOOK_CONFIGURATIONS, read, readAll } from '../../shared/kube/resources.ts';
 import { readCatalog } from '../cluster/catalog.ts';
 import { listPods, listPolicies, unlessDenied } from '../cluster/session.ts';
@@ -31,7 +32,7 @@ export async function lookAround(client: Client, namespace: string, isOwn: (pod:
     const found = await read(client, NAMESPACES, { name: namespace }).catch(or('namespaces', () => undefined));
     return found ? [found] : [];
   };
-  const [policies, nodes, namespaces, daemonSets, webhook, catalog] = await Promise.all([
+  const [policies, nodes, namespaces, daemonSets, webhook, catalog, neighbours] = await Promise.all([
     listPolicies(client).catch(or('policies', () => [])),
     readAll(client, NODES).catch(or('nodes', () => [])),
     readAll(client, NAMESPACES).catch(or('', ownNamespace)),
@@ -40,6 +41,7 @@ export async function lookAround(client: Client, namespace: string, isOwn: (pod:
     ),
     read(client, WEBHOOK_CONFIGURATIONS, { name: NAME }).catch(unlessDenied),
     readCatalog(client, { namespace }),
+    readNeighbours(client),
   ]);
   const own = new Set([namespace]);
   const listIn = async (podScope: PodScope) => ({ podScope, pods: await listPods(client, podScope) });
@@ -50,6 +52,6 @@ export async function lookAround(client: Client, namespace: string, isOwn: (pod:
   // Any pod may be in the way of one that waits.
   const isWaiting = near.pods.some((pod) => pod.namespace === namespace && !pod.nodeName && isOwn(pod));
   const pods = isWaiting ? await listIn('everywhere').catch(or('', () => near)) : near;
-  const inventory = { nodes, namespaces, daemonSets, webhook, catalog, policies: policies ?? [], ...pods };
+  const inventory = { nodes, namespaces, daemonSets, webhook, catalog, neighbours, policies: policies ?? [], ...pods };
   return { inventory, isInstalled: policies !== undefined, unread: [...unread].sort() };
 }

@@ -5,6 +5,7 @@ import { claimSchema, runtimeClassSchema, volumeSchema } from '../../shared/api/
 import type { Controller } from '../../shared/api/controller.ts';
 import { type Meta, keyOf } from '../../shared/api/meta.ts';
 import { API_VERSION, NAME, POLICY_KIND } from '../../shared/api/names.ts';
+import { flavorSchema, nodePoolSchema } from '../../shared/api/neighbours.ts';
 import { namespaceSchema, nodeSchema } from '../../shared/api/node.ts';
 import { type StoredPolicy, parsePolicy } from '../../shared/api/policy/policy.ts';
 import { readOwned } from '../../shared/api/records.ts';
@@ -12,6 +13,7 @@ import { webhookConfigurationSchema } from '../../shared/api/webhook.ts';
 import { daemonSetSchema, podSchema } from '../../shared/api/workload.ts';
 import type { Inventory } from '../../shared/decide/advice/inventory.ts';
 import { UsageError } from '../../shared/errors.ts';
+import { waitingAmong } from '../../shared/kube/neighbours.ts';
 import { ADMISSION, CONTROLLERS } from '../../shared/kube/resources.ts';
 import { catalogOf } from '../cluster/catalog.ts';
 import { type Warn, note, sample } from '../output/page.ts';
@@ -54,6 +56,8 @@ export async function readState(
   const claims = collector((manifest) => inNamespace(parseIn(manifest, claimSchema)));
   const volumes = collector((manifest) => parseIn(manifest, volumeSchema));
   const runtimeClasses = collector((manifest) => parseIn(manifest, runtimeClassSchema));
+  const nodePools = collector((manifest) => parseIn(manifest, nodePoolSchema));
+  const flavors = collector((manifest) => parseIn(manifest, flavorSchema));
   const controllers: Controller[] = [];
   const byType = new Map<string, { add(manifest: Manifest): void }>([
     ['v1 Node', nodes],
@@ -63,6 +67,9 @@ export async function readState(
     ['policy/v1 PodDisruptionBudget', budgets],
     ['v1 PersistentVolumeClaim', claims],
     ['v1 PersistentVolume', volumes],
+    ['karpenter.sh/v1 NodePool', nodePools],
+    ['kueue.x-k8s.io/v1beta1 ResourceFlavor', flavors],
+    ['kueue.x-k8s.io/v1beta2 ResourceFlavor', flavors],
     ['node.k8s.io/v1 RuntimeClass', runtimeClasses],
     ...Object.entries(CONTROLLERS).map(([type, { parse }]) => {
       const add = (manifest: Manifest): void => {
@@ -97,6 +104,12 @@ export async function readState(
     podScope: 'everywhere',
     policies: policies.all(),
     webhook: configurations.all().find(({ name }) => name === NAME),
+    neighbours: {
+      unread: [],
+      nodePools: nodePools.all(),
+      flavors: flavors.all(),
+      queued: flavors.all().length > 0 ? waitingAmong(controllers) : [],
+    },
     catalog: catalogOf({
       claims: claims.all(),
       volumes: volumes.all(),
@@ -108,7 +121,8 @@ export async function readState(
   return { ...withGapsFilled(inventory, warn), budgets: budgets.all() };
 }
 
-const KINDS = /\bkind\W+(Node|Namespace|Pod|DaemonSet|TaintPolicy|PodDisruptionBudget)(List)?\b/i;
+const KINDS =
+  /\bkind\W+(Node|Namespace|Pod|DaemonSet|TaintPolicy|PodDisruptionBudget|NodePool|ResourceFlavor)(List)?\b/i;
 /** A repository is full of these kinds, so in a folder they count only as the API server returned them. */
 const STORED_KINDS = /\bkind\W+(PersistentVolume(Claim)?|RuntimeClass|Deployment|StatefulSet|Job|CronJob)(List)?\b/;
 

@@ -5,6 +5,13 @@ import { NOTHING_READ, type RuntimeClass, runtimeClassSchema } from '../../share
 import { type Controller, controllerFrom } from '../../shared/api/controller.ts';
 import { type Meta, keyOf, own, text } from '../../shared/api/meta.ts';
 import { INJECT_ENABLED, INJECT_LABEL } from '../../shared/api/names.ts';
+import {
+  type Flavor,
+  NO_NEIGHBOURS,
+  type NodePool,
+  flavorSchema,
+  nodePoolSchema,
+} from '../../shared/api/neighbours.ts';
 import { type Namespace, namespaceSchema } from '../../shared/api/node.ts';
 import { objectName } from '../../shared/api/policy/labels.ts';
 import { KNOWN_GROUPS } from '../../shared/api/policy/workloads.ts';
@@ -35,6 +42,8 @@ export class AppliedObjects {
   readonly #namespaces: Namespace[] = [];
   readonly #daemonSets: DaemonSet[] = [];
   readonly #runtimeClasses: RuntimeClass[] = [];
+  readonly #nodePools: NodePool[] = [];
+  readonly #flavors: Flavor[] = [];
   /** By `workloadKey`. */
   readonly controllers = new Map<string, Controller>();
 
@@ -46,6 +55,10 @@ export class AppliedObjects {
   add(manifest: Manifest): void {
     const { apiVersion, kind, object } = manifest;
     const apiGroup = apiVersion.replace(/\/?[^/]*$/, '');
+    if (`${apiVersion} ${kind}` === 'karpenter.sh/v1 NodePool')
+      this.#nodePools.push(...[nodePoolSchema.safeParse(object).data ?? []].flat());
+    if (`${apiGroup} ${kind}` === 'kueue.x-k8s.io ResourceFlavor')
+      this.#flavors.push(...[flavorSchema.safeParse(object).data ?? []].flat());
     const isWorkload = KNOWN_GROUPS.get(kind) === apiGroup && (kind === 'DaemonSet' || WORKLOAD_KINDS.includes(kind));
     if (!isWorkload && !['v1 Namespace', 'node.k8s.io/v1 RuntimeClass'].includes(`${apiVersion} ${kind}`)) return;
     if (!whole.safeParse(object).success) return;
@@ -98,7 +111,13 @@ export class AppliedObjects {
     const pods = [...this.controllers].flatMap(([key, { template }]) =>
       running.has(key) ? [] : { ...template, uid: STAND_IN, nodeName: '' },
     );
-    return { ...inventory, namespaces, daemonSets, pods: [...inventory.pods, ...pods] };
+    const { nodePools, flavors, ...rest } = inventory.neighbours ?? NO_NEIGHBOURS;
+    const neighbours = {
+      nodePools: replacing(nodePools, this.#nodePools, (one, stored) => ({ ...one, used: (stored ?? one).used })),
+      flavors: replacing(flavors, this.#flavors, (one) => one),
+      ...rest,
+    };
+    return { ...inventory, neighbours, namespaces, daemonSets, pods: [...inventory.pods, ...pods] };
   }
 
   /** A running pod stands for its successor, which is wrong if the API server would give the successor other defaults. */

@@ -3,6 +3,7 @@ import type { Controller } from '../../shared/api/controller.ts';
 import { compareText, keyOf } from '../../shared/api/meta.ts';
 import { type Policy, hasSameSpec } from '../../shared/api/policy/policy.ts';
 import { isDaemon } from '../../shared/api/workload.ts';
+import { neighbourWarnings } from '../../shared/decide/advice/neighbour-warnings.ts';
 import { changeWarnings, policyWarnings } from '../../shared/decide/advice/plan-warnings.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { NOTHING_OBSERVED } from '../../shared/decide/cluster/observations.ts';
@@ -43,7 +44,10 @@ export async function reportOn(outcome: Preview, change: Change) {
   const gone = new Set(evicted.map(keyOf));
   const found = complete(forecast({ before: original, after, applied }));
   const warnings = [
-    ...planned.flatMap((policy) => policyWarnings(policy, original, after)),
+    ...planned.flatMap((policy) => [
+      ...policyWarnings(policy, original, after),
+      ...neighbourWarnings(policy, after, applied),
+    ]),
     ...changeWarnings(original, after, found),
   ];
   const room = new Room(after);
@@ -78,7 +82,7 @@ function uncheckedIn(
   { doubts, shortAnyway }: Forecast,
   { source, changedDefaults }: Change,
 ): { reason: string; workloads: string[] }[] {
-  const { pods, daemonSets, catalog, podScope } = source.inventory;
+  const { pods, daemonSets, catalog, podScope, neighbours } = source.inventory;
   const gaps = [
     podScope !== 'everywhere' &&
       'you may not list the pods of all namespaces, so the others, and the room that they take, are left out',
@@ -89,6 +93,7 @@ function uncheckedIn(
     !catalog?.controllers.size &&
       pods.some(({ owner }) => ['ReplicaSet', 'StatefulSet', 'Job'].includes(owner.kind)) &&
       'no Deployment, StatefulSet, Job or CronJob was read, so those that have no pods are left out',
+    ...(neighbours?.unread ?? []).map(({ kinds }) => `${kinds} could not be listed, so any that exist are left out`),
     ...changedDefaults.map(
       (object) =>
         `the files change what ${object} adds to new pods, and the workloads that run are judged without that`,

@@ -3,7 +3,7 @@ import { lettingGo } from '../../shared/api/let-go.ts';
 import { keyOf } from '../../shared/api/meta.ts';
 import { type Pod, isBare, isLive } from '../../shared/api/workload.ts';
 import { orNone } from '../../shared/decide/cluster/state.ts';
-import { arrivalAmong, unfinishedMove } from '../../shared/decide/placement/arrival.ts';
+import { arrivalAmong, ordinalOf, unfinishedMove } from '../../shared/decide/placement/arrival.ts';
 import { type Misplaced, misplacementOf } from '../../shared/decide/placement/misplaced.ts';
 import { type Go, describeStay, moveOf } from '../../shared/decide/placement/moves.ts';
 import { messageOf } from '../../shared/errors.ts';
@@ -37,6 +37,7 @@ interface Attempt {
 }
 
 const RETRY_MS = 2000;
+const TERMINATING = 'it is still terminating';
 const NOT_YET = 'its turn had not come';
 
 const countReady = (pods: readonly Pod[]): number =>
@@ -59,7 +60,7 @@ export class Mover {
     this.#key = key;
     // A pod that is not Ready would hold up the others, and costs nothing to move.
     const rank = ({ pod }: Misplaced): number => Number(pod.nodeName !== '') + Number(pod.readySince !== undefined);
-    this.#queue = pods.toSorted((a, b) => rank(a) - rank(b));
+    this.#queue = pods.toSorted((a, b) => rank(a) - rank(b) || ordinalOf(a.pod.name) - ordinalOf(b.pod.name));
   }
 
   get isDone(): boolean {
@@ -79,6 +80,8 @@ export class Mover {
     this.#context.traffic.end(this.#key);
     const why = pod && !pod.letGo ? misplacementOf(pod, view.policy, view.cluster) : undefined;
     if (pod && why) return this.#begin({ pod, why }, siblings, view);
+    if (pod?.letGo && !pod.deleting)
+      this.#context.ledger.left.push({ ...toMisplacedPod(listed), reason: 'another run is moving it' });
     this.#finish();
     return this.step(view);
   }
@@ -175,7 +178,10 @@ export class Mover {
     const newcomers = siblings.filter(({ uid }) => !attempt.known.has(uid));
     if (newcomers.length > 0) traffic.seen(this.#key);
     // A StatefulSet makes no replacement until the pod is gone, so the pod's grace period does not count.
-    if (pod?.deleting && newcomers.length === 0) return this.#wait(pod, 'it is still terminating');
+    if (pod?.deletesAt && newcomers.length === 0)
+      return Date.parse(pod.deletesAt) > Date.now()
+        ? this.#wait(pod, TERMINATING)
+        : this.#waitForLong(pod, TERMINATING);
     const arrival = arrivalAmong(newcomers, policy, cluster);
     if (arrival.state === 'LandedWrongly') {
       this.#wait(listed.pod, arrival.message);

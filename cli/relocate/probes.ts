@@ -16,6 +16,7 @@ import { DRY_RUN, create, get, mergePatch } from '../../shared/kube/requests.ts'
 import { PODS, pathOf } from '../../shared/kube/resources.ts';
 import { unlessDenied } from '../cluster/session.ts';
 import type { View } from './view.ts';
+import { evict } from './writes.ts';
 
 /** Undefined for a controller that we do not know, or may not read. */
 export async function readController(client: Client, owner: Owner, namespace: string): Promise<Controller | undefined> {
@@ -25,12 +26,11 @@ export async function readController(client: Client, owner: Owner, namespace: st
   return controllerFrom(await get(client, path).catch(unlessDenied), owner, namespace);
 }
 
-export async function probe(
-  client: Client,
-  pod: Pod,
-  { policy, cluster }: View,
-): Promise<Probed & { isUnproven: boolean }> {
-  if (isBare(pod)) return { isUnproven: false };
+/** `isUnproven` says that the caller may not make the dry run of a new pod. */
+type Answer = Probed & { isUnproven?: true };
+
+export async function probe(client: Client, pod: Pod, { policy, cluster }: View): Promise<Answer> {
+  if (isBare(pod)) return {};
   const controller = await readController(client, pod.owner.kind === 'Job' ? pod.owner : topOwner(pod), pod.namespace);
   const patchRefusal = controller?.surges
     ? await mergePatch(client, PODS.path(pod), lettingGo(pod, policy.name), DRY_RUN).then(
@@ -38,12 +38,18 @@ export async function probe(
         describePatchRefusal,
       )
     : undefined;
-  const admission = await tryReplacement(client, pod, cluster);
-  return {
-    controller,
-    patchRefusal,
-    ...(admission === 'unknown' ? { isUnproven: true } : { admission, isUnproven: false }),
-  };
+  return { controller, patchRefusal, ...(await tryReplacement(client, pod, cluster)) };
+}
+
+/** Why the pod may not be evicted at this moment. */
+export function askBudget(client: Client, pod: Pod): Promise<string | undefined> {
+  return evict(client, pod, { isDryRun: true }).then(
+    () => undefined,
+    (error: unknown) =>
+      hasStatus(error, 429)
+        ? 'a disruption budget allows no eviction now, and the move waits until it does'
+        : undefined,
+  );
 }
 
 function describePatchRefusal(error: unknown): string | undefined {
@@ -63,9 +69,9 @@ const stored = z.object({
 });
 
 /** Creates a copy of the pod as its controller would ask for it, and sees whether it is admitted and steered. */
-async function tryReplacement(client: Client, pod: Pod, cluster: Cluster): Promise<Probed['admission'] | 'unknown'> {
+async function tryReplacement(client: Client, pod: Pod, cluster: Cluster): Promise<Answer> {
   const original = stored.optional().parse(await get(client, PODS.path(pod)).catch(unlessDenied));
-  if (!original) return 'unknown';
+  if (!original) return { isUnproven: true };
   const { metadata, spec } = original;
   const { tolerations, nodeAffinity, preferences } = asRequested(pod);
   const copy = {
@@ -95,15 +101,15 @@ async function tryReplacement(client: Client, pod: Pod, cluster: Cluster): Promi
       readSteering(admitted.steered).required,
       readSteering(expected.steered).required,
     );
-    if (isSteered && (expected.injected.length === 0 || admitted.injected.length > 0)) return undefined;
-    return {
-      fault: 'Untouched',
-      message: 'the webhook does not steer a dry run of its replacement as the policies say; run taintkeeper doctor',
-    };
+    if (isSteered && (expected.injected.length === 0 || admitted.injected.length > 0))
+      return { requests: admitted.requests };
+    const message =
+      'the webhook does not steer a dry run of its replacement as the policies say; run taintkeeper doctor';
+    return { admission: { fault: 'Untouched', message } };
   } catch (error) {
     if (isRefusal(error))
-      return { fault: 'Refused', message: `a dry run of its replacement was refused: ${error.message}` };
-    if (hasStatus(error, 403)) return 'unknown';
+      return { admission: { fault: 'Refused', message: `a dry run of its replacement was refused: ${error.message}` } };
+    if (hasStatus(error, 403)) return { isUnproven: true };
     throw error;
   }
 }

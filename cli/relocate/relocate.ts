@@ -18,7 +18,7 @@ import { confirm } from '../output/confirm.ts';
 import { toMisplacedPod } from '../output/misplaced.ts';
 import { Page, count, note, print, sample, warn } from '../output/page.ts';
 import { Mover } from './mover.ts';
-import { probe } from './probes.ts';
+import { askBudget, probe } from './probes.ts';
 import { type Report, showOutcome, showPlanned, toPlanned } from './report.ts';
 import { Traffic } from './traffic.ts';
 import { type View, Viewer } from './view.ts';
@@ -80,7 +80,8 @@ async function choose(
   const probed = new Map(
     await pMap(
       samples,
-      async ([key, pod]) => [key, await withRetries(() => probe(client, pod, view))] as const,
+      async ([key, pod]) =>
+        [key, { ...(await withRetries(() => probe(client, pod, view))), wait: await askBudget(client, pod) }] as const,
       IN_PARALLEL,
     ),
   );
@@ -90,7 +91,10 @@ async function choose(
   const rank = ({ how, node }: Go): number => 2 * Number(!node) + Number(how === 'Evict');
   const going = moves.flatMap(({ move, ...one }) => {
     if (move.how === 'Stay') report.left.push({ ...toMisplacedPod(one), reason: describeStay(move) });
-    else report.planned.push(toPlanned(one, move, view.podsOf.get(workloadKey(one.pod)) ?? []));
+    else
+      report.planned.push(
+        toPlanned(one, move, view.podsOf.get(workloadKey(one.pod)) ?? [], probed.get(ownerKey(one.pod))?.wait),
+      );
     return move.how === 'Stay' ? [] : { ...one, rank: one.pod.nodeName ? rank(move) : -1 };
   });
   return going.sort((a, b) => a.rank - b.rank);

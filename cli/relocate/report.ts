@@ -25,7 +25,12 @@ export interface Report extends Ledger {
   givenBack: string[];
 }
 
-export function toPlanned(misplaced: Misplaced, { how, trouble, noSurge }: Go, siblings: readonly Pod[]): Planned {
+export function toPlanned(
+  misplaced: Misplaced,
+  { how, trouble, noSurge }: Go,
+  siblings: readonly Pod[],
+  wait: string | undefined,
+): Planned {
   const isUp = (pod: Pod): boolean => isLive(pod) && pod.readySince !== undefined;
   const risk = how === 'Surge' ? 'unless a node is added, the pod is given back' : 'its replacement may stay Pending';
   const isDown = how === 'Evict' && isUp(misplaced.pod) && siblings.filter(isUp).length === 1;
@@ -33,7 +38,7 @@ export function toPlanned(misplaced: Misplaced, { how, trouble, noSurge }: Go, s
     ...toMisplacedPod(misplaced),
     how,
     isDown,
-    note: [noSurge, trouble && `${trouble}; ${risk}`].filter(Boolean).join('; ') || undefined,
+    note: [noSurge, trouble && `${trouble}; ${risk}`, wait].filter(Boolean).join('; ') || undefined,
   };
 }
 

@@ -37,6 +37,8 @@ export class Viewer {
     const client = this.#client;
     const { all } = choosePolicies(await listPolicies(client));
     const stored = all.find(({ name }) => name === this.#name);
+    if (!stored && this.#whole?.inventory.policies.some(({ name }) => name === this.#name))
+      throw new Error(`policy ${this.#name} has been deleted`);
     const policy = stored ? enforced(stored) : { name: this.#name };
     const started = performance.now();
     const old = namespaces && this.#whole && started < this.#whole.staleAt ? this.#whole.inventory : undefined;

@@ -42,6 +42,12 @@ const timingFlags = (): Option[] => [
     `${GUARD_DELAYS.restartDelaySeconds}s`,
     duration(1, 3600),
   ),
+  flag(
+    '--stuck-gate-after <duration>',
+    'how long a node is behind a gate before it gets a warning Event',
+    '5m',
+    duration(1, 86_400),
+  ),
 ];
 
 export function addServerCommands(root: Command): void {

@@ -24,6 +24,7 @@ export interface TimingFlags {
   webhookGrace: number;
   disarmDelay: number;
   restartDelay: number;
+  stuckGateAfter: number;
 }
 
 export interface ReconcilerFlags extends ServerFlags, TimingFlags {

@@ -8,6 +8,7 @@ export function timings(flags: TimingFlags) {
     webhookGraceSeconds: flags.webhookGrace,
     disarmDelaySeconds: flags.disarmDelay,
     restartDelaySeconds: flags.restartDelay,
+    stuckGateSeconds: flags.stuckGateAfter,
   };
 }
 

@@ -29,14 +29,17 @@ function showConditions(page: Page, report: PolicyReport): void {
   const {
     name,
     observed,
-    status: { conditions = [], waiting = [] },
+    status: { conditions = [], waiting = [], nodes: counts },
   } = report;
   page.text(`Policy ${name}${countsOf(report)}`, '', 'bold');
   for (const { type, status, message } of conditions) {
     const lead = `${status === 'True' ? '' : 'not '}${type === 'Ready' ? 'ready' : 'covered'}`;
     page.text(message, `  ${lead}: `, status === 'True' ? 'green' : 'red');
   }
-  for (const { node, message } of waiting) page.text(`on ${node}, ${message}`, '  until: ');
+  for (const { node, message, since } of waiting)
+    page.text(`on ${node}, ${message}${since ? ` (since ${since})` : ''}`, '  until: ');
+  if (counts?.openWithoutAgent)
+    page.text(`it is open on ${count(counts.openWithoutAgent, 'node')} where no agent belongs`, '  until: ', 'yellow');
   if (!observed)
     page.text('the reconciler has not seen this version; if that lasts, run taintkeeper doctor', '  ', 'yellow');
 }

@@ -38,6 +38,20 @@ groups:
         annotations:
           summary: Policy {{ $labels.policy }} would taint more nodes than its limits.maxTaintedNodes allows.
 
+      # Each node that Karpenter buys in vain costs money from its first minute.
+      - alert: TaintkeeperTaintNotDeclared
+        expr: max by (policy) (taintkeeper_policy_undeclared_node_pools) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: A NodePool lacks a taint of policy {{ $labels.policy }}, so Karpenter may buy nodes that no pod can use. Run "taintkeeper doctor".
+
+      - alert: TaintkeeperGateStuck
+        expr: time() - min by (policy) (taintkeeper_gate_oldest_wait_start_timestamp_seconds > 0) > 900
+        labels: { severity: warning }
+        annotations:
+          summary: Policy {{ $labels.policy }} has kept a node closed for over 15 minutes. See status.waiting.
+
       - alert: TaintkeeperCertificateNearExpiry
         expr: min(taintkeeper_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 15m

@@ -610,6 +610,73 @@ spec:
                       enum:
                         - AllOf
                         - AnyOf
+                    nodeSelector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          maxProperties: 16
+                          description: Labels that must all be present with these values.
+                          x-kubernetes-validations:
+                            - rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && key.indexOf('/') <= 253)
+                              message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
+                        matchExpressions:
+                          description: Tests on labels, all of which must hold.
+                          maxItems: 16
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                                maxLength: 317
+                                description: The label to test.
+                                x-kubernetes-validations:
+                                  - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                                    message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
+                              operator:
+                                type: string
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                description: How the label is tested.
+                              values:
+                                description: The values for In and NotIn.
+                                maxItems: 256
+                                type: array
+                                items:
+                                  type: string
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            required:
+                              - key
+                              - operator
+                            description: One test on a label.
+                            x-kubernetes-validations:
+                              - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                                message: In and NotIn need values; Exists and DoesNotExist take none
+                                fieldPath: .values
+                      description: The node must match this too, as by labels that are set after it has registered.
+                      x-kubernetes-validations:
+                        - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                          message: "a selector must not be empty: put labels under matchLabels or matchExpressions"
+                    allocatable:
+                      description: The node must have more than zero of each of these resources.
+                      maxItems: 16
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 317
+                        description: The name of a resource.
+                        x-kubernetes-validations:
+                          - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                            message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
                     workloads:
                       description: Each protected DaemonSet and perNode workload has a Ready pod on the node.
                       type: string
@@ -619,8 +686,8 @@ spec:
                     - mode
                   description: Keeps each node tainted until it passes these tests, and then removes the taints from that node.
                   x-kubernetes-validations:
-                    - rule: has(self.workloads) || (has(self.conditions) && size(self.conditions) > 0)
-                      message: until needs conditions or workloads
+                    - rule: has(self.workloads) || has(self.nodeSelector) || (has(self.conditions) && size(self.conditions) > 0) || (has(self.allocatable) && size(self.allocatable) > 0)
+                      message: until needs conditions or workloads, or nodeSelector or allocatable
                 limits:
                   description: Bounds what a mistake in the policy, or a change on every node, can do.
                   type: object
@@ -740,6 +807,11 @@ spec:
                       minimum: 0
                       maximum: 2147483647
                       description: Selected nodes that carry all of the policy's taints, and other nodes that still carry one that it added.
+                    openWithoutAgent:
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                      description: Selected nodes where the gate is open, and where no agent belongs that it waits for.
                     limited:
                       type: integer
                       minimum: 0
@@ -770,7 +842,7 @@ spec:
                       - reason
                       - message
                 waiting:
-                  description: A sample of the nodes where until does not hold.
+                  description: The nodes that have waited longest for until to hold.
                   maxItems: 5
                   type: array
                   items:
@@ -782,6 +854,10 @@ spec:
                       message:
                         type: string
                         description: The cause, for people.
+                      since:
+                        type: string
+                        format: date-time
+                        description: When the gate closed on the node.
                     required:
                       - node
                       - message
@@ -1140,6 +1216,10 @@ rules:
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get]}
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get]}
+  # To tell whether Karpenter knows of a taint, and whether Kueue keeps a protected Job in its queue.
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [resourceflavors], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
   # To close a window once its pod only waits for a volume.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
 ---

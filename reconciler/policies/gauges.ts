@@ -2,20 +2,29 @@
 import type { Status } from '../../shared/api/policy/status.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { undeclaredTaints } from '../../shared/decide/status/undeclared-taints.ts';
 import type { Context } from '../context.ts';
 
 const NODE_STATES = ['selected', 'upToDate', 'tainted'] as const;
 
 /** With no status, the policy's series are removed. */
-export function measurePolicy({ metrics }: Context, policy: string, status: Status | undefined): void {
-  const { policyReady, policyNodes, uncovered, limited } = metrics;
+export function measurePolicy(
+  { metrics, caches: { cluster } }: Context,
+  policy: string,
+  status: Status | undefined,
+): void {
+  const { policyReady, policyNodes, uncovered, limited, undeclared, oldestWait } = metrics;
   if (!status) {
-    for (const gauge of [policyReady, uncovered, limited]) gauge.remove({ policy });
+    for (const gauge of [policyReady, uncovered, limited, undeclared, oldestWait]) gauge.remove({ policy });
     for (const state of NODE_STATES) policyNodes.remove({ policy, state });
     return;
   }
   const { conditions = [], nodes, coverage = { workloads: 0, covered: 0 } } = status;
   policyReady.set({ policy }, Number(conditions.some(({ type, status }) => type === 'Ready' && status === 'True')));
+  const acting = cluster.policies.unsuspended.find(({ name }) => name === policy);
+  const since = acting && status.waiting?.[0]?.since;
+  undeclared.set({ policy }, acting ? undeclaredTaints(acting, cluster).length : 0);
+  oldestWait.set({ policy }, since ? Date.parse(since) / 1000 : 0);
   limited.set({ policy }, nodes?.limited ?? 0);
   uncovered.set({ policy }, coverage.workloads - coverage.covered);
   for (const state of NODE_STATES) policyNodes.set({ policy, state }, nodes?.[state] ?? 0);

@@ -6,6 +6,7 @@ import type { Status } from '../../shared/api/policy/status.ts';
 import { finalizerChange } from '../../shared/decide/actions/actions.ts';
 import { entriesWithNothing } from '../../shared/decide/actions/unmatched-entries.ts';
 import { currentStatus } from '../../shared/decide/forecast/dry-run.ts';
+import { waitsOf } from '../../shared/decide/status/gate-survey.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { ifFound, jsonPatch } from '../../shared/kube/requests.ts';
 import { POLICIES } from '../../shared/kube/resources.ts';
@@ -90,8 +91,21 @@ export class PolicyLoop {
     this.#costs.set(name, { generation: policy.generation, ms: busyMs });
     measurePolicy(this.#context, name, status);
     if (!isDeepStrictEqual(status, stored.status)) await this.#writeStatus(stored, status);
+    if (status.conditions?.some(({ reason }) => reason === 'ScalingUp'))
+      this.#queue.addAfter(name, LEAST_RECHECK_MS + REST_FACTOR * busyMs);
     if (policy.invalid === undefined && policy.mode === 'Enforce' && !policy.deleting)
-      this.#warnings.report(policy, stored.status, status);
+      await this.#warn(policy, stored.status, status);
+  }
+
+  async #warn(policy: Policy, before: Status, after: Status): Promise<void> {
+    this.#warnings.report(policy, before, after);
+    const { cluster } = this.#context.caches;
+    const { result: waits } = await runInSlices(
+      this.#context,
+      waitsOf(cluster.policies.versionOf(policy), cluster, after),
+    );
+    const nextMs = this.#warnings.reportStuck(policy, waits);
+    if (nextMs < Infinity) this.#queue.addAfter(policy.name, nextMs);
   }
 
   /** Looks up what no watch tells, and returns whether enough is known for a status. */

@@ -2,12 +2,16 @@
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import type { Status } from '../../shared/api/policy/status.ts';
 import { poolOf } from '../../shared/decide/nodes/selection.ts';
-import { type Context, policyEvent } from '../context.ts';
+import type { GateWait } from '../../shared/decide/status/gate-survey.ts';
+import { type Context, nodeEvent, policyEvent } from '../context.ts';
 
 export class PolicyWarnings {
   readonly #context: Context;
   /** By policy: the names of the nodes that it selected at its last status. */
   readonly #selected = new Map<string, string[]>();
+
+  /** By policy: the waits behind its gate that have had their Event. */
+  readonly #stuck = new Map<string, Set<string>>();
 
   constructor(context: Context) {
     this.#context = context;
@@ -38,7 +42,31 @@ export class PolicyWarnings {
     }
   }
 
+  /** Returns the time until the next node will count as stuck. */
+  reportStuck({ name }: Policy, waits: readonly GateWait[]): number {
+    const { caches, clock, stuckGateSeconds = Infinity } = this.#context;
+    const [told, stuck] = [this.#stuck.get(name), new Set<string>()];
+    let nextMs = Infinity;
+    for (const { node: nodeName, message, since } of waits) {
+      const node = caches.nodes.store.get(nodeName);
+      if (!node || !since) continue;
+      const leftMs = Date.parse(since) + stuckGateSeconds * 1000 - clock.date().getTime();
+      if (leftMs > 0) nextMs = Math.min(nextMs, leftMs);
+      else stuck.add(node.uid);
+      if (leftMs <= 0 && !told?.has(node.uid))
+        nodeEvent(
+          this.#context,
+          node,
+          'GateStuck',
+          `policy ${name} has kept the node closed since ${since}: ${message}`,
+        );
+    }
+    this.#stuck.set(name, stuck);
+    return nextMs;
+  }
+
   forget(policy: string): void {
+    this.#stuck.delete(policy);
     this.#selected.delete(policy);
   }
 }

@@ -4,7 +4,7 @@ import { NOTHING_READ } from '../../shared/api/catalog.ts';
 import type { Marker } from '../../shared/api/marker.ts';
 import { keyOf } from '../../shared/api/meta.ts';
 import type { Namespace, Node } from '../../shared/api/node.ts';
-import { type StoredPolicy, decidesAlike } from '../../shared/api/policy/policy.ts';
+import { type StoredPolicy, decidesAlike, sameIntent } from '../../shared/api/policy/policy.ts';
 import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
 import { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { joinScopes, podsToEnforce } from '../../shared/decide/cluster/pod-scope.ts';
@@ -15,6 +15,7 @@ import { DAEMON_SETS, MARKERS, NAMESPACES, NODES, POLICIES } from '../../shared/
 import { Store } from '../../shared/kube/store.ts';
 import { Watch, type WatchContext } from '../../shared/kube/watch.ts';
 import { type ChangeFeed, changeOf } from './changes.ts';
+import { NeighbourCache } from './neighbours.ts';
 import type { ObservationStore } from './observations.ts';
 import { PodCaches } from './pod-caches.ts';
 
@@ -33,6 +34,7 @@ export class Caches {
   readonly markers: Watch<Marker>;
   readonly pods: PodCaches;
   readonly ready: Promise<unknown>;
+  readonly #neighbours: NeighbourCache;
   readonly #context: CacheContext;
   readonly #state: State;
   #cluster: Cluster | undefined;
@@ -50,6 +52,7 @@ export class Caches {
     };
     const onWorkload = this.#onWorkload.bind(this);
     this.#context = context;
+    this.#neighbours = new NeighbourCache(context, signal);
     this.policies = new Watch(context, POLICIES, new Store(this.#onPolicy.bind(this)), signal);
     this.namespaces = new Watch(context, NAMESPACES, new Store(this.#onNamespace.bind(this)), signal);
     this.nodes = new Watch(context, NODES, new Store(onNode), signal);
@@ -66,12 +69,14 @@ export class Caches {
       this.pods,
       observed,
       observed.gates,
+      this.#neighbours,
     ];
     this.#state = {
       nodes: this.nodes.store,
       namespaces: this.namespaces.store,
       daemonSets: this.daemonSets.store,
       catalog: NOTHING_READ,
+      neighbours: this.#neighbours.get,
       knowsPodsIn: (name) => this.pods.knows(name),
       podsIn: (name) => this.pods.inNamespace(name),
       knownPodsOn: (node) => this.pods.onNode(node),
@@ -80,7 +85,7 @@ export class Caches {
       isIdle: observed.idleEntries.has,
       revision: () => sources.reduce((sum, { revision }) => sum + revision, 0),
     };
-    const essential = [this.policies, this.namespaces, this.nodes, this.daemonSets, this.markers];
+    const essential = [this.policies, this.namespaces, this.nodes, this.daemonSets, this.markers, this.#neighbours];
     this.ready = Promise.all(essential.map((watch) => watch.ready)).then(() => {
       this.#synced = true;
       this.#startOver();
@@ -109,6 +114,7 @@ export class Caches {
     if (decidesAlike(before, after))
       return this.#context.changes.announce({ of: 'status', policies: [after?.name ?? ''] });
     this.#cluster = undefined;
+    if (this.#synced && !sameIntent(before, after)) this.#neighbours.hurry();
     this.#startOver();
   }
 

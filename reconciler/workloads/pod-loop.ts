@@ -4,7 +4,7 @@ import { INJECTED } from '../../shared/api/names.ts';
 import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import type { Pod } from '../../shared/api/workload.ts';
-import { type AddTolerations, tolerationRepair } from '../../shared/decide/actions/actions.ts';
+import { type AddTolerations, tolerationRepair, tolerationTopUp } from '../../shared/decide/actions/actions.ts';
 import { mergeRefusal } from '../../shared/decide/injection/frozen-pods.ts';
 import { withTolerationsFor } from '../../shared/decide/injection/injection.ts';
 import { TOLERATION_REMOVED } from '../../shared/decide/injection/interference.ts';
@@ -21,14 +21,21 @@ import { Grace, RECHECK_MS, refusal, reportAdded } from './repairs.ts';
 /** The key that stands for all pods. There may be so many that even queueing them has to be done in slices. */
 const EVERY_POD = '*';
 
+/** A new policy, or an upgrade, may find thousands of running pods to top up. */
+const TOP_UP_MS = 100;
+
 export function startPodLoop(context: Context): void {
-  const { caches, client, clock, observed } = context;
+  const { caches, client, clock, log, observed, signal } = context;
   const noteRepair = ({ nodeName }: Pod): void => void (nodeName && observed.podRepairedAt.set(nodeName, clock.now()));
   const queue = makeQueue(context, 'pods', { concurrency: 8, maxRetryMs: 2000, handle: reconcile });
+  const topUps = makeQueue(context, 'running-pods', { concurrency: 1, handle: topUp });
+  /** By uid: the pods that could not be topped up under the present policies. */
+  const refused = new Set<string>();
   const grace = new Grace(context);
   const detectMerge = mergeDetector(context);
   const enqueue = (pod: Pod): void => queue.add(keyOf(pod));
   follow(context, (change) => {
+    if (change.of === 'everything') refused.clear();
     if (change.of === 'everything') queue.add(EVERY_POD);
     else if (change.of === 'node') caches.pods.onNode(change.name).forEach(enqueue);
     else if (change.of === 'pod') queue.add(change.key, 'urgent');
@@ -43,7 +50,19 @@ export function startPodLoop(context: Context): void {
     else grace.reset(key);
     // The pod may have gone meanwhile, and nothing would then remove its obstacle.
     if (pod && caches.pods.get(key)?.uid === pod.uid) observed.setObstacle(pod, obstacle);
+    if (pod && !action && !refused.has(pod.uid) && tolerationTopUp(pod, caches.cluster)) topUps.add(key);
     if (pod) await detectMerge(pod);
+  }
+
+  async function topUp(key: string): Promise<void> {
+    do await clock.pause(TOP_UP_MS, signal);
+    while (queue.depth > 0 && !signal.aborted);
+    const pod = signal.aborted ? undefined : caches.pods.get(key);
+    const action = pod && !refused.has(pod.uid) && tolerationTopUp(pod, caches.cluster);
+    const obstacle = action && (await repair(action));
+    if (!obstacle) return;
+    refused.add(action.target.uid);
+    log.warn({ name: key, error: obstacle.message }, 'cannot give a running pod its tolerations');
   }
 
   async function repair({ target: pod, taints }: AddTolerations<Pod>): Promise<Why<ObstacleReason> | undefined> {

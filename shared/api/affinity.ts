@@ -1,6 +1,6 @@
 // Selectors, node affinity, and our record of what steering added to it.
 import * as z from 'zod';
-import { readJson, textMap } from './meta.ts';
+import { type Labels, readJson, textMap } from './meta.ts';
 
 export const requirement = z.object({ key: z.string(), operator: z.string(), values: z.array(z.string()).nullish() });
 const requirements = z.array(requirement).nullish();
@@ -14,6 +14,9 @@ export const selector = z
     matchLabels: matchLabels ?? {},
     matchExpressions: matchExpressions ?? [],
   }));
+
+export const requirementsOf = (labels: Labels): Requirement[] =>
+  Object.entries(labels).map(([key, value]) => ({ key, operator: 'In', values: [value] }));
 
 export const REQUIRED = 'requiredDuringSchedulingIgnoredDuringExecution';
 export const PREFERRED = 'preferredDuringSchedulingIgnoredDuringExecution';

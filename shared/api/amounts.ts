@@ -58,13 +58,21 @@ export const isSidecar = ({ restartPolicy }: Container): boolean => restartPolic
 export function requestsOf(spec: z.output<typeof footprint>): Amounts {
   const of = ({ resources }: Container): Amounts => toAmounts({ ...resources?.limits, ...resources?.requests });
   const inits = spec.initContainers ?? [];
-  const most = new Map(Object.entries(sumOf([...(spec.containers ?? []), ...inits.filter(isSidecar)].map(of))));
-  for (const [i, init] of inits.entries()) {
-    // An init container runs beside the sidecars that are listed before it.
-    for (const [name, amount] of Object.entries(sumOf([init, ...inits.slice(0, i).filter(isSidecar)].map(of))))
-      most.set(name, Math.max(most.get(name) ?? 0, amount));
-  }
+  // An init container runs beside the sidecars that are listed before it.
+  const phases = [
+    [...(spec.containers ?? []), ...inits.filter(isSidecar)],
+    ...inits.map((init, i) => [init, ...inits.slice(0, i).filter(isSidecar)]),
+  ];
+  const most = maxOf(phases.map((running) => sumOf(running.map(of))));
   const { limits, requests } = spec.resources ?? {};
-  const total = { ...toAmounts(limits), ...Object.fromEntries(most), ...toAmounts(requests) };
+  const total = { ...toAmounts(limits), ...most, ...toAmounts(requests) };
   return spec.overhead ? sumOf([total, toAmounts(spec.overhead)]) : total;
+}
+
+/** The largest amount of each resource. */
+export function maxOf(all: readonly (Amounts | undefined)[]): Amounts {
+  const most = new Map<string, number>();
+  for (const [name, amount] of all.flatMap((one) => Object.entries(one ?? {})))
+    most.set(name, Math.max(most.get(name) ?? 0, amount));
+  return Object.fromEntries(most);
 }

@@ -1,6 +1,7 @@
 // A workload other than a DaemonSet, cut down to what a forecast or a move reads.
 import * as z from 'zod';
-import { text } from './meta.ts';
+import { own, text, textMap } from './meta.ts';
+import { QUEUE_LABEL } from './neighbours.ts';
 import { type Owner, type Pod, podSchema } from './workload.ts';
 
 export interface Controller {
@@ -15,6 +16,8 @@ export interface Controller {
   /** The names of a StatefulSet's `volumeClaimTemplates`. */
   claimTemplates?: string[];
   job?: JobRules;
+  /** For a Job or CronJob that is one of Kueue's. 'Waiting' is a Job that has not been admitted. */
+  queue?: 'Waiting' | 'Other' | undefined;
 }
 
 /** What decides whether a Job fails. */
@@ -31,6 +34,7 @@ const count = z.number().nullish();
 const conditions = z.array(z.object({ type: z.string(), status: text })).nullish();
 const rule = z.object({ action: z.string(), onExitCodes: z.object({}).nullish(), onPodConditions: conditions });
 const withTemplate = z.object({
+  metadata: z.object({ labels: textMap }).nullish(),
   spec: z.object({
     template: z.object({ metadata: z.looseObject({}).nullish(), spec: z.unknown() }),
     replicas: count,
@@ -73,8 +77,10 @@ export function controllerFrom(object: unknown, owner: Owner, namespace: string)
   const pod = podSchema.safeParse({ metadata: { ...metadata, namespace, name }, spec }).data;
   if (!parsed || !pod) return undefined;
   const template = { ...pod, owner };
-  if (kind === 'CronJob') return { ...plain, template, replicas: 0 };
-  if (kind === 'Job') return { ...plain, template, replicas: podsWantedBy(parsed), job: toJobRules(parsed) };
+  const isQueued = own(parsed.metadata?.labels ?? {}, QUEUE_LABEL) !== undefined;
+  const queue = isQueued ? (kind === 'Job' && parsed.spec.suspend ? 'Waiting' : 'Other') : undefined;
+  if (kind === 'CronJob') return { ...plain, template, replicas: 0, queue };
+  if (kind === 'Job') return { ...plain, template, replicas: podsWantedBy(parsed), job: toJobRules(parsed), queue };
   return {
     ...plain,
     template,

@@ -56,6 +56,8 @@ export interface Pod extends Meta, Subject, Placement {
   letGo: string | undefined;
   /** How often its index of a Job has failed before. */
   indexFailures: number;
+  /** When its grace period ends, if it is being deleted. */
+  deletesAt: string | undefined;
   hasEmptyDir: boolean;
   isBestEffort: boolean;
   /** For a pod with no controller: its containers' images. */
@@ -209,6 +211,7 @@ export const podSchema = z
       images: owner.kind === 'Pod' ? spec.containers?.map(({ image }) => image).join() : undefined,
       isBestEffort: qosClass === 'BestEffort',
       hasEmptyDir: spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false,
+      deletesAt: metadata.deletionTimestamp ?? undefined,
       runsOnce: spec.restartPolicy === 'Never',
       failed: phase === 'Failed',
       finished: ['Succeeded', 'Failed'].includes(phase ?? ''),

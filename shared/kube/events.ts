@@ -24,6 +24,7 @@ export const EVENT_REASONS = {
   Intruder: 'Warning',
   OperatorFight: 'Warning',
   LimitReached: 'Warning',
+  GateStuck: 'Warning',
   NodesDeselected: 'Warning',
 } as const;
 

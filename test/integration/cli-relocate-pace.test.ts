@@ -77,6 +77,18 @@ await story(t, cluster, 'a replacement that stays Pending stops its workload', a
   t.equal(onWorker(web), 2);
 });
 
+await story(t, cluster, 'a pod that outlasts its grace period ends the wait', async (t) => {
+  await kit.startBoth();
+  const db = o.statefulSet(await cluster.addNamespace(), 'db');
+  await kit.straying([db]);
+  const pod = await api.patch(cluster.podsOf(db)[0], { metadata: { finalizers: ['example.com/stuck'] } });
+  cluster.deferred.push(() => api.patch(pod, { metadata: { finalizers: null } }));
+  t.match(await cli('relocate p -y --replacement-timeout 1s'), {
+    code: 1,
+    said: 'it was evicted, but it is still terminating',
+  });
+});
+
 await story(t, cluster, 'nothing moves while the webhook is down', async (t) => {
   const { webhook } = await kit.startBoth();
   const db = o.statefulSet(await cluster.addNamespace(), 'db');

@@ -85,6 +85,15 @@ await story(t, cluster, 'Ctrl-C gives the pod back, and after SIGKILL the next r
   t.equal(scene.fewest(), 1);
 });
 
+await story(t, cluster, 'a reader that leaves early does not keep a pod from being given back', async (t) => {
+  const scene = await straying(t, { cpu: '2' }, { cpu: '1' });
+  const running = kit.begin(['--replacement-timeout=2s']);
+  await running.says('replacing');
+  running.child.stderr.destroy();
+  t.match(await running.result(), { code: 1, left: [{ reason: 'given back' }] });
+  await isAsItWas(t, scene);
+});
+
 await story(t, cluster, 'a pod that was let go does not outlive its Deployment', async (t) => {
   const { web, pod } = await straying(t);
   cluster.becomesReady = () => false;

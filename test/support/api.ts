@@ -25,6 +25,8 @@ const GROUPS = {
   'node.k8s.io/v1': ['RuntimeClass'],
   'storage.k8s.io/v1': ['StorageClass'],
   'taintkeeper.dev/v1alpha1': ['TaintPolicy'],
+  'karpenter.sh/v1': ['NodePool'],
+  'kueue.x-k8s.io/v1beta2': ['ResourceFlavor'],
   'apiextensions.k8s.io/v1': ['CustomResourceDefinition'],
   'admissionregistration.k8s.io/v1': [
     'MutatingWebhookConfiguration',

@@ -1,4 +1,5 @@
 // A cluster as plain objects, for tests of pure decisions.
+import { nodePoolSchema } from '../../shared/api/neighbours.ts';
 import { parsePolicy } from '../../shared/api/policy/policy.ts';
 import { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { NOTHING_OBSERVED } from '../../shared/decide/cluster/observations.ts';
@@ -19,12 +20,15 @@ export const withMeta = (object, metadata) => ({ ...object, metadata: { ...objec
 
 export function clusterOf(objects) {
   const all = (kind, parse) => objects.filter((object) => object.kind === kind).map(parse);
-  const state = snapshot({
-    nodes: all('Node', NODES.parse),
-    namespaces: all('Namespace', NAMESPACES.parse),
-    daemonSets: all('DaemonSet', DAEMON_SETS.parse),
-    pods: all('Pod', PODS.parse),
-  });
+  const state = snapshot(
+    {
+      nodes: all('Node', NODES.parse),
+      namespaces: all('Namespace', NAMESPACES.parse),
+      daemonSets: all('DaemonSet', DAEMON_SETS.parse),
+      pods: all('Pod', PODS.parse),
+    },
+    { neighbours: (kind) => (kind === 'nodePools' ? all('NodePool', (one) => nodePoolSchema.parse(one)) : []) },
+  );
   return new Cluster(state, new PolicySet(all('TaintPolicy', parsePolicy)));
 }
 

@@ -8,6 +8,9 @@ export const readPage = (name) => readFileSync(join(ROOT, 'docs', name), 'utf8')
 /** The first shell block under the heading. */
 export const scriptUnder = (page, heading) => /```sh\n([^]*?)```/.exec(readPage(page).split(`# ${heading}\n`)[1])[1];
 
+/** The first YAML block under the heading. */
+export const yamlUnder = (page, heading) => /```yaml\n([^]*?)```/.exec(readPage(page).split(`# ${heading}\n`)[1])[1];
+
 /** In order: each file that the page says to save, and each command of a console block with the output shown for it. */
 export function stepsOf(page) {
   const blocks = readPage(page).matchAll(/Save this as `(.+)`:\n\n```yaml\n([^]*?)```|```console\n([^]*?)```/g);

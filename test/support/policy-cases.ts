@@ -49,6 +49,8 @@ export const ACCEPTED = {
   'limits by number': { ...base, limits: { maxTaintedNodes: 0, nodesPerMinute: 1 }, suspend: true },
   'a limit by percentage': { ...base, limits: { maxTaintedNodes: '100%' } },
   'a gate for every boot': { ...base, until: { ...ready, mode: 'EveryBoot', stableSeconds: 30 } },
+  'a gate for a label': { ...base, until: { mode: 'Continuous', nodeSelector: { matchLabels: { driver: 'ready' } } } },
+  'a gate for a resource': { ...base, until: { mode: 'BootstrapOnly', allocatable: ['nvidia.com/gpu'] } },
   'every list at its maximum': {
     nodeSelector: fullSelector,
     taints: many(16, (i) => ({ key: `k${i}`, effect: 'NoSchedule' })),
@@ -115,6 +117,12 @@ export const REFUSED = {
   'an unknown podInjection': [withEntry({ namespace: 'a', podInjection: 'Off' }), 'spec.workloads[0].podInjection'],
   'until with no mode': [{ ...base, until: { conditions: ready.conditions } }, 'spec.until.mode'],
   'until with no test': [{ ...base, until: { mode: 'Continuous' } }, 'spec.until'],
+  'until for no resources': [{ ...base, until: { mode: 'Continuous', allocatable: [] } }, 'spec.until'],
+  'until for every node': [{ ...base, until: { mode: 'Continuous', nodeSelector: {} } }, 'spec.until.nodeSelector'],
+  'until for a resource with a space': [
+    { ...base, until: { mode: 'Continuous', allocatable: ['a b'] } },
+    'spec.until.allocatable[0]',
+  ],
   'until with External': [{ ...base, taintManagement: 'External', until: ready }, 'spec.until'],
   'until with no taints': [{ ...base, taints: [], nodeLabels: { a: 'b' }, until: ready }, 'spec.until'],
   'until for no workloads': [{ ...base, until: { mode: 'Continuous', workloads: 'Ready' } }, 'spec.until'],

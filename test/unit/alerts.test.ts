@@ -18,6 +18,8 @@ const CASES = {
   PolicyNotReady: ['policy_ready', ['0x9 1 0x19 1'], [9, 20, 31], [27]],
   CertificateNearExpiry: ['certificate_expiry_timestamp_seconds', [`${WEEK + 600}x40`, `${9 * WEEK}x40`], [20], [30]],
   LimitReached: ['policy_limited_nodes', ['0x4 3 0x4 3x9 0x9'], [5, 12, 22], [15]],
+  TaintNotDeclared: ['policy_undeclared_node_pools', ['0x4 1 0x4 1x9 0x9'], [5, 12, 22], [15]],
+  GateStuck: ['gate_oldest_wait_start_timestamp_seconds', ['0x9 600x19 0x9', '0x39'], [9, 24, 31], [26]],
   WatchFailing: ['watch_failing', ['0x4 1 0x4 1x9 0x9', '0x29'], [5, 12, 22], [15]],
   // A handover, then both replicas stand by, then neither is scraped.
   NoLeader: ['leader', ['1x4 0x14 stale', '0x5 1x3 0x9 stale'], [5, 9], [13, 40]],

@@ -160,3 +160,42 @@ await t.test('the status and plan recommend relocate only for pods that it would
     );
   }
 });
+
+await t.test('a replacement is as large as its template, or as a dry run shows', async (t) => {
+  const small = [poolNode('lb-1', '4'), ...db('a', { cpu: '1' })];
+  t.match(movesAmong([...small, o.statefulSet('a', 'a', { cpu: '8' })]), 'a lack of cpu');
+  t.match(movesAmong(small, {}, { requests: { cpu: 8 } }), 'a lack of cpu');
+});
+
+await t.test('what only --force moves', async (t) => {
+  const zoned = (node) => withMeta(node, { labels: { ...node.metadata.labels, zone: 'z' } });
+  const apart = { podAntiAffinity: { [o.REQUIRED]: [{ topologyKey: 'zone', labelSelector: {} }] } };
+  const job = o.job('a', 'batch');
+  for (const [reason, objects, probed] of [
+    [
+      'it runs once',
+      podsOf('Workflow', 'etl', ['w-1'], { apiVersion: 'argoproj.io/v1alpha1', restartPolicy: 'Never' }),
+    ],
+    ['the pod itself keeps its replacement off', [zoned(o.node('w-1')), ...web({ affinity: apart })]],
+    ['over quota', web(), { admission: { fault: 'Refused', message: 'over quota' } }],
+    [
+      /^Evict,.*no retry left/,
+      [
+        { ...job, spec: { ...job.spec, backoffLimit: 1 } },
+        ...podsOf('Job', 'batch', ['w-1', 'w-1'], { apiVersion: 'batch/v1' }),
+      ],
+    ],
+  ]) {
+    const all = [zoned(poolNode('lb-1')), ...objects];
+    t.match(movesAmong(all, {}, probed), reason);
+    t.match(movesAmong(all, { force: true }, probed), /^Evict(,Evict)?$/);
+  }
+});
+
+await t.test('the status shares the room among the workloads that it recommends moving', async (t) => {
+  const { workloads } = statusIn(
+    clusterOf([...base, poolNode('lb-1', '4'), ...['a', 'b'].flatMap((name) => db(name, { cpu: '3' }))]),
+    'p',
+  );
+  t.match(workloads, [{ message: 'run taintkeeper relocate' }, { message: 'a lack of cpu' }]);
+});

@@ -157,3 +157,13 @@ await t.test('no pod is evicted while its workload is short of another', async (
     );
   }
 });
+
+await t.test("a StatefulSet's pod waits for those before it, even if it is not Ready itself", async (t) => {
+  const pods = [0, 1].map((n) =>
+    PODS.parse(podOn('inside', { metadata: { ...ownedBy('StatefulSet'), name: `db-${n}` } })),
+  );
+  t.match(
+    pods.map((pod) => unfinishedMove(pod, pods, () => true) ?? 'it may go'),
+    ['it may go', 'db-0 is not Ready'],
+  );
+});

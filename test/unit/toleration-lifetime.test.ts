@@ -36,7 +36,7 @@ await t.test('a pod that admission missed gets the tolerations that it needs whe
   const on = (nodeName) => o.pod('ns', 'web', { nodeName });
   const until = { mode: 'Continuous', conditions: [{ type: 'Never', status: 'True' }] };
   t.same(repaired(on()), [OURS, EVICTING]);
-  t.same(repaired(on('a')), [EVICTING]);
+  t.same(repaired(on('a')), [EVICTING, OURS], 'the urgent one first');
   t.same(repaired(on('a'), protecting({ taints: [o.LB_EVICTING], until })), [EVICTING], 'behind a gate too');
   t.same(repaired(on('b')), []);
   t.same(repaired({ ...on('a'), status: { phase: 'Succeeded' } }), []);

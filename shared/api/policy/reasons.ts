@@ -74,6 +74,9 @@ export const POLICY_REASONS = [
   'ReleaseHeld',
   'Misplaced',
   'PoolRuledOut',
+  'ScalingUp',
+  'TaintNotDeclared',
+  'FlavorMismatch',
   'WatchFailing',
 ] as const;
 

@@ -1,7 +1,7 @@
 // A TaintPolicy's spec. The CRD is generated from this file by `npm run generate`.
 import * as z from 'zod';
 import { KUBERNETES_PREFIXES, isReserved } from '../names.ts';
-import { labelMap, labelSelector, unreservedKey } from './labels.ts';
+import { labelKey, labelMap, labelSelector, unreservedKey } from './labels.ts';
 import { withRules } from './rules.ts';
 import { policyTaints } from './taints.ts';
 import { workloadEntry } from './workloads.ts';
@@ -72,6 +72,14 @@ const until = withRules(
       .enum(['AllOf', 'AnyOf'])
       .default('AllOf')
       .describe('Whether every condition must hold, or one is enough.'),
+    nodeSelector: labelSelector(
+      'The node must match this too, as by labels that are set after it has registered.',
+    ).optional(),
+    allocatable: z
+      .array(labelKey('The name of a resource.'))
+      .max(16)
+      .optional()
+      .describe('The node must have more than zero of each of these resources.'),
     workloads: z
       .enum(['Ready'])
       .optional()
@@ -79,9 +87,10 @@ const until = withRules(
   }),
   'Keeps each node tainted until it passes these tests, and then removes the taints from that node.',
   {
-    message: 'until needs conditions or workloads',
-    cel: 'has(self.workloads) || (has(self.conditions) && size(self.conditions) > 0)',
-    holds: ({ workloads, conditions = [] }) => workloads !== undefined || conditions.length > 0,
+    message: 'until needs conditions or workloads, or nodeSelector or allocatable',
+    cel: 'has(self.workloads) || has(self.nodeSelector) || (has(self.conditions) && size(self.conditions) > 0) || (has(self.allocatable) && size(self.allocatable) > 0)',
+    holds: ({ workloads, nodeSelector, conditions = [], allocatable = [] }) =>
+      (workloads ?? nodeSelector) !== undefined || conditions.length + allocatable.length > 0,
   },
 );
 

@@ -90,6 +90,9 @@ export const statusSchema = z
         tainted: count(
           "Selected nodes that carry all of the policy's taints, and other nodes that still carry one that it added.",
         ),
+        openWithoutAgent: count(
+          'Selected nodes where the gate is open, and where no agent belongs that it waits for.',
+        ).optional(),
         limited: count('Selected nodes that limits.maxTaintedNodes leaves without the taints.').optional(),
       })
       .optional()
@@ -100,10 +103,10 @@ export const statusSchema = z
       .optional()
       .describe('A sample of the nodes that are not as the policy wants them.'),
     waiting: z
-      .array(onNode.omit({ reason: true }))
+      .array(onNode.omit({ reason: true }).extend({ since: time('When the gate closed on the node.').optional() }))
       .max(MAX_SAMPLES)
       .optional()
-      .describe('A sample of the nodes where until does not hold.'),
+      .describe('The nodes that have waited longest for until to hold.'),
     coverage: z
       .object({
         workloads: count('The protected workloads.'),

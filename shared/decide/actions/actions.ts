@@ -7,7 +7,7 @@ import { POLICY_FINALIZER } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import type { StoredPolicy } from '../../api/policy/policy.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
-import type { DaemonSet, Workload } from '../../api/workload.ts';
+import type { DaemonSet, Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { knownPods } from '../cluster/state.ts';
 import { withTolerationsFor, withoutEntries } from '../injection/injection.ts';
@@ -16,7 +16,7 @@ import { TaintCounts, movesOf, withheldBy } from '../nodes/limits.ts';
 import { selectionOf } from '../nodes/selection.ts';
 import { type Step, desiredNode, nodePatch } from '../nodes/update.ts';
 import { replacementsFor, unwantedTolerations } from './release.ts';
-import { taintsMissedByAdmission } from './repair.ts';
+import { taintsForAutoscalers, taintsMissedByAdmission } from './repair.ts';
 
 export interface UpdateNode {
   type: 'UpdateNode';
@@ -65,6 +65,12 @@ export function tolerationRepair<W extends Workload>(workload: W, cluster: Clust
   return taints.length > 0 ? { type: 'AddTolerations', target: workload, taints } : undefined;
 }
 
+/** Unlike a repair, this is not urgent, and no status waits for it. */
+export function tolerationTopUp(pod: Pod, cluster: Cluster): AddTolerations<Pod> | undefined {
+  const taints = taintsForAutoscalers(pod, cluster);
+  return taints.length > 0 ? { type: 'AddTolerations', target: pod, taints } : undefined;
+}
+
 export function tolerationRelease(daemonSet: DaemonSet, cluster: Cluster): ReleaseTolerations | undefined {
   const { release, orphan } = unwantedTolerations(daemonSet, cluster);
   if (release.length + orphan.length === 0) return undefined;
@@ -85,7 +91,9 @@ export function nextAction(
 ): Action | undefined {
   if (object.kind === 'Node') return nodeUpdate(object, cluster);
   const repair = cluster.state.obstacle(object) && !retriesRepair ? undefined : tolerationRepair(object, cluster);
-  return repair ?? (object.kind === 'DaemonSet' ? tolerationRelease(object, cluster) : undefined);
+  return (
+    repair ?? (object.kind === 'DaemonSet' ? tolerationRelease(object, cluster) : tolerationTopUp(object, cluster))
+  );
 }
 
 /**

@@ -18,7 +18,7 @@ function findUnmatched(policy: Policy, cluster: Cluster): WorkloadEntry[] {
   const pods = all.filter(
     (pod) => !isDaemon(pod) && !pod.deleting && !(pod.finished && KEPT_RUNNING.includes(pod.owner.kind)),
   );
-  const found: Workload[] = [...cluster.daemonSetsOf(policy), ...pods];
+  const found: Workload[] = [...cluster.daemonSetsOf(policy), ...pods, ...cluster.state.neighbours('queued')];
   const matched = new Set(found.flatMap((workload) => cluster.entriesFor(policy, workload)));
   // A pod that has finished shows that a Job exists, but not that an agent runs.
   const absent = absentAgents(policy, cluster);

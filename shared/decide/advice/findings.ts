@@ -14,10 +14,12 @@ import { planOf } from '../nodes/plan.ts';
 import { bare, isStanding, presentOn } from '../nodes/planned-taints.ts';
 import { shapeOf } from '../windows/candidates.ts';
 import { type Block, type Wait, blocksOfDaemonSet, failsOnEveryNode, waitOf } from './blocks.ts';
+import { boughtInVain } from './node-findings.ts';
 import { isControlPlaneTaint } from './pools.ts';
 
 /** Worst first. */
 export const FINDING_KINDS = [
+  'NodesBoughtInVain',
   'KeptOff',
   'WillNotReturn',
   'PendingOnTaints',
@@ -40,8 +42,12 @@ export interface Finding {
 /** Pods that lack room on the nodes that are open to them, and would fit on others. That is what a taint is for, so it is no finding. */
 export type CrowdedOut = Pick<Finding, 'workload' | 'blocks' | 'pods'>;
 
-export const crowdedOutIn = (cluster: Cluster): CrowdedOut[] =>
-  cluster.memo.derive(waitingIn, cluster).filter(({ lacksRoom }) => lacksRoom);
+export const crowdedOutIn = (cluster: Cluster, now = ''): CrowdedOut[] =>
+  cluster.memo
+    .derive(waitingIn, cluster)
+    .filter(
+      ({ lacksRoom, workload, blocks }) => lacksRoom && boughtInVain(workload, blocks, cluster, now).length === 0,
+    );
 
 function workloadsIn(cluster: Cluster): Pod[][] {
   const pods = knownPods(cluster.state)
@@ -55,11 +61,16 @@ function waitingIn(cluster: Cluster): (CrowdedOut & Wait)[] {
   return cluster.memo.derive(workloadsIn, cluster).flatMap((group) => ofWaitingPods(group, cluster, byShape));
 }
 
-export function findingsIn(cluster: Cluster): Finding[] {
+/** `now` is a timestamp. Without one, no node counts as young. */
+export function findingsIn(cluster: Cluster, now = ''): Finding[] {
   const [workloads, waiting] = [cluster.memo.derive(workloadsIn, cluster), cluster.memo.derive(waitingIn, cluster)];
   const findings: Finding[] = [
     ...cluster.state.daemonSets.values().flatMap((daemonSet) => ofDaemonSet(daemonSet, cluster)),
-    ...waiting.flatMap(({ lacksRoom, ...found }) => (lacksRoom ? [] : { kind: 'PendingOnTaints' as const, ...found })),
+    ...waiting.flatMap(({ lacksRoom, ...found }): Finding | [] => {
+      const blocks = boughtInVain(found.workload, found.blocks, cluster, now);
+      if (blocks.length > 0) return { kind: 'NodesBoughtInVain', ...found, blocks };
+      return lacksRoom ? [] : { kind: 'PendingOnTaints', ...found };
+    }),
     ...workloads.flatMap((group) => ofRunningPods(group, cluster)),
   ];
   for (const { blocks } of [...findings, ...waiting])

@@ -1,5 +1,6 @@
 // A cluster as a command sees it: lists taken once, and what the reconciler has said in the policies' status.
 import type { Catalog } from '../../api/catalog.ts';
+import { NO_NEIGHBOURS, type Neighbours } from '../../api/neighbours.ts';
 import type { Namespace, Node } from '../../api/node.ts';
 import type { StoredPolicy } from '../../api/policy/policy.ts';
 import { OBSTACLE_REASONS, OUTCOME_REASONS, REFUSAL_REASONS } from '../../api/policy/reasons.ts';
@@ -24,6 +25,7 @@ export interface Inventory {
   policies: StoredPolicy[];
   webhook: WebhookConfiguration | undefined;
   catalog?: Catalog;
+  neighbours?: Neighbours;
 }
 
 function reportsIn(policies: readonly StoredPolicy[]): Map<string, WorkloadStatus> {
@@ -57,6 +59,7 @@ export function clusterOf(inventory: Inventory, probed: Partial<History> = {}): 
     knowsPodsIn,
     isIdle,
     catalog: inventory.catalog,
+    neighbours: (kind) => (inventory.neighbours ?? NO_NEIGHBOURS)[kind],
   });
   return cluster;
 }

@@ -50,6 +50,7 @@ export class Memo<C> {
       namespaces: lookup('Namespace', state.namespaces),
       daemonSets: lookup('DaemonSet', state.daemonSets),
       catalog: state.catalog,
+      neighbours: (kind) => this.read(() => state.neighbours(kind)),
       knowsPodsIn: (key) => this.read(() => state.knowsPodsIn(key), { kind: 'Namespace', key }),
       podsIn: (namespace, lens) => this.read(() => state.podsIn(namespace), pods(`in ${namespace}`, lens)),
       knownPodsOn: (node, lens) => this.read(() => state.knownPodsOn(node), pods(node, lens)),

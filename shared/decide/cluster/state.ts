@@ -2,6 +2,7 @@
 import { type Catalog, NOTHING_READ } from '../../api/catalog.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { type Meta, keyOf } from '../../api/meta.ts';
+import { NO_NEIGHBOURS, type Neighbours } from '../../api/neighbours.ts';
 import type { Namespace, Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { ObstacleReason, Why } from '../../api/policy/reasons.ts';
@@ -45,6 +46,7 @@ export interface State extends History {
   namespaces: Lookup<Namespace>;
   daemonSets: Lookup<DaemonSet>;
   catalog: Catalog;
+  neighbours: <K extends keyof Neighbours>(kind: K) => Neighbours[K];
   /** Pods are watched or listed only where they matter, as `pod-scope.ts` decides. */
   knowsPodsIn: (namespace: string) => boolean;
   podsIn(namespace: string, lens?: Lens<Pod>): Known<readonly Pod[]>;
@@ -84,13 +86,14 @@ export interface Objects {
 }
 
 /** What plain lists do not tell. By default the pods are complete, and there is no history. */
-export type Background = Partial<History & Pick<State, 'knowsPodsIn' | 'catalog'>>;
+export type Background = Partial<History & Pick<State, 'knowsPodsIn' | 'catalog' | 'neighbours'>>;
 
 export function snapshot(
   { nodes = [], namespaces = [], daemonSets = [], pods = [] }: Partial<Objects>,
   {
     knowsPodsIn = () => true,
     catalog = NOTHING_READ,
+    neighbours = (kind) => NO_NEIGHBOURS[kind],
     obstacle = () => undefined,
     gateProgress = () => undefined,
     isIdle = () => false,
@@ -102,6 +105,7 @@ export function snapshot(
     namespaces: lookupOf(namespaces),
     daemonSets: lookupOf(daemonSets),
     catalog,
+    neighbours,
     knowsPodsIn,
     podsIn: (namespace) => (knowsPodsIn(namespace) ? (byNamespace.get(namespace) ?? []) : 'unknown'),
     knownPodsOn: (node) => byNode.get(node) ?? [],

@@ -1,4 +1,5 @@
 // The pods that the cluster's controllers would make if every pod were deleted.
+import { maxOf } from '../../api/amounts.ts';
 import type { Controller } from '../../api/controller.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { compareText, keyOf } from '../../api/meta.ts';
@@ -54,7 +55,7 @@ export function* requestsIn(cluster: Cluster, applied: ReadonlyMap<string, Contr
 }
 
 function fromPods(key: string, pods: readonly Pod[], cluster: Cluster): PodRequest[] {
-  const nodeName = (pods[0] && cluster.controllerOf(pods[0])?.template.nodeName) ?? '';
+  const template = pods[0] && cluster.controllerOf(pods[0])?.template;
   // Most pods of a workload are alike, and are then admitted only once.
   const alike = new Map<string, Pod>();
   return pods.map((pod) => {
@@ -71,7 +72,11 @@ function fromPods(key: string, pods: readonly Pod[], cluster: Cluster): PodReque
       requests,
       claims,
     ]);
-    const requested = alike.get(shape) ?? { ...asRequested(pod), nodeName };
+    const requested = alike.get(shape) ?? {
+      ...asRequested(pod),
+      nodeName: template?.nodeName ?? '',
+      requests: maxOf([requests, template?.requests]),
+    };
     alike.set(shape, requested);
     return { key, pod: requested, home: pod.nodeName };
   });
@@ -114,10 +119,10 @@ export function daemonPodOf(daemonSet: DaemonSet, cluster: Cluster): DaemonSet {
   );
   if (!sample) return classed;
   // A LimitRange or another webhook may add to the requests, and a PriorityClass is resolved only in a pod.
-  const requests = { ...classed.requests };
-  if (revisionOf(sample) === revisionOf(daemonSet))
-    for (const [name, amount] of Object.entries(sample.requests))
-      requests[name] = Math.max(amount, requests[name] ?? 0);
+  const requests = maxOf([
+    classed.requests,
+    revisionOf(sample) === revisionOf(daemonSet) ? sample.requests : undefined,
+  ]);
   return { ...classed, requests, constraints: { ...classed.constraints, priority: sample.constraints.priority } };
 }
 

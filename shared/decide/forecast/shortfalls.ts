@@ -3,13 +3,14 @@
 import type { Controller } from '../../api/controller.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { compareText } from '../../api/meta.ts';
-import type { Pod } from '../../api/workload.ts';
+import type { Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { scarceResource } from '../kubernetes/filters/resources.ts';
 import { doubtOf } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps, forEachInSteps } from '../kubernetes/steps.ts';
 import { type Loss, compareTrials } from './comparison.ts';
 import { type DaemonShortfall, daemonShortfalls, daemonUnits } from './daemon-shortfalls.ts';
+import { byGrowerOf } from './growth.ts';
 import { withAgentsReady } from './opened-gates.ts';
 import { type Misfits, type Reach, countMisfit, reachOf } from './reach.ts';
 import { type PodRequest, type Replica, admittedIn, daemonReplicasIn, replicasOf, requestsIn } from './replicas.ts';
@@ -25,6 +26,8 @@ export interface Shortfall {
   isCertain: boolean;
   /** Whether any node is open to it, however full. */
   hasNodes: boolean;
+  /** Its next pod. */
+  pod: Workload | undefined;
   /** The nodes that it runs on and could not return to. */
   lost: string[];
   misfits: Misfits;
@@ -92,6 +95,7 @@ export function* forecast(
       had,
       left: group.length - loss.count,
       isCertain: loss.isCertain,
+      pod: group[0]?.next,
       hasNodes,
       lost,
       misfits: loss.misfits,
@@ -99,14 +103,24 @@ export function* forecast(
   });
   const daemonSets = yield* daemonShortfalls(before, after, losses);
   const precarious = daemonSets.flatMap(({ key, fate }) => (fate === 'Precarious' ? key : []));
+  const idle = yield* idleShortfalls(
+    { before, after, applied },
+    requests,
+    (key) => running.has(key) || losses.has(key),
+  );
+  const byGrower = byGrowerOf([...workloads, ...idle], after);
+  const doubts = doubtsAbout(is, closed, after);
+  for (const [name, grown] of byGrower)
+    if (name)
+      doubts.set(
+        `it needs nodes that NodePool ${name} could add, and the sizes of those are not known`,
+        grown.map(({ key }) => key).sort(compareText),
+      );
   return {
-    workloads: [
-      ...workloads,
-      ...(yield* idleShortfalls({ before, after, applied }, requests, (key) => running.has(key) || losses.has(key))),
-    ],
+    workloads: byGrower.get('') ?? [],
     daemonSets: daemonSets.filter(({ fate }) => fate !== 'Precarious'),
     shortAnyway: [...new Set([...precarious, ...anyway])].sort(compareText),
-    doubts: doubtsAbout(is, closed, after),
+    doubts,
   };
 }
 
@@ -137,7 +151,16 @@ function* idleShortfalls(
     const misfits = yield* whyNoNode(pod, after);
     const isTainted = applied.has(key) && [...(misfits?.values() ?? [])].some(({ filter }) => filter === 'Taints');
     if (misfits && (isTainted || !(yield* whyNoNode(pod, before))))
-      found.push({ key, had: 0, left: 0, isCertain: true, hasNodes: false, lost: [], misfits });
+      found.push({
+        key,
+        had: 0,
+        left: 0,
+        isCertain: true,
+        hasNodes: false,
+        pod: admittedIn(pod, after),
+        lost: [],
+        misfits,
+      });
   }
   return found;
 }

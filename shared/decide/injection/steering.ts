@@ -6,7 +6,9 @@ import {
   type NodeSelectorTerm,
   PREFERRED,
   REQUIRED,
+  type Requirement,
   readSteering,
+  requirementsOf,
 } from '../../api/affinity.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Protection } from '../cluster/policy-set.ts';
@@ -20,25 +22,26 @@ export interface Steerable {
 /** The most that Kubernetes allows. */
 const WEIGHT = 100;
 
+/** Every node has these labels. Karpenter makes no node for a pod whose affinity names the first. */
+const ON_EVERY_NODE = ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch'];
+
+/** What steers a pod to the policy's nodes. Empty if it selects every node. */
+function steeringTo({ nodeSelector: { matchLabels = {}, matchExpressions = [] } }: Policy): Requirement[] {
+  const telling = matchExpressions.filter(({ key, operator }) => operator !== 'Exists' || !ON_EVERY_NODE.includes(key));
+  // The API server drops an empty list, and the requirement must be recognised when the pod is admitted again.
+  return [
+    ...requirementsOf(matchLabels),
+    ...telling.map(({ key, operator, values }) => ({ key, operator, ...(values?.length && { values }) })),
+  ];
+}
+
+/** The pools are alternatives, so one that has every node leaves nothing to steer by. */
 function additionsOf(protections: readonly Protection[], placement: Protection['placement']): Addition[] {
-  return protections
-    .filter((protection) => protection.placement === placement)
-    .map(({ policy: { name, nodeSelector } }) => ({
-      policy: name,
-      matchExpressions: [
-        ...Object.entries(nodeSelector.matchLabels ?? {}).map(([key, value]) => ({
-          key,
-          operator: 'In',
-          values: [value],
-        })),
-        // The API server drops an empty list, and the requirement must be recognised when the pod is admitted again.
-        ...(nodeSelector.matchExpressions ?? []).map(({ key, operator, values }) => ({
-          key,
-          operator,
-          ...(values?.length && { values }),
-        })),
-      ],
-    }));
+  const additions = protections.flatMap(({ policy, placement: own }) =>
+    own === placement ? { policy: policy.name, matchExpressions: steeringTo(policy) } : [],
+  );
+  const telling = additions.filter(({ matchExpressions }) => matchExpressions.length > 0);
+  return placement === 'Required' && telling.length < additions.length ? [] : telling;
 }
 
 /** Most pods have no node affinity and one policy that steers them, so they all get the same answer. */

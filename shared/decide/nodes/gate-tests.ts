@@ -4,9 +4,11 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Until } from '../../api/policy/spec.ts';
 import { entryKey } from '../../api/policy/status.ts';
+import { selectorText } from '../../api/policy/workloads.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
+import { selects } from '../kubernetes/selectors.ts';
 import { absentAgents, agentsOf, lacksAgents, podsOfAgent } from './agents.ts';
 import { barriersTo, describeBarrier } from './barriers.ts';
 import { type PlannedNode, isRegistering, marksRemoval } from './planned-taints.ts';
@@ -19,7 +21,7 @@ export type TestResult =
   | { is: 'failed'; message: string; isKeptOff?: boolean };
 
 export function runTests(until: Until, policy: Policy, node: Node, planned: PlannedNode, cluster: Cluster): TestResult {
-  const message = unmetConditions(until, node);
+  const message = unmetConditions(until, node) ?? unmetTraits(until, node, planned);
   if (message) return { is: 'failed', message };
   if (!until.workloads) return { is: 'passed' };
   return cluster.knowsPodsOf(policy) ? testAgents(policy, node, planned, cluster) : { is: 'unknown' };
@@ -32,6 +34,17 @@ function unmetConditions({ conditions = [], conditionPolicy }: Until, node: Node
   });
   const isMet = unmet.length === 0 || (conditionPolicy === 'AnyOf' && unmet.length < conditions.length);
   return isMet ? undefined : unmet.join('; ');
+}
+
+function unmetTraits(
+  { nodeSelector, allocatable = [] }: Until,
+  node: Node,
+  { labels }: PlannedNode,
+): string | undefined {
+  if (nodeSelector && !selects(nodeSelector, labels))
+    return `the node's labels do not match ${selectorText(nodeSelector)}`;
+  const lacking = allocatable.filter((name) => !Object.hasOwn(node.allocatable, name) || !node.allocatable[name]);
+  return lacking.length > 0 ? `the node has no allocatable ${lacking.join(', ')}` : undefined;
 }
 
 function testAgents(policy: Policy, node: Node, planned: PlannedNode, cluster: Cluster): TestResult {

@@ -4,14 +4,15 @@ import { OWNED } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { type PolicyRecord, writeOwned } from '../../api/records.ts';
-import { type Taint, textOf } from '../../api/taints.ts';
+import { type Taint, taintId, textOf } from '../../api/taints.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesByExplicitKey, matchesCurrentTaint } from '../cluster/matching.ts';
+import { isDeclaredOn } from '../cluster/node-pools.ts';
 import { closedTaints } from '../kubernetes/lift.ts';
 import { covers } from '../kubernetes/tolerations.ts';
 import { type GatePlan, planGates } from './gates.ts';
 import { type NodeChange, type Problem, recordsOf } from './ownership.ts';
-import { type PlannedNode, isStanding, meaningOf } from './planned-taints.ts';
+import { type PlannedNode, isStanding, meaningOf, presentOn } from './planned-taints.ts';
 import { selectionOf } from './selection.ts';
 import { type Fate, planTaints } from './taints.ts';
 
@@ -63,7 +64,8 @@ function planNode(node: Node, cluster: Cluster, { withheld = [], isNew }: Circum
   ]);
   const gates = planGates({ node, outlook, isNew, ...selection }, cluster);
   const isInForce = (name: string): boolean => cluster.policies.enforced.some((one) => one.name === name);
-  const taintPlan = planTaints({ present, ownership, outlook, withheld, isInForce, ...gates }, cluster);
+  const isDeclared = (taint: Taint): boolean => isDeclaredOn(node, taint, cluster);
+  const taintPlan = planTaints({ present, ownership, outlook, withheld, isInForce, isDeclared, ...gates }, cluster);
 
   const records = [...ownership.frozen, ...recordsOf([...selection.owned, ...taintPlan.owned], gates.bootstrapped)];
   const changes = [...selection.changes, ...taintPlan.changes];
@@ -77,10 +79,25 @@ function planNode(node: Node, cluster: Cluster, { withheld = [], isNew }: Circum
       ...(ownership.damaged ? damage(node, applied, cluster) : []),
       ...selection.problems,
       ...taintPlan.problems,
+      ...gateConflicts(
+        applied.filter((policy) => !gates.wanting.includes(policy)),
+        outlook,
+      ),
     ],
     waiting: gates.waiting,
     passing: gates.passing,
   };
+}
+
+/** An open gate removes only its own value of a taint, so any other keeps the node closed for good. */
+function gateConflicts(open: readonly Policy[], outlook: PlannedNode): Problem[] {
+  return open.flatMap(({ name, taints }) =>
+    presentOn(outlook).flatMap(({ taint, keptBy }): Problem | [] => {
+      const own = keptBy.length === 0 && taints.find((one) => taintId(one) === taintId(taint));
+      const message = own && `would remove ${textOf(own)}, but someone else set ${textOf(taint)}, which is left alone`;
+      return message ? { policy: name, reason: 'ValueConflict', message } : [];
+    }),
+  );
 }
 
 function differing(before: readonly PolicyRecord[], after: readonly PolicyRecord[]): string[] {

@@ -33,6 +33,10 @@ const REGISTERING = /\/(uninitialized|unregistered)$/;
 const SHORT_LIVED =
   /not-ready$|^(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io\/|^readiness\.k8s\.io\/|^DeletionCandidateOfClusterAutoscaler$/;
 
+/** Kubernetes' own `not-ready` also marks a node that has failed. */
+export const marksStartup = ({ key }: Taint): boolean =>
+  REGISTERING.test(key) || (SHORT_LIVED.test(key) && !isReserved(key));
+
 export const marksRemoval = ({ key }: Taint): boolean => REMOVAL.test(key);
 
 /** What a policy says of a taint comes first. Only where none says anything does the name of its key decide. */

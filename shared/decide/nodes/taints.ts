@@ -21,6 +21,8 @@ interface TaintInput extends Pick<GatePlan, 'wanting' | 'retiring'> {
   ownership: Ownership;
   outlook: PlannedNode;
   withheld: readonly string[];
+  /** Whether the node's NodePool has the taint too. */
+  isDeclared: (taint: Taint) => boolean;
   isInForce: (policy: string) => boolean;
 }
 
@@ -89,7 +91,7 @@ function fateOf(
   taint: Taint,
   demand: Demand<Taint> | undefined,
   held: Held,
-  { ownership, wanting, retiring, outlook, withheld, isInForce }: TaintInput,
+  { ownership, wanting, retiring, outlook, withheld, isInForce, isDeclared }: TaintInput,
   plan: TaintPlan,
 ): Fate {
   const text = textOf(taint);
@@ -109,7 +111,7 @@ function fateOf(
   // A policy that turns External hands its taints over to whoever sets them now.
   const handsOver = (policy: Policy): boolean =>
     policy.taintManagement === 'External' && owners.includes(policy.name) && matchesCurrentTaint(policy, taint);
-  if (removers.length === 0 || wanting.some(handsOver)) {
+  if (removers.length === 0 || wanting.some(handsOver) || (gates.length === 0 && isDeclared(taint))) {
     if (demand) plan.problems.push(...valueConflicts(demand, text));
     return { taint };
   }

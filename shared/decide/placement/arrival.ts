@@ -50,13 +50,20 @@ export function unfinishedMove(
   // Evicting a pod that is not Ready costs nothing, so it only waits for what looks like a replacement.
   const isReplacement = (other: Pod): boolean =>
     !isMisplaced(other) && (!other.nodeName || other.placedAt > pod.placedAt);
+  // A StatefulSet makes no pod while one with a lower ordinal is not Ready.
+  const comesFirst = ({ name }: Pod): boolean =>
+    pod.owner.kind === 'StatefulSet' && ordinalOf(name) < ordinalOf(pod.name);
   const isStarting = (other: Pod): boolean =>
-    isLive(other) && other.readySince === undefined && (pod.readySince !== undefined || isReplacement(other));
+    isLive(other) &&
+    other.readySince === undefined &&
+    (pod.readySince !== undefined || isReplacement(other) || comesFirst(other));
   // A ReplicaSet replaces a pod at once. Other controllers may wait until it is gone.
   const isLeaving = (other: Pod): boolean => other.deleting && other.owner.kind !== 'ReplicaSet';
   const unsettled = siblings.find((other) => other !== pod && (isStarting(other) || isLeaving(other)));
   return unsettled && `its workload's pod ${describeWait(unsettled)}`;
 }
+
+export const ordinalOf = (name: string): number => Number(name.slice(name.lastIndexOf('-') + 1)) || 0;
 
 function describeWait({ name, deleting, nodeName, unschedulable }: Pod): string {
   if (deleting) return `${name} is terminating`;

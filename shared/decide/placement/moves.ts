@@ -1,5 +1,6 @@
 // How `relocate` moves a misplaced pod, or why it must not. In a surge the replacement is Ready before the pod goes, so the real
 // scheduler decides. An eviction cannot be undone, so the model of the scheduler must find a node first.
+import { type Amounts, maxOf } from '../../api/amounts.ts';
 import type { Controller } from '../../api/controller.ts';
 import { keyOf } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
@@ -29,6 +30,8 @@ export interface Consent {
 export interface Probed {
   /** It is fresher than the catalog's. */
   controller?: Controller | undefined;
+  /** What a dry run of a new pod was given, as by a LimitRange. */
+  requests?: Amounts | undefined;
   /** Why its pods cannot be let go. */
   patchRefusal?: string | undefined;
   /** What a dry run of a new pod showed. */
@@ -64,9 +67,13 @@ const PENDING = 'if an autoscaler will add a node, --allow-pending moves it all 
 export function moveOf(misplaced: Misplaced, policy: Steerer, room: Room, consent: Consent, probed: Probed = {}): Move {
   const [{ pod, why }, { cluster }] = [misplaced, room];
   const controller = probed.controller ?? cluster.controllerOf(pod);
-  const loss = lossFrom(pod, controller, cluster, consent);
+  const loss = lossFrom(pod, controller, room, consent);
   if (loss) return loss;
-  const next = replacementFor(pod, cluster);
+  // The pod may have been resized in place, or be older than a default.
+  const next = {
+    ...replacementFor(pod, cluster),
+    requests: maxOf([pod.requests, controller?.template.requests, probed.requests]),
+  };
   if (isBare(pod)) return { how: 'Evict', next, node: undefined };
   if (probed.admission?.fault === 'Untouched') return stay(probed.admission.message);
   const refusal = probed.admission && !consent.force ? stay(probed.admission.message, FORCE) : undefined;
@@ -74,28 +81,45 @@ export function moveOf(misplaced: Misplaced, policy: Steerer, room: Room, consen
 
   const futility = whyFutile(misplaced, next, controller, policy, cluster);
   if (futility) return stay(futility);
+  return wayToGo(misplaced, next, room, consent, { ...probed, controller }, refusal);
+}
+
+function wayToGo(misplaced: Misplaced, next: Pod, room: Room, consent: Consent, probed: Probed, refusal?: Stay): Move {
+  const [{ pod }, { cluster }, { controller }] = [misplaced, room, probed];
   if (controller?.isRollingOut && !consent.force) return stay('its workload is in a rollout', FORCE);
   const noSurge = whyNoSurge(pod, controller, cluster) ?? probed.patchRefusal;
-  if (noSurge === undefined) return surgeOf(misplaced, next, room, consent);
-  return refusal ?? evictionOf(pod, next, noSurge, room, consent);
+  const blocked = noSurge === undefined || !controller ? whySurgeFails(pod, next, room, probed) : undefined;
+  if (blocked && !consent.force) return stay(blocked, FORCE, !controller);
+  if ((noSurge ?? blocked) === undefined) return surgeOf(misplaced, next, room, consent);
+  return refusal ?? evictionOf(pod, next, noSurge ?? blocked ?? '', room, consent);
+}
+
+/** What stops a Deployment's replacement for only as long as the pod itself is there. */
+function whySurgeFails(pod: Pod, next: Pod, room: Room, { admission }: Probed): string | undefined {
+  if (topOwner(pod).kind !== 'Deployment') return undefined;
+  if (admission) return admission.message;
+  const isOwnRival =
+    (next.constraints.antiAffinity ?? next.constraints.spread) &&
+    'reason' in room.find(next) &&
+    !('reason' in room.without(pod, () => room.find(next)));
+  return isOwnRival
+    ? 'the pod itself keeps its replacement off every node, so it cannot move without a gap'
+    : undefined;
 }
 
 /** What would be lost with the pod, wherever its replacement went. */
-function lossFrom(
-  pod: Pod,
-  controller: Controller | undefined,
-  { state }: Cluster,
-  consent: Consent,
-): Stay | undefined {
+function lossFrom(pod: Pod, controller: Controller | undefined, room: Room, consent: Consent): Stay | undefined {
   if (isBare(pod) && !consent.force) return stay('no controller would replace it', FORCE);
   if (pod.hasEmptyDir && pod.nodeName && !consent.deleteEmptydirData)
     return stay('its emptyDir data would be lost', '--delete-emptydir-data evicts it all the same');
-  if (pod.owner.kind !== 'Job' || consent.force) return undefined;
+  if (consent.force) return undefined;
+  if (pod.owner.kind !== 'Job')
+    return pod.runsOnce ? stay(`it runs once, and its ${pod.owner.kind} may fail and make no other`, FORCE) : undefined;
   if (!controller?.job) return stay('its Job was not read, and might fail', FORCE, true);
-  const siblings = orNone(state.podsIn(pod.namespace)).filter(
+  const siblings = orNone(room.cluster.state.podsIn(pod.namespace)).filter(
     ({ owner }) => owner.kind === 'Job' && owner.name === pod.owner.name,
   );
-  const risk = riskToJob(pod, controller.job, siblings);
+  const risk = riskToJob(pod, controller.job, siblings, room.movesOf(pod));
   return risk ? stay(risk, `let it finish, or ${FORCE}`) : undefined;
 }
 
@@ -162,6 +186,8 @@ function evictionOf(pod: Pod, next: Pod, noSurge: string, room: Room, { allowPen
   const doubt = doubtOf(next, room.cluster.site);
   const trouble =
     'reason' in found ? found.reason : doubt && `it cannot be told whether a node would take it: ${doubt}`;
+  if ('reason' in found && allowPending && room.mayPreempt(next))
+    return stay(`${found.reason}, and its replacement would preempt other pods`);
   if (trouble && !allowPending) return stay(trouble, PENDING, !('reason' in found));
   return { how: 'Evict', next, node: 'reason' in found ? undefined : found, trouble, noSurge: noSurge || undefined };
 }

@@ -3,6 +3,7 @@ import { compareText } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import { type Pod, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { ownerKey } from '../cluster/matching.ts';
 import { Scheduler } from '../kubernetes/scheduler.ts';
 import { shapeOf } from '../windows/candidates.ts';
 import { entryTo, isEntered } from '../windows/entry.ts';
@@ -13,6 +14,8 @@ const MAX_PROTECTED = 20;
 export class Room {
   readonly cluster: Cluster;
   readonly #ways = new Map<string, Node[]>();
+  /** By `ownerKey`: how many pods have been assumed to move. */
+  readonly #moves = new Map<string, number>();
   #model: Scheduler | undefined;
   /** Each search starts where the last one ended, so that it does not pass over the same full nodes again and again. */
   #turn = 0;
@@ -63,6 +66,7 @@ export class Room {
 
   /** Counts the pod as moved, if its replacement has a node. One that waits has none picked yet. */
   assume(pod: Pod, next: Pod, node: Node | undefined): void {
+    this.#moves.set(ownerKey(pod), this.movesOf(pod) + 1);
     const [from, to] = [
       this.cluster.state.nodes.get(pod.nodeName),
       node ?? (pod.nodeName ? undefined : this.find(next)),
@@ -70,6 +74,10 @@ export class Room {
     if (!to || 'reason' in to) return;
     if (from) this.#scheduler.remove(pod, from);
     this.#scheduler.place(next, to);
+  }
+
+  movesOf(pod: Pod): number {
+    return this.#moves.get(ownerKey(pod)) ?? 0;
   }
 
   mayPreempt(pod: Pod): boolean {

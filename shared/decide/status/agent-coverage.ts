@@ -20,6 +20,7 @@ import { planOf } from '../nodes/plan.ts';
 import { type PlannedTaint, bare, nextOn } from '../nodes/planned-taints.ts';
 import { type Basis, type Coverage, setbacks, wayInOf, whyMissing } from './causes.ts';
 import { TEMPLATE_FIGHT } from './fights.ts';
+import { NEW_NODE_MS, hasJustJoined, isOnItsWay, isYounger } from './scale-up.ts';
 
 const ROLLOUT_WARNING =
   'its update strategy is not honoured on these nodes, so a rollout may delete all of its pods there at once; ' +
@@ -66,6 +67,15 @@ export function* agentCoverage(agent: Agent, policy: Policy, cluster: Cluster, b
   gaps.sort((a, b) => compareText(a.node.name, b.node.name));
   const missing = gaps.map(({ node }) => node);
   const { wayIn, obstacle } = wayInOf(template, policy, cluster);
+  const isFilling = ({ node, barriers }: Gap): boolean => {
+    const pods = podsOfAgent(agent, policy, node.name, cluster).filter(isLive);
+    if (barriers.some(isLasting)) return false;
+    // A node is not Ready, or behind another gate, for its first minutes.
+    if (barriers.length > 0) return isYounger(node.created, NEW_NODE_MS, basis);
+    return pods.length > 0
+      ? pods.every((pod) => !pod.unschedulable && isOnItsWay(pod, cluster, basis))
+      : hasJustJoined(node, basis);
+  };
   const isFought = template.kind === 'DaemonSet' && basis.observed.isFighting(template, policy);
   const remark: Why | undefined = isFought ? { reason: 'OperatorFight', message: TEMPLATE_FIGHT } : obstacle;
   return {
@@ -78,6 +88,7 @@ export function* agentCoverage(agent: Agent, policy: Policy, cluster: Cluster, b
     desired: expected.length,
     placed: expected.length - gaps.length,
     covered: gaps.length === 0,
+    isScalingUp: !obstacle && gaps.every(isFilling),
     missingNodes: missing.map((node) => node.name),
     ...setbacks(template, missing, cluster, basis),
     why:

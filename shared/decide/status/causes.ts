@@ -17,6 +17,8 @@ import { mayOpen } from '../windows/permit.ts';
 export interface Coverage extends Omit<WorkloadStatus, 'reason' | 'message' | 'missingNodes'> {
   key: string;
   covered: boolean;
+  /** Whether every pod that it lacks is on its way. */
+  isScalingUp?: boolean;
   missingNodes: string[];
   why: Why | undefined;
 }
@@ -24,6 +26,8 @@ export interface Coverage extends Omit<WorkloadStatus, 'reason' | 'message' | 'm
 /** What coverage is worked out from, beside the cluster. */
 export interface Basis {
   observed: Observations;
+  /** A timestamp. Without one, nothing counts as new. */
+  now?: string;
   /** In a dry run: whether the workload has its toleration only in the preview. */
   wouldBeInjected?: (key: string) => boolean;
   /** A plan creates no pods, so in a plan a missing pod is no fault. */

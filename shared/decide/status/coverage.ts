@@ -25,6 +25,8 @@ import { agentCoverage } from './agent-coverage.ts';
 import { type Basis, type Coverage, setbacks, wayInOf, whyMissing, withLostLabel } from './causes.ts';
 import { POD_FIGHT } from './fights.ts';
 import { withEntryPlacement, withPlacement } from './placement-coverage.ts';
+import { queuedCoverage, withFlavorWarning } from './queue-coverage.ts';
+import { isOnItsWay } from './scale-up.ts';
 import { withTimeLimitFaults } from './time-limit-coverage.ts';
 
 export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps<Known<Coverage[]>> {
@@ -35,7 +37,7 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
     (pod) => !isDaemon(pod) && isLive(pod) && !agentOfPod(pod, policy, cluster),
   );
   const all = entriesWithNothing(policy, cluster).map((entry) =>
-    withEntryPlacement(ofEntry(entry, cluster), entry, policy, cluster),
+    withFlavorWarning(withEntryPlacement(ofEntry(entry, cluster), entry, policy, cluster), entry, policy, cluster),
   );
   if (lacksAgents(policy, cluster) && all.every(({ covered }) => covered)) all.push(NO_AGENT);
   const wanting = yield* filterInSteps(poolOf(policy, cluster), (node) => appliesTo(planOf(node, cluster), policy));
@@ -56,6 +58,11 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
     const found = ofPods(group, isDiagnosed ? wanting : [], policy, cluster, basis);
     all.push(...found.map((one) => withPlacement(one, group, policy, cluster, roomForAdvice)));
     yield;
+  }
+  const listed = new Set(all.map(({ key }) => key));
+  for (const one of queuedCoverage(policy, cluster)) {
+    if (!listed.has(one.key)) all.push(one);
+    listed.add(one.key);
   }
   const frozen = basis.observed.mergesTolerations() ? frozenTroubles(yield* filterInSteps(pods, mayBeFrozen)) : [];
   const rank = ({ covered, why }: Coverage): number =>
@@ -148,22 +155,26 @@ function ofEntry(entry: WorkloadEntry, cluster: Cluster): Coverage {
 }
 
 function ofPods(byName: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, basis: Basis): Coverage[] {
-  const unbound = byName.filter(({ nodeName }) => !nodeName);
-  const sample = unbound[0] ?? byName[0];
+  // A pod behind a scheduling gate is queued, and is not missing.
+  const due = byName.filter(({ isGated }) => !isGated);
+  const unbound = due.filter(({ nodeName }) => !nodeName);
+  const sample = unbound[0] ?? due[0] ?? byName[0];
   if (!sample) return [];
   const { wayIn, obstacle } = wayInOf(sample, policy, cluster);
   const candidates = nodes.filter((node) => !mismatchedField(sample, node));
   const found: Coverage = {
     ...identify(sample),
     wayIn,
-    desired: byName.length,
-    placed: byName.length - unbound.length,
+    desired: due.length,
+    placed: due.length - unbound.length,
     covered: unbound.length === 0,
     missingNodes: [],
     ...setbacks(sample, candidates, cluster, basis),
-    why: sample.nodeName
-      ? obstacle
-      : whyMissing({ workload: sample, obstacle, waiting: sample }, candidates, cluster, basis),
+    isScalingUp: !obstacle && unbound.every((pod) => isOnItsWay(pod, cluster, basis)),
+    why:
+      unbound.length === 0
+        ? obstacle
+        : whyMissing({ workload: sample, obstacle, waiting: sample }, candidates, cluster, basis),
   };
   return [withTimeLimitFaults(withLostLabel(found, sample, policy, cluster), byName, policy, cluster)];
 }

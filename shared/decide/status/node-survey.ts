@@ -13,32 +13,33 @@ import { covers } from '../kubernetes/tolerations.ts';
 import { TaintCounts, limitProblems } from '../nodes/limits.ts';
 import { planOf } from '../nodes/plan.ts';
 import { nodesConcerning, selectionOf } from '../nodes/selection.ts';
+import type { Basis } from './causes.ts';
+import { isOpenWithoutAgent, waitsOf } from './gate-survey.ts';
+import { hasJustJoined } from './scale-up.ts';
 
-export type NodeProblem = Why<NodeReason> & { node: string };
+export type NodeProblem = Why<NodeReason> & { node: string; isScalingUp?: boolean };
 
-export function* surveyNodes(policy: Policy, cluster: Cluster, observed: Observations) {
+export function* surveyNodes(policy: Policy, cluster: Cluster, basis: Basis & { before: Status }) {
   const nodes: NonNullable<Status['nodes']> = { selected: 0, upToDate: 0, tainted: 0 };
   const concerned = nodesConcerning(policy, cluster);
   const counts = new TaintCounts(cluster, [policy], concerned);
   const problems: NodeProblem[] = [];
-  const waiting: { node: string; message: string }[] = [];
   yield* forEachInSteps(concerned, (node) => {
     const plan = planOf(node, cluster);
-    const found = problemsOn(node, policy, cluster, observed, counts);
-    problems.push(...found);
+    const found = problemsOn(node, policy, cluster, basis.observed, counts);
+    const isNew = !policy.limits && hasJustJoined(node, basis);
+    problems.push(...found.map((one) => ({ ...one, isScalingUp: isNew && one.reason === 'Progressing' })));
     if (!plan.selected.includes(policy))
       return void (nodes.tainted += Number(leftOn(node, policy, cluster).length > 0));
     nodes.selected += 1;
     nodes.upToDate += Number(found.length === 0);
     nodes.tainted += Number(isTainted(node, policy));
-    const message = plan.waiting.find((wait) => wait.policy === policy.name)?.message;
-    if (message) waiting.push({ node: node.name, message });
+    if (isOpenWithoutAgent(node, policy, cluster)) nodes.openWithoutAgent = (nodes.openWithoutAgent ?? 0) + 1;
     if (found.some(({ reason }) => reason === 'LimitReached')) nodes.limited = (nodes.limited ?? 0) + 1;
   });
   const rank = ({ reason }: NodeProblem): number => NODE_REASONS.indexOf(reason);
   problems.sort((a, b) => rank(a) - rank(b) || compareText(a.node, b.node));
-  waiting.sort((a, b) => compareText(a.node, b.node));
-  return { nodes, problems, waiting };
+  return { nodes, problems, waiting: yield* waitsOf(policy, cluster, basis.before) };
 }
 
 export function isTainted(node: Node, { taints }: Policy): boolean {

@@ -6,8 +6,9 @@ import type { WorkloadEntry } from '../../api/policy/workloads.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { pointsTo } from '../cluster/matching.ts';
+import { describeFault, diversionOf } from '../placement/flavors.ts';
 import { type Misplaced, misplacedAmong } from '../placement/misplaced.ts';
-import { moveOf, obstacleToMove } from '../placement/moves.ts';
+import { obstacleToMove, planMoves } from '../placement/moves.ts';
 import { namespaceFault, requirers, steeringFault } from '../placement/pool.ts';
 import { Room } from '../placement/room.ts';
 import type { Coverage } from './causes.ts';
@@ -40,6 +41,9 @@ export function withPlacement(
   if (placementOf(sample) === 'Preferred' && !stray)
     return { ...found, warning: steeringFault(sample, [policy], cluster)?.message ?? found.warning };
 
+  const diversion = diversionOf(sample, policy, cluster);
+  if (diversion)
+    return { ...found, covered: false, why: { reason: 'FlavorMismatch', message: describeFault(diversion) } };
   const required = requirers(sample, cluster);
   const fault = required.length > 0 ? steeringFault(sample, required, cluster) : undefined;
   if (!stray) return withFault(found, fault);
@@ -50,11 +54,12 @@ export function withPlacement(
   return { ...found, placed: found.placed - misplaced.length, covered: false, why };
 }
 
-/** The first of a workload's pods stands for the rest. */
-function adviceOn([first]: readonly Misplaced[], policy: Policy, room: Room | undefined): string {
-  if (!first || !room) return '';
-  const obstacle = obstacleToMove(first, moveOf(first, policy, room, {}));
-  if (!obstacle) return `; run taintkeeper relocate ${policy.name} to move them`;
+function adviceOn(misplaced: readonly Misplaced[], policy: Policy, room: Room | undefined): string {
+  if (!room) return '';
+  const obstacles = planMoves(misplaced, policy, room).map((one) => obstacleToMove(one, one.move));
+  const obstacle = obstacles.every(Boolean) ? obstacles[0] : undefined;
+  if (!obstacle)
+    return `; run taintkeeper relocate ${policy.name} to move ${obstacles.some(Boolean) ? 'some of them' : 'them'}`;
   return obstacle.isDoubt
     ? `; taintkeeper status ${policy.name} says whether they can be moved`
     : `; ${obstacle.reason}`;

@@ -1,7 +1,6 @@
 // A policy's status, from the state of the cluster.
 import type { InvalidPolicy, Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
-import * as api from '../../api/policy/status.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Observations } from '../cluster/observations.ts';
 import type { Steps } from '../kubernetes/steps.ts';
@@ -9,6 +8,8 @@ import { appliedTaints } from './applied-taints.ts';
 import type { Basis, Coverage } from './causes.ts';
 import { coverage } from './coverage.ts';
 import { type NodeProblem, surveyNodes } from './node-survey.ts';
+import { type Undeclared, undeclaredTaints } from './undeclared-taints.ts';
+import * as api from '../../api/policy/status.ts';
 
 export interface StatusBasis extends Basis {
   /** The status that the policy has now. */
@@ -30,15 +31,21 @@ const shortened = <T extends { message: string }>(item: T): T => ({ ...item, mes
 
 export function* statusOf(policy: Policy, cluster: Cluster, basis: StatusBasis): Steps<api.Status> {
   const { observed, before, now } = basis;
-  const { nodes, problems, waiting } = yield* surveyNodes(policy, cluster, observed);
+  const { nodes, problems, waiting } = yield* surveyNodes(policy, cluster, basis);
   const found = yield* coverage(policy, cluster, basis);
   const workloads = found === 'unknown' ? undefined : found;
   const lastWindow = observed.lastWindow(policy) ?? before.lastWindow;
   const previous = { generation: policy.generation, status: before };
   const blindness = blindVerdict(observed);
+  const wasTrue = (type: string): boolean =>
+    before.conditions?.some(
+      (one) => one.type === type && one.status === 'True' && one.observedGeneration === policy.generation,
+    ) ?? false;
+  const lasting = wasTrue('Ready') ? problems.filter(({ isScalingUp }) => !isScalingUp) : problems;
+  const ready = readiness(policy, nodes, lasting, undeclaredTaints(policy, cluster));
   const conditions = [
-    condition(previous, 'Ready', blindness ?? readiness(policy, nodes, problems), now),
-    condition(previous, 'WorkloadsCovered', blindness ?? coveredness(workloads), now),
+    condition(previous, 'Ready', blindness ?? ready, now),
+    condition(previous, 'WorkloadsCovered', blindness ?? coveredness(workloads, wasTrue('WorkloadsCovered')), now),
   ];
   return withinSize({
     observedGeneration: policy.generation,
@@ -102,7 +109,12 @@ function condition(
   };
 }
 
-function readiness(policy: Policy, { selected }: { selected: number }, problems: NodeProblem[]): Verdict {
+function readiness(
+  policy: Policy,
+  { selected, upToDate }: { selected: number; upToDate: number },
+  problems: NodeProblem[],
+  [undeclared]: Undeclared[],
+): Verdict {
   const [worst] = problems;
   const others = new Set(problems.map(({ node }) => node)).size - 1;
   const detail = worst && `node ${worst.node}${others > 0 ? ` (and ${others} more)` : ''}: ${worst.message}`;
@@ -118,16 +130,26 @@ function readiness(policy: Policy, { selected }: { selected: number }, problems:
         'to undo the policy, correct it and resume it, or delete it, which no limit slows down',
     };
   }
+  if (undeclared && (!worst || worst.reason === 'Progressing'))
+    return {
+      status: 'False',
+      reason: 'TaintNotDeclared',
+      message: `${undeclared.message}; taintkeeper doctor prints the patch`,
+    };
   if (worst && detail) return { status: 'False', reason: worst.reason, message: detail };
   if (selected === 0) return { status: 'True', reason: 'NoNodesSelected', message: 'nodeSelector matches no node' };
-  const message = `${selected} of ${selected} nodes are as the policy wants them`;
-  return { status: 'True', reason: 'NodesUpToDate', message };
+  const message = `${upToDate} of ${selected} nodes are as the policy wants them`;
+  return { status: 'True', reason: upToDate < selected ? 'ScalingUp' : 'NodesUpToDate', message };
 }
 
-function coveredness(workloads: Coverage[] | undefined): Verdict {
+function coveredness(workloads: Coverage[] | undefined, wasTrue: boolean): Verdict {
   if (!workloads) return { status: 'Unknown', reason: 'Progressing', message: 'the protected pods are being listed' };
   const uncovered = workloads.filter(({ covered }) => !covered);
   const [first] = uncovered;
+  const isPassing = ({ isScalingUp, why }: Coverage): boolean =>
+    isScalingUp === true && ['PodsMissing', 'NoNodesSelected', 'KeptOffByTaint'].includes(why?.reason ?? 'PodsMissing');
+  if (first && wasTrue && uncovered.every(isPassing))
+    return { status: 'True', reason: 'ScalingUp', message: describeGap(first) };
   if (first) {
     const others = uncovered.length > 1 ? ` (and ${uncovered.length - 1} more)` : '';
     return { status: 'False', reason: first.why?.reason ?? 'PodsMissing', message: `${describeGap(first)}${others}` };

@@ -1,0 +1,44 @@
+// Lists what Karpenter and Kueue have in the cluster. That a kind is not served, or cannot be read, is no error.
+import type { Controller } from '../api/controller.ts';
+import { compareText } from '../api/meta.ts';
+import { NO_NEIGHBOURS, type Neighbours, QUEUE_LABEL, flavorSchema, nodePoolSchema } from '../api/neighbours.ts';
+import type { Pod } from '../api/workload.ts';
+import { type Client, hasStatus } from './client.ts';
+import { CONTROLLERS, type Resource, readAll, resource } from './resources.ts';
+
+/** An object of a shape that we do not know is passed over. */
+const NODE_POOLS = resource('karpenter.sh/v1', 'nodepools', (raw) => nodePoolSchema.safeParse(raw).data);
+const flavorsOf = (version: string) =>
+  resource(`kueue.x-k8s.io/${version}`, 'resourceflavors', (raw) => flavorSchema.safeParse(raw).data);
+const JOBS = CONTROLLERS['batch/v1 Job'];
+const QUEUED_JOBS = {
+  ...JOBS,
+  parse: (raw: unknown) => waitingAmong([JOBS.parse(raw) ?? []].flat())[0],
+  query: { labelSelector: QUEUE_LABEL },
+};
+
+export const waitingAmong = (controllers: Iterable<Controller>): Pod[] =>
+  [...controllers].flatMap(({ queue, template }) => (queue === 'Waiting' ? template : []));
+
+/** What the API server fails to answer for stays as it was in `last`. */
+export async function readNeighbours(client: Client, last = NO_NEIGHBOURS): Promise<Neighbours> {
+  const unread: Neighbours['unread'][number][] = [];
+  /** Undefined if the kind is not served. */
+  async function all<T>(kinds: (typeof unread)[number]['kinds'], kind: Resource<T | undefined>, before: readonly T[]) {
+    try {
+      return (await readAll(client, kind)).filter((one) => one !== undefined);
+    } catch (error) {
+      if (hasStatus(error, 404)) return undefined;
+      unread.push({ kinds, isDenied: hasStatus(error, 403) });
+      return before;
+    }
+  }
+  const flavorsIn = (version: string) => all('ResourceFlavors', flavorsOf(version), last.flavors);
+  const [nodePools = [], newer] = await Promise.all([
+    all('NodePools', NODE_POOLS, last.nodePools),
+    flavorsIn('v1beta2'),
+  ]);
+  const flavors = newer ?? (await flavorsIn('v1beta1')) ?? [];
+  const queued = (flavors.length > 0 && (await all('queued Jobs', QUEUED_JOBS, last.queued))) || [];
+  return { nodePools, flavors, queued, unread: unread.sort((a, b) => compareText(a.kinds, b.kinds)) };
+}
