@@ -147,8 +147,8 @@ await story(t, cluster, 'a pod that has taken the name meanwhile is not evicted'
   const proxy = await startProxy(cluster);
   t.teardown(() => proxy.close());
   let successor;
-  proxy.before = async ({ path }) => {
-    if (!path.endsWith('/eviction')) return;
+  proxy.before = async ({ isWrite }) => {
+    if (!isWrite) return;
     await api.delete(cluster.podsOf(db)[0]);
     await cluster.runsOn(db, ['lb-1']);
     [successor] = cluster.podsOf(db);
