@@ -186,10 +186,14 @@ export class NodeLoop {
   }
 
   #notBefore({ name }: Node, { changes }: NodePlan): number {
-    const repairedAt = this.#context.observed.podRepairedAt.get(name) ?? 0;
+    const { health, observed, restartDelaySeconds } = this.#context;
+    const [repairedAt, delayMs] = [observed.podRepairedAt.get(name) ?? -Infinity, restartDelaySeconds * 1000];
+    // After a restart of the API server, the controller that evicts may watch nodes again long before it watches pods. It would see
+    // the taint, and not the toleration.
+    const caughtUpAt = repairedAt > health.expiredAt - delayMs ? health.expiredAt + delayMs : 0;
     const settling = changes
       .filter(evicts)
-      .map(({ policy }) => Math.max(this.#specs.get(policy)?.seenAt ?? 0, repairedAt) + SETTLE_MS);
+      .map(({ policy }) => Math.max(this.#specs.get(policy)?.seenAt ?? 0, repairedAt, caughtUpAt) + SETTLE_MS);
     return Math.max(...settling, (this.#pacedUntil.get(name) ?? 0) - WRITE_BURST * WRITE_INTERVAL_MS);
   }
 

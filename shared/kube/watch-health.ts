@@ -7,6 +7,8 @@ interface Failure {
 }
 
 export class WatchHealth {
+  /** When the API server had last forgotten a watch's version, as it has after a restart. */
+  expiredAt = -Infinity;
   readonly #failing = new Map<object, Failure>();
   readonly #listeners = new Set<() => void>();
   readonly #gauge: Gauge<'resource'>;

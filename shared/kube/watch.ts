@@ -112,6 +112,7 @@ export class Watch<T extends Meta> {
       if (signal.aborted) continue;
       // 504 is "Too large resource version": the server is behind what we have seen.
       if (hasStatus(failure, 410, 504)) this.#version = undefined;
+      if (hasStatus(failure, 410)) this.#context.health.expiredAt = clock.now();
       const hasLasted = clock.now() - openedAt > HEALTHY_MS;
       wasSilent = hasLasted && failure !== undefined && !this.#hasHeard;
       if (hasLasted) failures = 0;

@@ -199,3 +199,35 @@ await story(t, cluster, 'watches recover from every kind of failure, and miss no
   await driftIsRepaired('lb-1');
   t.ok(failed()[4].at - failed()[0].at >= 1000, 'it backs off while the API server is down');
 });
+
+await story(
+  t,
+  cluster,
+  'after an API server restart, NoExecute does not rely on a toleration that was just added',
+  async (t) => {
+    const { proxy } = await watched(t, ['--restart-delay=1h']);
+    const namespace = await cluster.addNamespace();
+    await cluster.addPool(['lb-1', 'lb-2']);
+    const pod = await api.create(o.pod(namespace, 'old', { nodeName: 'lb-1' }));
+    const policy = await cluster.addPolicy('p', {
+      taints: [],
+      nodeLabels: { tier: 'edge' },
+      workloads: [{ namespace }],
+    });
+    const lists = () => proxy.requests.filter((one) => isNodeRead(one) && isList(one)).length;
+    const before = lists();
+    proxy.failWatches(410);
+    await cluster.until('it has listed again', () => lists() > before);
+
+    await api.patch(policy, { spec: { taints: [o.LB_EVICTING] } });
+    await cluster.until('the pod has its toleration', () => o.tolerationsOf(cluster.mirror.get(pod)).length);
+    // The empty node shows when the usual wait, which began after the pod's repair, is over.
+    const later = { key: 'later', effect: 'NoExecute' };
+    await cluster.hasTaints('lb-2', [o.LB_EVICTING]);
+    await cluster.addPolicy('q', {
+      nodeSelector: { matchLabels: { 'kubernetes.io/hostname': 'lb-2' } },
+      taints: [later],
+    });
+    t.same(cluster.taintsOn('lb-1'), []);
+  },
+);
