@@ -113,9 +113,8 @@ export class DaemonSetLoop {
     }
     const entries = { release: action.release, orphan: action.orphan };
     const inFlight = [...observed.updatesInFlight].flatMap(({ desired }) => desired.taints);
-    const released = action.release
-      .map((entry) => ourTolerations(daemonSet).get(entry))
-      .filter((one) => one !== undefined);
+    const ours = ourTolerations(daemonSet);
+    const released = action.release.map((entry) => ours.get(entry)).filter((one) => one !== undefined);
     if (inFlight.some((taint) => taint.effect === 'NoExecute' && isTolerated(taint, released))) {
       throw new NotYet('a node is being written with a taint that it tolerates');
     }

@@ -1,4 +1,5 @@
 // Another mutating webhook can undo what ours did in the same request. The answer to a dry run shows that.
+import { groupBy } from '../../api/group-by.ts';
 import { HAND_OVER } from '../../api/names.ts';
 import type { ObstacleReason, Why } from '../../api/policy/reasons.ts';
 import { textOf } from '../../api/taints.ts';
@@ -11,11 +12,11 @@ export function injectionsUndone({ injected, tolerations }: Injection): string[]
 
 /** The entries that admission took out of the record, and whose toleration is still there. */
 export function releasesUndone(before: Injection, after: Injection, release: readonly string[]): string[] {
-  const copies = ({ tolerations }: Injection, entry: string): number =>
-    tolerations.filter((one) => textOf(one) === entry).length;
+  const [had, has] = [before, after].map(({ tolerations }) => groupBy(tolerations, (one) => [textOf(one)]));
+  const copies = (all: typeof had, entry: string): number => all?.get(entry)?.length ?? 0;
   const ours = ourTolerations(before);
   return release.filter(
-    (entry) => ours.has(entry) && !after.injected.includes(entry) && copies(after, entry) >= copies(before, entry),
+    (entry) => ours.has(entry) && !after.injected.includes(entry) && copies(has, entry) >= copies(had, entry),
   );
 }
 
