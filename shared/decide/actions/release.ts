@@ -94,10 +94,14 @@ function holdsOn(entries: string[], daemonSet: DaemonSet, cluster: Cluster): Hol
   const after = withTolerationsFor(replacementsFor(entries, daemonSet, cluster), released);
   return entries.flatMap((entry): Hold | [] => {
     const toleration = ours.get(entry);
-    // A wide toleration may be one that the policy has just narrowed.
-    const isAbout = (taint: Taint): boolean =>
-      textOf(taint) === entry || (!deleted.has(entry) && toleration !== undefined && tolerates(toleration, taint));
-    const policies = enforced.filter(({ taintsToPass }) => taintsToPass.some(isAbout));
+    // A wide toleration may be one that the policy has narrowed in the same edit that lost it the DaemonSet.
+    const isAbout = (policy: Policy): boolean =>
+      policy.taintsToPass.some(
+        (taint) =>
+          textOf(taint) === entry ||
+          (!deleted.has(entry) && toleration && tolerates(toleration, taint) && !cluster.protects(policy, daemonSet)),
+      );
+    const policies = enforced.filter(isAbout);
     const hold =
       policies.map((policy) => heldByPolicy(policy, cluster)).find(Boolean) ??
       (toleration && heldByNodes(toleration, after, deleted.has(entry), cluster));

@@ -137,13 +137,18 @@ function* forWaitingPods(
 
     const hasSpace = ({ node }: { node: Node }): boolean => (given.get(node) ?? 0) + entrants.length <= MAX_PODS;
     const load = (node: Node): number => siblings.get(`${first.key} ${node.name}`) ?? 0;
-    const isInPlace = topologyTest(first.pod, cluster, schedulers);
-    const best = bestOf(
-      options.values(),
-      (option) => hasSpace(option) && isInPlace(option.node) && { ...option, key: first.key, entrants },
-      load,
-      circumstances,
-    );
+    const bestFor = (pod: Pod): Candidate | undefined => {
+      const isInPlace = topologyTest(pod, cluster, schedulers);
+      return bestOf(
+        options.values(),
+        (option) => hasSpace(option) && isInPlace(option.node) && { ...option, key: first.key, entrants },
+        load,
+        circumstances,
+      );
+    };
+    // Not all pods are known, so where none is seen to meet its pod affinity, the scheduler decides and gives its reason.
+    const { affinity, ...others } = first.pod.constraints;
+    const best = bestFor(first.pod) ?? (affinity && bestFor({ ...first.pod, constraints: others }));
     if (best && !given.has(best.node) && given.size >= circumstances.maxPodWindows) break;
     if (best) {
       given.set(best.node, (given.get(best.node) ?? 0) + entrants.length);
@@ -156,20 +161,13 @@ function* forWaitingPods(
 
 const MAX_SHAPES = 20;
 
-/**
- * Whether a node meets the pod's spread constraints and pod affinity. Only the pods of its own namespace are sure to be known,
- * so affinity for any other is left to the scheduler. `schedulers` keeps a model for each namespace.
- */
+/** Whether a node meets the pod's spread constraints and pod affinity, among the pods of its own namespace. */
 function topologyTest(pod: Pod, cluster: Cluster, schedulers: Map<string, Scheduler>): (node: Node) => boolean {
   const { spread, affinity, antiAffinity } = pod.constraints;
   if (!spread && !affinity && !antiAffinity) return () => true;
   const scheduler = schedulers.get(pod.namespace) ?? cluster.scheduler(orNone(cluster.state.podsIn(pod.namespace)));
   schedulers.set(pod.namespace, scheduler);
-  const isLocal = affinity?.every(
-    ({ namespaces, namespaceSelector }) => !namespaceSelector && namespaces.every((name) => name === pod.namespace),
-  );
-  const judged = isLocal ? pod : { ...pod, constraints: { ...pod.constraints, affinity: undefined } };
-  return (node) => !['TopologySpread', 'PodAffinity'].includes(scheduler.crowdedOut(judged, node)?.filter ?? '');
+  return (node) => !['TopologySpread', 'PodAffinity'].includes(scheduler.crowdedOut(pod, node)?.filter ?? '');
 }
 
 /** Stops at the first node that cannot be bettered, so most groups look at one node only. */
