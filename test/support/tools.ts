@@ -54,14 +54,16 @@ export function findNode(major: string): string {
 
 /** conda-forge has none, so it is unpacked from Debian's or Ubuntu's package, which needs no root. */
 export function findPromtool(): string | undefined {
-  const cwd = join(ROOT, '.cache', 'promtool');
-  const installed = () => find('promtool') ?? find('promtool', [cwd]);
+  const home = join(ROOT, '.cache', 'promtool');
+  const installed = () => find('promtool') ?? find('promtool', [home]);
   if (installed() || !find('apt-get')) return installed();
+  // Two test files may ask at once, so each downloads into a directory of its own.
+  const cwd = join(home, `download-${process.pid}`);
   mkdirSync(join(cwd, 'lists', 'partial'), { recursive: true });
   const apt = `apt-get -qq -o Dir::State::lists="$PWD/lists" -o Dir::Cache="$PWD"`;
   // Later releases give it a package of its own.
   const download = `{ ${apt} download promtool || ${apt} download prometheus; }`;
-  const unpack = 'dpkg-deb --extract *.deb files && mv files/usr/bin/promtool . && rm -r files lists *.deb';
+  const unpack = 'dpkg-deb --extract *.deb files && mv files/usr/bin/promtool .. && rm -r "$PWD"';
   execSync(`${apt} update && ${download} && ${unpack}`, { cwd, stdio: 'pipe' });
   return installed();
 }
