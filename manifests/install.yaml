@@ -474,31 +474,45 @@ spec:
                         x-kubernetes-validations:
                           - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
                             message: "a selector must not be empty: put labels under matchLabels or matchExpressions"
+                      podResource:
+                        type: string
+                        maxLength: 317
+                        description: Selects the pods in which a container asks for this resource.
+                        x-kubernetes-validations:
+                          - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                            message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
                       placement:
-                        description: Gives new pods node affinity for the policy's nodes. With Required they run nowhere else, and with Preferred they go there while there is room.
+                        description: Gives new pods node affinity. With Required they run only on the policy's nodes. Preferred is one of several scores that the scheduler weighs, so many pods go elsewhere although there is room. Never keeps them off those nodes, and protects nothing.
                         type: string
                         enum:
                           - Required
                           - Preferred
+                          - Never
                       perNode:
                         description: Another controller runs one of these pods on each selected node.
                         type: boolean
                       optional:
                         description: It is no fault if this entry has no pods, or if another taint keeps it off a node.
                         type: boolean
-                    description: Pods that may pass the taints.
+                    description: Pods that may pass the taints or, with placement Never, that must stay off the nodes.
                     x-kubernetes-validations:
                       - rule: has(self.__namespace__) != has(self.namespaceSelector)
                         message: give either namespace or namespaceSelector
                       - rule: "!has(self.name) || has(self.kind)"
                         message: name needs kind
                         fieldPath: .name
-                      - rule: "!has(self.placement) || !((has(self.kind) && self.kind == 'DaemonSet') || (has(self.perNode) && self.perNode))"
-                        message: placement cannot go with kind DaemonSet or perNode, whose pods are each made for one node
+                      - rule: "!has(self.placement) || !((has(self.kind) && self.kind == 'DaemonSet' && self.placement != 'Never') || (has(self.perNode) && self.perNode))"
+                        message: placement cannot go with kind DaemonSet or perNode, whose pods are each made for one node; only Never goes with kind DaemonSet
                         fieldPath: .placement
                       - rule: "!has(self.kind) || has(self.apiGroup) || self.kind in ['DaemonSet', 'Deployment', 'ReplicaSet', 'StatefulSet', 'Job', 'CronJob', 'ReplicationController', 'Pod', 'Rollout']"
                         message: a kind other than DaemonSet, Deployment, ReplicaSet, StatefulSet, Job, CronJob, ReplicationController, Pod, Rollout needs apiGroup
                         fieldPath: .kind
+                exclusive:
+                  description: Reserves the nodes for the pods that a policy protects there. Report names any other pod. Enforce also steers away, or refuses, a new pod that could get in.
+                  type: string
+                  enum:
+                    - Report
+                    - Enforce
                 taintManagement:
                   default: Managed
                   description: With Managed, the default, taintkeeper keeps the taints on the nodes. With External, someone else sets them, and taintkeeper only gets the workloads past them.
@@ -702,8 +716,11 @@ spec:
                 - nodeSelector
               description: Which taints stay on which nodes, and who may pass them.
               x-kubernetes-validations:
-                - rule: (has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0) || (has(self.workloads) && self.workloads.exists(w, has(w.placement)))
-                  message: a policy needs taints or nodeLabels, or a workload with placement
+                - rule: has(self.exclusive) || (has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0) || (has(self.workloads) && self.workloads.exists(w, has(w.placement)))
+                  message: a policy needs taints or nodeLabels, or a workload with placement, or exclusive
+                - rule: "!has(self.exclusive) || self.exclusive != 'Enforce' || (!has(self.until) && has(self.taints) && self.taints.exists(t, has(t.key) && !t.key.startsWith('node.kubernetes.io/') && !t.key.startsWith('node.cloudprovider.kubernetes.io/') && (!has(t.effect) || t.effect != 'PreferNoSchedule')))"
+                  message: "exclusive Enforce needs a NoSchedule or NoExecute taint with a key that is not Kubernetes' own, and no until: only such a taint keeps out the pods that tolerate nothing"
+                  fieldPath: .exclusive
                 - rule: self.taintManagement == 'External' || !has(self.taints) || self.taints.all(t, !has(t.key) || !t.key.startsWith('node.kubernetes.io/') && !t.key.startsWith('node.cloudprovider.kubernetes.io/'))
                   message: keys under node.kubernetes.io/ and node.cloudprovider.kubernetes.io/ are reserved for Kubernetes, so they need taintManagement External
                   fieldPath: .taints
@@ -1178,6 +1195,8 @@ metadata:
 rules:
   - {apiGroups: [taintkeeper.dev], resources: [taintpolicies], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  # Only while a policy is exclusive: to tell which pods could get into its pool.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 ---
 # Source: taintkeeper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1197,6 +1216,10 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [taintkeeper]
     verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [taintkeeper]
+    verbs: [list, watch]
   - {apiGroups: [taintkeeper.dev], resources: [taintpolicies/status], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
@@ -1545,6 +1568,8 @@ webhooks:
     namespaceSelector:
       matchLabels:
         taintkeeper.dev/inject: enabled
+      matchExpressions:
+        - {key: taintkeeper.dev/fail-closed, operator: NotIn, values: ["true"]}
     # Our own pods never wait for our own webhook.
     objectSelector:
       matchExpressions:
@@ -1553,7 +1578,30 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
     failurePolicy: Ignore
     sideEffects: None
-    # A later webhook may add the label that a podSelector looks for.
+    # A later webhook may add the label that a podSelector looks for, or a toleration that opens an exclusive pool.
+    reinvocationPolicy: IfNeeded
+  - name: fail-closed-pods.taintkeeper.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        namespace: "taintkeeper"
+        name: taintkeeper-webhook
+        path: /mutate
+    timeoutSeconds: 5
+    namespaceSelector:
+      matchLabels:
+        taintkeeper.dev/inject: enabled
+      matchExpressions:
+        - {key: taintkeeper.dev/fail-closed, operator: In, values: ["true"]}
+    # Our own pods never wait for our own webhook.
+    objectSelector:
+      matchExpressions:
+        - {key: app.kubernetes.io/name, operator: NotIn, values: [taintkeeper]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    failurePolicy: Fail
+    sideEffects: None
+    # A later webhook may add the label that a podSelector looks for, or a toleration that opens an exclusive pool.
     reinvocationPolicy: IfNeeded
 
   # A node that is let through without its taints gets them from the reconciler a moment later.
@@ -1602,6 +1650,15 @@ webhooks:
                 [dyn(oldObject.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(had,
                 [dyn(object.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(kept,
                 record.exists(entry, !(entry in kept && entry in dyn(newRecord)) && entry in had)))))
+            ) ||
+            request.operation == 'UPDATE' && !has(object.metadata.deletionTimestamp) &&
+            oldObject.metadata.?annotations[?'taintkeeper.dev/steered'].orValue('') != '' &&
+            (
+              object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() ||
+              object.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() ||
+              object.metadata.?annotations[?'taintkeeper.dev/steered'].orValue('') != oldObject.metadata.?annotations[?'taintkeeper.dev/steered'].orValue('') ||
+              object.spec.template.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]) !=
+              oldObject.spec.template.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])
             )
           )
     failurePolicy: Ignore
@@ -1638,6 +1695,15 @@ webhooks:
               [dyn(oldObject.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(had,
               [dyn(object.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(kept,
               record.exists(entry, !(entry in kept && entry in dyn(newRecord)) && entry in had)))))
+          ) ||
+          request.operation == 'UPDATE' && !has(object.metadata.deletionTimestamp) &&
+          oldObject.metadata.?annotations[?'taintkeeper.dev/steered'].orValue('') != '' &&
+          (
+            object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() ||
+            object.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/hand-over'].hasValue() ||
+            object.metadata.?annotations[?'taintkeeper.dev/steered'].orValue('') != oldObject.metadata.?annotations[?'taintkeeper.dev/steered'].orValue('') ||
+            object.spec.template.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]) !=
+            oldObject.spec.template.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])
           )
     failurePolicy: Fail
     # An Event, when an operator keeps at it.
@@ -1819,7 +1885,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, nodes]}
       - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [daemonsets]}
       - {apiGroups: [taintkeeper.dev], apiVersions: ["*"], operations: [UPDATE], resources: [taintpolicies]}
-      - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [mutatingwebhookconfigurations]}
+      - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]}
   matchConditions:
     - name: is-the-reconciler
       expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:taintkeeper:taintkeeper-reconciler'
@@ -1850,7 +1916,7 @@ spec:
         'Pod': ['spec.tolerations', 'metadata.annotations.taintkeeper.dev/injected'],
         'DaemonSet': ['spec.template.spec.tolerations', 'metadata.annotations.taintkeeper.dev/injected',
         'metadata.annotations.taintkeeper.dev/release', 'metadata.annotations.taintkeeper.dev/orphan',
-        'metadata.annotations.taintkeeper.dev/hand-over'],
+        'metadata.annotations.taintkeeper.dev/hand-over', 'spec.template.spec.affinity', 'metadata.annotations.taintkeeper.dev/steered'],
         'Node': ['spec.taints', 'metadata.annotations.taintkeeper.dev/owned', 'metadata.annotations.taintkeeper.dev/window'],
         'TaintPolicy': ['metadata.finalizers']
         }[?variables.kind].orValue([])
@@ -1877,6 +1943,19 @@ spec:
     - name: removed
       expression: >-
         variables.tolerations[1].filter(t, !(t in dyn(variables.tolerations[0]))).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect))
+    - name: changesAffinity
+      expression: >-
+        variables.kind == 'DaemonSet' && 'spec.template.spec.affinity' in variables.changed
+    # Each of the next two is [new, old].
+    - name: affinityRecords
+      expression: >-
+        variables.both.map(o, o.metadata.?annotations[?'taintkeeper.dev/steered'].orValue(''))
+    # The required terms, without the requirements on the labels that either record names.
+    - name: ownTerms
+      expression: >-
+        [dyn((variables.affinityRecords[0] + variables.affinityRecords[1]).split('"'))].map(named,
+        variables.both.map(o, o.spec.template.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([{}])
+        .map(t, [dyn(t.?matchExpressions.orValue([]).filter(e, !(e.key in named))), dyn(t.?matchFields.orValue([]))])))[0]
   validations:
     - expression: size(variables.forbidden) == 0
       messageExpression: >-
@@ -1906,6 +1985,24 @@ spec:
       reason: Forbidden
 
     - expression: >-
+        !variables.changesAffinity || variables.affinityRecords != ['', ''] &&
+        variables.ownTerms[0].all(t, t in dyn(variables.ownTerms[1])) && variables.ownTerms[1].all(t, t in dyn(variables.ownTerms[0])) &&
+        [variables.both.map(o, [o.spec.template.spec.?affinity.?podAffinity, o.spec.template.spec.?affinity.?podAntiAffinity,
+        o.spec.template.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution])].all(rest, rest[0] == rest[1])
+      message: >-
+        the reconciler may change only the node affinity that it records; if another mutating webhook changed
+        spec.template.spec.affinity, make it skip this account, or add that path to the value fence.allow
+      reason: Forbidden
+
+    # Where admission does not see the DaemonSet, the record can only get shorter.
+    - expression: >-
+        variables.kind != 'DaemonSet' || namespaceObject.metadata.?labels[?'taintkeeper.dev/inject'].orValue('') == 'enabled' ||
+        !variables.changesAffinity && variables.affinityRecords[0] == variables.affinityRecords[1] ||
+        size(variables.affinityRecords[0]) < size(variables.affinityRecords[1])
+      message: the reconciler may add node affinity only in namespaces that have opted in
+      reason: Forbidden
+
+    - expression: >-
         variables.kind != 'Node' || [variables.both.map(o, o.spec.?taints.orValue([]).filter(t,
         t.key.matches('^node[.](cloudprovider[.])?kubernetes[.]io/')))].all(taints, taints[0] == taints[1])
       message: the reconciler may not change Kubernetes' own taints
@@ -1918,7 +2015,7 @@ spec:
       reason: Forbidden
 
     - expression: >-
-        variables.kind != 'MutatingWebhookConfiguration' ||
+        !variables.kind.endsWith('WebhookConfiguration') ||
         [variables.both.map(o, o.?webhooks.orValue([]))].all(lists, lists[0].map(w, w.name) == lists[1].map(w, w.name) &&
         lists[0].all(a, lists[1].all(b, a.name != b.name ||
         (a.filter(k, !(k in b) || a[k] != b[k]) + b.filter(k, !(k in a))).all(key, key == 'clientConfig') &&

@@ -1,4 +1,4 @@
-// The loop that keeps a self-managed certificate in its Secret, and its CAs in the webhook configuration.
+// The loop that keeps a self-managed certificate in its Secret, and its CAs in the webhook configurations.
 import { expiryOf } from '../certs/pair.ts';
 import * as rotation from '../certs/rotation.ts';
 import { keyOf } from '../shared/api/meta.ts';
@@ -6,7 +6,13 @@ import { NAME, WEBHOOK_SERVICE } from '../shared/api/names.ts';
 import type { Secret, WebhookConfiguration } from '../shared/api/webhook.ts';
 import type { WorkQueue } from '../shared/kube/queue.ts';
 import { jsonPatch, mergePatch } from '../shared/kube/requests.ts';
-import { SECRETS, WEBHOOK_CONFIGURATIONS, named } from '../shared/kube/resources.ts';
+import {
+  type Resource,
+  SECRETS,
+  VALIDATING_CONFIGURATIONS,
+  WEBHOOK_CONFIGURATIONS,
+  named,
+} from '../shared/kube/resources.ts';
 import { Store } from '../shared/kube/store.ts';
 import { Watch } from '../shared/kube/watch.ts';
 import { type Context, makeQueue } from './context.ts';
@@ -29,9 +35,10 @@ export class CertificateLoop {
   readonly #address: { namespace: string; name: string };
   readonly #terms: rotation.Terms;
   readonly #secrets: Watch<Secret>;
-  readonly #configurations: Watch<WebhookConfiguration>;
+  /** The mutating one comes first. The validating one exists only with `exclusive.enabled`. */
+  readonly #configurations: { kind: Resource<WebhookConfiguration>; watch: Watch<WebhookConfiguration> }[];
   readonly #queue: WorkQueue;
-  /** The bundle that the webhook configuration has had without a break, and since when. */
+  /** The bundle that the webhook configurations have had without a break, and since when. */
   #published = { bundle: '', since: 0 };
 
   constructor(context: Context, { secret, lifetimeSeconds }: SelfManagedTls) {
@@ -42,17 +49,19 @@ export class CertificateLoop {
     this.#terms = { host: `${WEBHOOK_SERVICE}.${namespace}.svc`, lifetimeMs: lifetimeSeconds * 1000 };
     this.#queue = makeQueue(context, 'certificates', { concurrency: 1, handle: () => this.#reconcile() });
     this.#secrets = new Watch(context, named(SECRETS, secret), new Store<Secret>(enqueue), signal, namespace);
-    const configuration = named(WEBHOOK_CONFIGURATIONS, NAME);
-    this.#configurations = new Watch(context, configuration, new Store<WebhookConfiguration>(enqueue), signal);
-    void Promise.all([this.#secrets.ready, this.#configurations.ready]).then(enqueue);
+    this.#configurations = [WEBHOOK_CONFIGURATIONS, VALIDATING_CONFIGURATIONS].map((kind) => ({
+      kind,
+      watch: new Watch(context, named(kind, NAME), new Store<WebhookConfiguration>(enqueue), signal),
+    }));
+    void Promise.all([this.#secrets.ready, ...this.#configurations.map(({ watch }) => watch.ready)]).then(enqueue);
   }
 
   async #reconcile(): Promise<void> {
-    if (!this.#secrets.synced || !this.#configurations.synced) return;
+    if (!this.#secrets.synced || !this.#configurations.every(({ watch }) => watch.synced)) return;
     const secret = this.#secrets.store.get(keyOf(this.#address));
     // A right to create Secrets cannot be limited to one name, so the chart creates it.
     if (!secret) throw new Error(`Secret ${keyOf(this.#address)} does not exist; apply the chart again`);
-    const configuration = this.#configurations.store.get(NAME);
+    const configuration = this.#configurations[0]?.watch.store.get(NAME);
     const now = this.#context.clock.date().getTime();
     const material = rotation.readMaterial(secret.files, this.#terms, now);
     const untilRenewal = rotation.renewalTime(material, this.#terms) - now;
@@ -63,7 +72,7 @@ export class CertificateLoop {
       const trusted = [...material.trusted, ...rotation.liveCertificates(inUse, now)];
       return this.#store(secret, await rotation.withNewPair({ ...material, trusted }, this.#terms, now));
     }
-    const trustedFor = configuration ? await this.#publish(configuration, secret.files['ca.crt'] ?? '') : 0;
+    const trustedFor = configuration ? await this.#publish(secret.files['ca.crt'] ?? '') : 0;
     if (!material.next) return this.#queue.addAfter(KEY, Math.min(untilRenewal, RECHECK_MS));
     const untilTrusted = Math.min(TRUST_MS, this.#terms.lifetimeMs / 12) - trustedFor;
     if (material.serving && untilTrusted > 0) return this.#queue.addAfter(KEY, untilTrusted);
@@ -81,16 +90,18 @@ export class CertificateLoop {
     log.info({ expires: { serving, next } }, 'stored a certificate');
   }
 
-  /** Returns for how long the configuration has had this bundle. */
-  async #publish({ resourceVersion, webhooks }: WebhookConfiguration, bundle: string): Promise<number> {
+  /** Returns for how long the configurations have had this bundle. */
+  async #publish(bundle: string): Promise<number> {
     const { client, log } = this.#context;
-    if (webhooks.some(({ caBundle }) => caBundle !== bundle)) {
+    for (const { kind, watch } of this.#configurations) {
+      const { resourceVersion, webhooks = [] } = watch.store.get(NAME) ?? {};
+      if (webhooks.every(({ caBundle }) => caBundle === bundle)) continue;
       this.#published = { bundle: '', since: 0 };
-      const raw = await jsonPatch(client, WEBHOOK_CONFIGURATIONS.path({ name: NAME }), [
+      const raw = await jsonPatch(client, kind.path({ name: NAME }), [
         { op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion },
         ...webhooks.map((_, i) => ({ op: 'add', path: `/webhooks/${i}/clientConfig/caBundle`, value: base64(bundle) })),
       ]);
-      this.#configurations.store.observe(WEBHOOK_CONFIGURATIONS.parse(raw));
+      watch.store.observe(kind.parse(raw));
       log.info('published the CA bundle');
     }
     if (this.#published.bundle !== bundle) this.#published = { bundle, since: this.#context.clock.now() };

@@ -10,10 +10,16 @@ export function reconcilerMetrics(registry: Registry) {
     leader: gauge('leader', '1 while this replica is the leader.'),
     nodeWrites: counter('node_writes_total', 'Writes to nodes.', 'step', 'result'),
     drift: counter('drift_total', 'Taints and labels of ours that were put back after someone removed them.', 'field'),
-    workloadWrites: counter('workload_writes_total', 'Repairs and releases of tolerations.', 'kind', 'action'),
+    workloadWrites: counter(
+      'workload_writes_total',
+      'Repairs and releases of tolerations and node affinity.',
+      'kind',
+      'action',
+    ),
     policyReady: gauge('policy_ready', "1 while the policy's Ready condition is True.", 'policy'),
     policyNodes: gauge('policy_nodes', "The policy's nodes.", 'policy', 'state'),
     uncovered: gauge('workloads_uncovered', 'Protected workloads that are missing, or missing a pod.', 'policy'),
+    poolIntruders: gauge('pool_intruders', 'Pods in an exclusive pool that no policy lists there.', 'policy'),
     limited: gauge('policy_limited_nodes', 'Nodes that limits.maxTaintedNodes leaves without the taints.', 'policy'),
     undeclared: gauge('policy_undeclared_node_pools', "NodePools that lack the policy's taints.", 'policy'),
     oldestWait: gauge(

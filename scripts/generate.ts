@@ -40,6 +40,12 @@ emit('manifests/self-managed/install.yaml', render('--set=tls.mode=selfManaged')
 const served = '--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy';
 emit('manifests/revert-policy.yaml', render(served, '--show-only=templates/revert-policy.yaml'));
 
+// For `dev`, and for those who use the plain YAML and want exclusive pools.
+emit(
+  'manifests/exclusive-pools.yaml',
+  render('--set=exclusive.enabled=true', '--show-only=templates/exclusive-pools.yaml'),
+);
+
 // For `doctor`, which checks that the accounts still have these rights.
 const roles = parseAllDocuments(rendered)
   .map((document) => document.toJS())

@@ -1,7 +1,8 @@
-// From a request's body to its answer. It never denies: the worst that it does is to change nothing.
+// From a request's body to its answer.
 import type { Logger } from 'pino';
 import * as z from 'zod';
-import type { Namespace } from '../shared/api/node.ts';
+import { type Namespace, namespaceSchema } from '../shared/api/node.ts';
+import { targetOf } from '../shared/api/workload.ts';
 import { workloadKey } from '../shared/decide/cluster/matching.ts';
 import type { PolicySet } from '../shared/decide/cluster/policy-set.ts';
 import { messageOf } from '../shared/errors.ts';
@@ -9,7 +10,8 @@ import type { Clock } from '../shared/time.ts';
 import type { Knowledge } from './caches.ts';
 import type { WebhookMetrics } from './metrics.ts';
 import { type Mutation, type Undoing, mutate } from './mutate.ts';
-import { reviewSchema } from './review.ts';
+import { type Review, reviewSchema } from './review.ts';
+import { candidateIn, proofOf, validate } from './validate.ts';
 
 interface Answerer {
   knowledge: Knowledge;
@@ -25,14 +27,17 @@ export interface Answer {
 }
 
 interface Response {
-  uid: string;
-  allowed: true;
+  allowed: boolean;
+  status?: { code: number; message: string };
   patchType?: 'JSONPatch';
   patch?: string;
   warnings?: string[];
 }
 
-export async function answer(body: unknown, { knowledge, metrics, log, clock, onUndoing }: Answerer): Promise<Answer> {
+export type Route = 'mutate' | 'validate';
+
+export async function answer(body: unknown, answerer: Answerer, route: Route = 'mutate'): Promise<Answer> {
+  const { knowledge, metrics, log, clock } = answerer;
   const started = clock.now();
   const parsed = reviewSchema.safeParse(body);
   if (!parsed.success) {
@@ -42,33 +47,67 @@ export async function answer(body: unknown, { knowledge, metrics, log, clock, on
   const { apiVersion, kind, request } = parsed.data;
   const namespace =
     request.namespace && knowledge.policies() ? await knowledge.namespace(request.namespace) : undefined;
-  const policies = knowledge.policies();
-  if (!policies) {
-    metrics.admissions.inc({ kind: 'Other', result: 'unsynced' });
-    return { status: 503, body: { message: 'the policies are not loaded yet' } };
-  }
-
-  const response: Response = { uid: request.uid, allowed: true };
+  let response: Response | undefined;
   try {
-    const mutation = mutate(request, namespace, policies);
-    if (mutation.patch.length > 0) {
-      response.patchType = 'JSONPatch';
-      response.patch = Buffer.from(JSON.stringify(mutation.patch)).toString('base64');
-    }
-    metrics.admissions.inc({ kind: mutation.kind, result: mutation.patch.length > 0 ? 'patched' : 'unchanged' });
-    if (log.isLevelEnabled('debug'))
-      log.debug(
-        { uid: request.uid, namespace: request.namespace, ...describe(mutation, namespace, policies) },
-        'reviewed',
-      );
-    if (mutation.warnings?.length) response.warnings = mutation.warnings;
-    if (mutation.undoing && !request.dryRun) onUndoing(mutation.undoing);
+    response = await (route === 'mutate' ? mutation : validation)(request, namespace, answerer);
   } catch (error) {
     metrics.admissions.inc({ kind: 'Other', result: 'unreadable' });
     log.warn({ uid: request.uid, error: messageOf(error).slice(0, 500) }, 'allowed an object that cannot be read');
+    // The configuration's failurePolicy says whether a pod that was not judged may pass.
+    if (route === 'validate') return { status: 500, body: { message: 'the object cannot be read' } };
+    response = { allowed: true };
+  }
+  if (!response) {
+    metrics.admissions.inc({ kind: 'Other', result: 'unsynced' });
+    return { status: 503, body: { message: 'the policies, or the nodes, are not loaded yet' } };
   }
   metrics.duration.observe((clock.now() - started) / 1000);
-  return { status: 200, body: { apiVersion, kind, response } };
+  return { status: 200, body: { apiVersion, kind, response: { uid: request.uid, ...response } } };
+}
+
+/** It never denies: the worst that it does is to change nothing. Undefined while the policies are not known. */
+async function mutation(
+  request: Review,
+  namespace: Namespace | undefined,
+  { knowledge, metrics, log, onUndoing }: Answerer,
+): Promise<Response | undefined> {
+  const pools = namespace && knowledge.policies()?.exclusive.length ? await knowledge.pools() : undefined;
+  const policies = pools?.policies ?? knowledge.policies();
+  if (!policies) return undefined;
+  const response: Response = { allowed: true };
+  const found = mutate(request, namespace, policies, pools);
+  if (found.patch.length > 0) {
+    response.patchType = 'JSONPatch';
+    response.patch = Buffer.from(JSON.stringify(found.patch)).toString('base64');
+  }
+  metrics.admissions.inc({ kind: found.kind, result: found.patch.length > 0 ? 'patched' : 'unchanged' });
+  if (log.isLevelEnabled('debug'))
+    log.debug({ uid: request.uid, namespace: request.namespace, ...describe(found, namespace, policies) }, 'reviewed');
+  if (found.warnings?.length) response.warnings = found.warnings;
+  if (found.undoing && !request.dryRun) onUndoing(found.undoing);
+  return response;
+}
+
+/** Undefined while the policies or the nodes are not known. */
+async function validation(
+  request: Review,
+  namespace: Namespace | undefined,
+  { knowledge, metrics, log }: Answerer,
+): Promise<Response | undefined> {
+  const candidate = candidateIn(request);
+  if (!candidate) return { allowed: true };
+  const { subject } = candidate;
+  const pools = await knowledge.pools(subject.nodeName || targetOf(subject));
+  if (!pools) return undefined;
+  const { refusal, warnings, objections } =
+    proofOf(candidate, request) ??
+    validate(candidate, namespace ?? namespaceSchema.parse({ metadata: { name: subject.namespace } }), pools);
+  metrics.validations.inc({ kind: subject.kind });
+  for (const objection of request.dryRun ? [] : objections) metrics.refusals.inc(objection);
+  if (objections.length > 0)
+    log.debug({ uid: request.uid, workload: workloadKey(subject), objections }, 'it could get into an exclusive pool');
+  if (refusal) return { allowed: false, status: { code: 403, message: refusal } };
+  return { allowed: true, ...(warnings.length > 0 && { warnings }) };
 }
 
 function describe({ kind, target, patch }: Mutation, namespace: Namespace | undefined, policies: PolicySet): object {

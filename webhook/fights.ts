@@ -1,6 +1,7 @@
 // Counts the requests that try to undo our work, and reports a fight to the reconciler by an Event.
 import { FIGHT_POLICIES, FIGHT_UNTIL } from '../shared/api/names.ts';
 import {
+  AFFINITY_FIGHT,
   REPEATED_REMOVALS,
   Runs,
   TEMPLATE_REVERTS,
@@ -44,7 +45,10 @@ export class FightReporter {
     if (undoing.kind === 'DaemonSet') {
       const { uid, namespace, owner } = undoing.daemonSet;
       metrics.reverts.inc();
-      const note = `the operator of ${namespace}/${owner.name} keeps removing the toleration; consider templateInjection: Disabled. ${WINDOWS_COST}`;
+      const note =
+        undoing.daemonSet.injected.length > 0
+          ? `the operator of ${namespace}/${owner.name} keeps removing the toleration; consider templateInjection: Disabled. ${WINDOWS_COST}`
+          : `for ${namespace}/${owner.name}, ${AFFINITY_FIGHT}`;
       return this.#report({ apiVersion: 'apps/v1', kind: 'DaemonSet', namespace, name: owner.name, uid }, note, []);
     }
     const { node, removed, fieldManager, username } = undoing;

@@ -9,6 +9,18 @@ export function webhookMetrics(registry: Registry) {
       labelNames: ['kind', 'result'] as const,
       registers,
     }),
+    validations: new Counter({
+      name: 'taintkeeper_validations_total',
+      help: 'Reviews by the validating webhook, of pods and DaemonSets that could pass a taint.',
+      labelNames: ['kind'] as const,
+      registers,
+    }),
+    refusals: new Counter({
+      name: 'taintkeeper_pool_refusals_total',
+      help: 'Pods and DaemonSets that could get into an exclusive pool, and were refused or only warned.',
+      labelNames: ['policy', 'result'] as const,
+      registers,
+    }),
     duration: new Histogram({
       name: 'taintkeeper_admission_duration_seconds',
       help: 'Time from a parsed review to its answer.',

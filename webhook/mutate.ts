@@ -1,24 +1,20 @@
 // From a review to its patch. No I/O.
 import { isDeepStrictEqual } from 'node:util';
-import type { NodeAffinity } from '../shared/api/affinity.ts';
-import { type Labels, splitList } from '../shared/api/meta.ts';
-import { HAND_OVER, INJECTED, NAME, ORPHAN, OWNED, RELEASE, STEERED, TIME_LIMITS } from '../shared/api/names.ts';
+import { type NodeAffinity, termsOf } from '../shared/api/affinity.ts';
+import { INJECTED, NAME, OWNED, STEERED, TIME_LIMITS } from '../shared/api/names.ts';
 import type { Namespace, Node } from '../shared/api/node.ts';
 import { textOf } from '../shared/api/taints.ts';
+import type { Cluster } from '../shared/decide/cluster/cluster.ts';
 import type { PolicySet } from '../shared/decide/cluster/policy-set.ts';
-import {
-  type Injection,
-  MAX_INJECTED,
-  TOO_MANY,
-  admitDaemonSet,
-  droppedTolerations,
-} from '../shared/decide/injection/injection.ts';
-import { admitPod } from '../shared/decide/injection/new-pod.ts';
+import { type OpenPools, excessWarnings, exclusionsOf } from '../shared/decide/injection/exclusions.ts';
+import { type AdmittedPod, admitPod } from '../shared/decide/injection/new-pod.ts';
 import { keptAffinity, keptTolerations } from '../shared/decide/injection/pod-update.ts';
 import { keptTaints, taintsAtRegistration } from '../shared/decide/nodes/admission.ts';
+import { openPoolsIn } from '../shared/decide/nodes/exclusive-pools.ts';
 import type { NodeChange } from '../shared/decide/nodes/ownership.ts';
-import { type Operation, annotationPatch, listPatch } from './patch.ts';
-import { type PodTarget, type Review, type Target, readDaemonSet, readNode, readPod } from './review.ts';
+import { mutateDaemonSet } from './mutate-daemon-set.ts';
+import { type Operation, annotationPatch, injectionPatch, listPatch } from './patch.ts';
+import { type PodTarget, type Review, type Target, readNode, readPod } from './review.ts';
 
 /** A request that would have undone something that we added. */
 export type Undoing =
@@ -35,16 +31,25 @@ export interface Mutation {
   undoing?: Undoing | undefined;
 }
 
-export function mutate(review: Review, namespace: Namespace | undefined, policies: PolicySet): Mutation {
+/** `pools` has the nodes. Without it, nothing is steered away from an exclusive pool. */
+export function mutate(
+  review: Review,
+  namespace: Namespace | undefined,
+  policies: PolicySet,
+  pools?: Cluster,
+): Mutation {
   const { kind, operation, subResource } = review;
+  const openPools = namespace && pools && openPoolsIn(namespace, pools);
   switch (subResource ? '' : `${operation} ${kind.group ?? ''}/${kind.kind}`) {
     case 'CREATE /Pod':
-      return mutatePod(review, namespace, policies);
+      return mutatePod(review, namespace, policies, openPools);
     case 'UPDATE /Pod':
       return keepPodAdditions(review);
     case 'CREATE apps/DaemonSet':
-    case 'UPDATE apps/DaemonSet':
-      return mutateDaemonSet(review, namespace, policies);
+    case 'UPDATE apps/DaemonSet': {
+      const { reverted, ...mutation } = mutateDaemonSet(review, namespace, policies, openPools);
+      return { kind: 'DaemonSet', ...mutation, undoing: reverted && { kind: 'DaemonSet', daemonSet: reverted } };
+    }
     case 'CREATE /Node':
       return { kind: 'Node', patch: mutateNode(review, policies) };
     case 'UPDATE /Node':
@@ -54,16 +59,32 @@ export function mutate(review: Review, namespace: Namespace | undefined, policie
   }
 }
 
-function mutatePod(review: Review, namespace: Namespace | undefined, policies: PolicySet): Mutation {
+function mutatePod(
+  review: Review,
+  namespace: Namespace | undefined,
+  policies: PolicySet,
+  openPools: OpenPools | undefined,
+): Mutation {
   if (!namespace?.optedIn) return { kind: 'Pod', patch: [] };
   const target = readPod(review.object, namespace.name);
-  return { kind: 'Pod', target, patch: podPatch(target, namespace, policies) };
+  // The mirror of a static pod describes what the kubelet already runs.
+  if (target.owner.kind === 'Node') return { kind: 'Pod', target, patch: [] };
+  const after = admitPod(target, target.steering, namespace, policies, openPools);
+  const patch = podPatch(target, after);
+  if (after.exclusions.length === 0) return { kind: 'Pod', target, patch };
+  const { affinity, steered } = after.steering;
+  const admitted = { nodeSelector: target.nodeSelector, nodeAffinity: termsOf(affinity), steered };
+  const pools = exclusionsOf(admitted).filter(({ policy }) => policies.exclusive.some(({ name }) => name === policy));
+  const warnings = [
+    ...pools.map(
+      ({ policy }) => `this pod is kept off the nodes that TaintPolicy ${policy} reserves for other workloads`,
+    ),
+    ...excessWarnings(admitted, after.exclusions),
+  ];
+  return { kind: 'Pod', target, patch, warnings };
 }
 
-function podPatch(subject: PodTarget, namespace: Namespace, policies: PolicySet): Operation[] {
-  // The mirror of a static pod describes what the kubelet already runs.
-  if (subject.owner.kind === 'Node') return [];
-  const after = admitPod(subject, subject.steering, namespace, policies);
+function podPatch(subject: PodTarget, after: AdmittedPod): Operation[] {
   const isSteered = after.steering !== subject.steering;
   const isTolerating = !isDeepStrictEqual(after.tolerations, subject.tolerations);
   if (!isSteered && !isTolerating && after.timeLimits === subject.timeLimits) return [];
@@ -74,8 +95,8 @@ function podPatch(subject: PodTarget, namespace: Namespace, policies: PolicySet)
   ];
 }
 
-function affinityPatch({ hasAffinity }: PodTarget, nodeAffinity: NodeAffinity): Operation {
-  return hasAffinity
+function affinityPatch({ affinity }: PodTarget, nodeAffinity: NodeAffinity): Operation {
+  return affinity
     ? { op: 'add', path: '/spec/affinity/nodeAffinity', value: nodeAffinity }
     : { op: 'add', path: '/spec/affinity', value: { nodeAffinity } };
 }
@@ -97,39 +118,6 @@ function keepPodAdditions(review: Review): Mutation {
     kind: 'Pod',
     target,
     patch: patch.length > 0 ? [...patch, ...annotationPatch(target.annotations, records)] : [],
-  };
-}
-
-function mutateDaemonSet(review: Review, namespace: Namespace | undefined, policies: PolicySet): Mutation {
-  const subject = readDaemonSet(review.object, review.namespace ?? '');
-  const old = review.oldObject ? readDaemonSet(review.oldObject, subject.namespace) : undefined;
-  // The reconciler asks for a release with an annotation. If the stored object has it too, it is left over from a
-  // request that the webhook did not see, and is ignored.
-  const asked = (key: string): string[] =>
-    old && old.annotations?.[key] === undefined ? splitList(subject.annotations?.[key]) : [];
-  const handOver = asked(HAND_OVER).flatMap((entry) => (entry === 'all' ? (old?.injected ?? []) : entry));
-  const after = admitDaemonSet(
-    { subject, old, release: asked(RELEASE), orphan: asked(ORPHAN), handOver },
-    namespace,
-    policies,
-  );
-  const isRevert = old && (subject.wasReverted || droppedTolerations(subject, old).length > 0);
-  const isMistaken =
-    subject.annotations?.[HAND_OVER] !== undefined && !handOver.some((entry) => old?.injected.includes(entry));
-  const warnings = [
-    ...(isMistaken
-      ? [`nothing was handed over: give all, or entries of ${INJECTED}, which has ${old?.injected.join() || 'none'}`]
-      : []),
-    ...(after.injected.length >= MAX_INJECTED
-      ? [`this DaemonSet gets no more from taintkeeper: ${TOO_MANY.message}`]
-      : []),
-  ];
-  return {
-    kind: 'DaemonSet',
-    target: subject,
-    patch: injectionPatch(subject, after, { [HAND_OVER]: undefined }),
-    warnings,
-    undoing: isRevert ? { kind: 'DaemonSet', daemonSet: old } : undefined,
   };
 }
 
@@ -167,12 +155,4 @@ function keepNodeTaints(review: Review, policies: PolicySet): Mutation {
       }),
     undoing: removed.length > 0 ? { kind: 'Node', node, removed, fieldManager, username } : undefined,
   };
-}
-
-function injectionPatch(subject: Target, { tolerations, injected }: Injection, more?: Partial<Labels>): Operation[] {
-  const annotations = { [INJECTED]: injected.join() || undefined, [RELEASE]: undefined, [ORPHAN]: undefined, ...more };
-  return [
-    ...listPatch(`${subject.specPath}/tolerations`, subject.tolerations, tolerations),
-    ...annotationPatch(subject.annotations, annotations),
-  ];
 }

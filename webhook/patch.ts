@@ -1,5 +1,8 @@
 // JSON Patches that touch only what changes.
 import type { Labels } from '../shared/api/meta.ts';
+import { INJECTED, ORPHAN, RELEASE } from '../shared/api/names.ts';
+import type { Injection } from '../shared/decide/injection/injection.ts';
+import type { Target } from './review.ts';
 
 export type Operation = { op: 'add'; path: string; value: unknown } | { op: 'remove'; path: string };
 
@@ -29,4 +32,16 @@ export function annotationPatch(before: Partial<Labels> | undefined, after: Part
     const path = `/metadata/annotations/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
     return value === undefined ? { op: 'remove', path } : { op: 'add', path, value };
   });
+}
+
+export function injectionPatch(
+  subject: Target,
+  { tolerations, injected }: Injection,
+  more?: Partial<Labels>,
+): Operation[] {
+  const annotations = { [INJECTED]: injected.join() || undefined, [RELEASE]: undefined, [ORPHAN]: undefined, ...more };
+  return [
+    ...listPatch(`${subject.specPath}/tolerations`, subject.tolerations, tolerations),
+    ...annotationPatch(subject.annotations, annotations),
+  ];
 }

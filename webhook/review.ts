@@ -1,12 +1,12 @@
 // An AdmissionReview, and the little that we read of the object in it.
 import * as z from 'zod';
-import { nodeAffinitySchema } from '../shared/api/affinity.ts';
-import { containers } from '../shared/api/amounts.ts';
+import { affinitySchema, termsOf } from '../shared/api/affinity.ts';
+import { containers, footprint, requestsOf } from '../shared/api/amounts.ts';
 import { type Labels, splitList, text, textMap } from '../shared/api/meta.ts';
 import { HAND_OVER, INJECTED, ORPHAN, OWNED, RELEASE, REVERTED, STEERED, TIME_LIMITS } from '../shared/api/names.ts';
 import { type Node, nodeSchema } from '../shared/api/node.ts';
 import { tolerationSchema } from '../shared/api/taints.ts';
-import { type Subject, ownerOfPod, ownerReferences } from '../shared/api/workload.ts';
+import { MIRROR, type Subject, ownerOfPod, ownerReferences } from '../shared/api/workload.ts';
 import type { Steerable } from '../shared/decide/injection/steering.ts';
 
 export const reviewSchema = z.compile(
@@ -36,6 +36,7 @@ export interface Target extends Subject {
   /** A pod may have only the prefix of its name so far. */
   name: string;
   specPath: string;
+  affinity: z.input<typeof affinitySchema>;
   /** Undefined if the object has no annotations at all. */
   annotations: Partial<Labels> | undefined;
 }
@@ -62,32 +63,36 @@ const annotations = z
     [RELEASE]: annotation,
     [ORPHAN]: annotation,
     [HAND_OVER]: annotation,
+    [MIRROR]: annotation,
   })
   .nullish();
-const podSpec = z.object({ tolerations: z.array(tolerationSchema).nullish(), nodeSelector: textMap, nodeName: text });
+const podSpec = footprint.extend({
+  tolerations: z.array(tolerationSchema).nullish(),
+  nodeSelector: textMap,
+  nodeName: text,
+  affinity: affinitySchema,
+});
 
 const pod = z.compile(
   z.object({
     metadata: z.object({ name: text, generateName: text, labels: textMap, annotations, ownerReferences }),
-    spec: podSpec.extend({
-      containers,
-      initContainers: containers,
-      resources: z.unknown().optional(),
-      affinity: z.object({ nodeAffinity: nodeAffinitySchema.nullish() }).nullish(),
-    }),
+    spec: podSpec,
   }),
 );
 
 const daemonSet = z.object({
   metadata: z.object({ name: text, uid: text, annotations }),
-  spec: z.object({ template: z.object({ metadata: z.object({ labels: textMap }).nullish(), spec: podSpec }) }),
+  spec: z.object({
+    template: z.object({ metadata: z.object({ labels: textMap }).nullish(), spec: podSpec }),
+    updateStrategy: z.object({ type: text }).nullish(),
+  }),
   status: z.object({ conditions: z.array(z.object({ type: z.string() })).nullish() }).nullish(),
 });
 
 const asksForCompute = ({ resources }: NonNullable<z.input<typeof containers>>[number]): boolean =>
   Boolean(resources?.requests?.cpu ?? resources?.requests?.memory);
 
-export type PodTarget = Target & { steering: Steerable; hasAffinity: boolean; isBestEffort: boolean };
+export type PodTarget = Target & { steering: Steerable; isBestEffort: boolean };
 
 export function readPod(raw: unknown, namespace: string): PodTarget {
   const { metadata, spec } = checked(pod, raw);
@@ -103,16 +108,31 @@ export function readPod(raw: unknown, namespace: string): PodTarget {
     timeLimits: metadata.annotations?.[TIME_LIMITS],
     nodeSelector: spec.nodeSelector ?? {},
     nodeName: spec.nodeName ?? '',
+    nodeAffinity: termsOf(spec.affinity?.nodeAffinity),
+    steered: metadata.annotations?.[STEERED],
+    isMirror: metadata.annotations?.[MIRROR] !== undefined,
+    // Few policies have a podResource, and adding up the requests would slow every pod down.
+    get requests() {
+      return requestsOf(spec);
+    },
     steering: { affinity: spec.affinity?.nodeAffinity ?? {}, steered: metadata.annotations?.[STEERED] },
     // The API server has turned each limit into a request by now.
     isBestEffort: !spec.resources && ![spec.containers, spec.initContainers].some((list) => list?.some(asksForCompute)),
-    hasAffinity: Boolean(spec.affinity),
+    affinity: spec.affinity,
     specPath: '/spec',
     annotations: metadata.annotations ?? undefined,
   };
 }
 
-export function readDaemonSet(raw: unknown, namespace: string): Target & { wasReverted: boolean } {
+export interface DaemonSetTarget extends Target {
+  wasReverted: boolean;
+  /** False for `OnDelete`. */
+  rolls: boolean;
+  /** The whole template, with the fields that are not read. */
+  template: { spec: object };
+}
+
+export function readDaemonSet(raw: unknown, namespace: string): DaemonSetTarget {
   const { metadata, spec, status } = checked(daemonSet, raw);
   return {
     kind: 'DaemonSet',
@@ -126,6 +146,12 @@ export function readDaemonSet(raw: unknown, namespace: string): Target & { wasRe
     injected: splitList(metadata.annotations?.[INJECTED]),
     nodeSelector: spec.template.spec.nodeSelector ?? {},
     nodeName: spec.template.spec.nodeName ?? '',
+    nodeAffinity: termsOf(spec.template.spec.affinity?.nodeAffinity),
+    steered: metadata.annotations?.[STEERED],
+    requests: requestsOf(spec.template.spec),
+    affinity: spec.template.spec.affinity,
+    rolls: spec.updateStrategy?.type !== 'OnDelete',
+    template: spec.template,
     specPath: '/spec/template/spec',
     annotations: metadata.annotations ?? undefined,
   };

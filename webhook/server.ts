@@ -5,7 +5,7 @@ import type { KeyPair } from '../certs/pair.ts';
 import { liveCertificates } from '../certs/rotation.ts';
 import { messageOf } from '../shared/errors.ts';
 import { pause } from '../shared/time.ts';
-import type { Answer } from './answer.ts';
+import type { Answer, Route } from './answer.ts';
 import { BODY_LIMIT, BytesInFlight, excessOf } from './bounds.ts';
 
 export interface Server {
@@ -30,7 +30,7 @@ const MAX_CONNECTIONS = 1000;
 export async function serve(
   listen: { host: string; port: number },
   { cert, key }: KeyPair,
-  handle: (body: unknown) => Promise<Answer>,
+  handle: (body: unknown, route: Route) => Promise<Answer>,
 ): Promise<Server> {
   let isDraining = false;
   let served = cert;
@@ -62,12 +62,14 @@ export async function serve(
       done(Object.assign(new Error(messageOf(error)), { statusCode: 400 }));
     }
   });
-  app.post('/mutate', async (request, reply) => {
-    const { status, body } = await handle(request.body);
-    if (isDraining) reply.header('connection', 'close');
-    reply.code(status);
-    return body;
-  });
+  for (const route of ['mutate', 'validate'] as const) {
+    app.post(`/${route}`, async (request, reply) => {
+      const { status, body } = await handle(request.body, route);
+      if (isDraining) reply.header('connection', 'close');
+      reply.code(status);
+      return body;
+    });
+  }
   // For `doctor`, which reaches a pod through the API server's proxy, and so cannot see the handshake. The file may
   // hold the key too, so only its certificates are given.
   app.get('/certificate', () => liveCertificates(served, 0).join(''));

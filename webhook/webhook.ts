@@ -27,12 +27,12 @@ export async function startWebhook(options: WebhookOptions): Promise<Webhook> {
   const metrics = webhookMetrics(registry);
   const fights = new FightReporter({ ...options, metrics });
   const answerer = { knowledge, metrics, log, clock, onUndoing: (undoing: Undoing) => fights.count(undoing) };
-  const server = await serve(listen, certificate, (body) => answer(body, answerer));
+  const server = await serve(listen, certificate, (body, route) => answer(body, answerer, route));
   metrics.certificateExpiry.set(expiryOf(certificate.cert) / 1000);
   log.info({ host: listen.host, port: server.port }, 'the webhook is listening');
   return {
     port: server.port,
-    isReady: () => knowledge.policies() !== undefined,
+    isReady: () => knowledge.hasSynced(),
     useCertificate(pair) {
       server.useCertificate(pair);
       metrics.certificateExpiry.set(expiryOf(pair.cert) / 1000);

@@ -8,7 +8,13 @@ import { type PodScope, type Surroundings, podsOfDisplaceableDaemons } from '../
 import { preview } from '../../shared/decide/forecast/preview.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import type { Client } from '../../shared/kube/client.ts';
-import { MARKERS, WEBHOOK_CONFIGURATIONS, read, readAll } from '../../shared/kube/resources.ts';
+import {
+  MARKERS,
+  VALIDATING_CONFIGURATIONS,
+  WEBHOOK_CONFIGURATIONS,
+  read,
+  readAll,
+} from '../../shared/kube/resources.ts';
 import { liveLeader } from '../cluster/leader.ts';
 import { findRevertPolicy } from '../cluster/revert-policy.ts';
 import { listPolicies, openSession, ownNamespace, takeInventory } from '../cluster/session.ts';
@@ -20,6 +26,7 @@ import { isMarked, undo } from './undo.ts';
 
 interface Work extends Changes {
   webhookConfiguration: boolean;
+  validatingConfiguration: boolean;
   revertPolicy: boolean;
   windowsClosed: string[];
   /** Nodes and DaemonSets that have a record of ours. */
@@ -33,6 +40,7 @@ export async function cleanup(flags: CleanupFlags): Promise<boolean> {
   const work = await survey(client, namespace);
   const isDue =
     work.webhookConfiguration ||
+    work.validatingConfiguration ||
     work.revertPolicy ||
     [work.windowsClosed, work.recordsRemoved, work.finalizersDropped].flat().length > 0;
   if (flags.dryRun || !isDue) {
@@ -76,6 +84,7 @@ async function survey(client: Client, namespace: string): Promise<Work> {
   const { state, policies } = cluster;
   return {
     webhookConfiguration: hasWebhook,
+    validatingConfiguration: (await read(client, VALIDATING_CONFIGURATIONS, { name: NAME })) !== undefined,
     revertPolicy: Boolean((await findRevertPolicy(client))?.paths.length),
     windowsClosed: (await readAll(client, MARKERS, namespace)).flatMap(({ nodes }) => nodes),
     ...changesIn(complete(preview(cluster, policies))),
@@ -99,6 +108,7 @@ function show(page: Page, work: Work): void {
     if (names.length > 0) page.text(`${what} ${sample(names)}`, 'Remove ');
   };
   line('MutatingWebhookConfiguration', work.webhookConfiguration ? [NAME] : []);
+  line('ValidatingWebhookConfiguration', work.validatingConfiguration ? [NAME] : []);
   line('MutatingAdmissionPolicy', work.revertPolicy ? [REVERT_POLICY] : []);
   line('the window on', work.windowsClosed);
   line("taintkeeper's annotations on", work.recordsRemoved);

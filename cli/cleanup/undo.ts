@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import { pino } from 'pino';
 import { disarmFor } from '../../reconciler/windows/guard/markers.ts';
 import { outlastStaleViews } from '../../reconciler/windows/guard/stale-views.ts';
-import { releaseDirectly } from '../../reconciler/workloads/release.ts';
+import { releaseDirectly, stillRecorded } from '../../reconciler/workloads/release.ts';
 import { setFinalizer, updateNode } from '../../reconciler/writes.ts';
 import type { Marker } from '../../shared/api/marker.ts';
 import { type Meta, keyOf } from '../../shared/api/meta.ts';
@@ -12,6 +12,7 @@ import type { Node } from '../../shared/api/node.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
 import { dueActions, finalizerChange, nextAction, nodeUpdate } from '../../shared/decide/actions/actions.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { recordedEntries } from '../../shared/decide/injection/template-exclusions.ts';
 import { isLifted } from '../../shared/decide/kubernetes/lift.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { messageOf } from '../../shared/errors.ts';
@@ -22,6 +23,7 @@ import {
   MARKERS,
   NODES,
   POLICIES,
+  VALIDATING_CONFIGURATIONS,
   WEBHOOK_CONFIGURATIONS,
   read,
   readAll,
@@ -35,7 +37,7 @@ import { GUARD_DELAYS } from '../servers/flags.ts';
 
 /** Whether the object still has one of taintkeeper's records. */
 export function isMarked(object: Node | DaemonSet): boolean {
-  if (object.kind === 'DaemonSet') return object.injected.length > 0 && !object.deleting;
+  if (object.kind === 'DaemonSet') return recordedEntries(object).length > 0 && !object.deleting;
   return object.owned !== undefined || object.window !== undefined || isLifted(object);
 }
 
@@ -53,7 +55,8 @@ export async function undo(client: Client, namespace: string, look: () => Promis
     await pMap(items, attempt, IN_PARALLEL);
   }
 
-  await remove(client, WEBHOOK_CONFIGURATIONS.path({ name: NAME }));
+  for (const kind of [VALIDATING_CONFIGURATIONS, WEBHOOK_CONFIGURATIONS])
+    await remove(client, kind.path({ name: NAME }));
   for (const path of (await findRevertPolicy(client))?.paths ?? []) await remove(client, path);
   let cluster = await look();
   const markers = await readAll(client, MARKERS, namespace);
@@ -108,12 +111,12 @@ function isLeft(object: Node | DaemonSet, left: ReadonlyMap<string, string>): bo
 
 /** Identifies an object and our annotation on it. `undo` tries each such state once, so a useless write cannot loop. */
 function versionOf(object: Node | DaemonSet): string {
-  return `${object.uid} ${object.kind === 'Node' ? (object.owned ?? '') : object.injected.join()}`;
+  return `${object.uid} ${object.kind === 'Node' ? (object.owned ?? '') : recordedEntries(object).join()}`;
 }
 
 function whyStillMarked(object: Node | DaemonSet): string {
   if (object.kind === 'Node') return `this version cannot read ${OWNED}, or a policy that it names`;
-  return `it may still need ${object.injected.join(', ')} on a node that was left`;
+  return `it may still need ${recordedEntries(object).join(', ')} on a node that was left`;
 }
 
 async function closeWindow(client: Client, name: string, marker: Marker, cluster: Cluster): Promise<void> {
@@ -127,11 +130,10 @@ async function bringUpToDate(client: Client, target: Node | DaemonSet, cluster: 
   const fresh = await read<Node | DaemonSet>(client, target.kind === 'Node' ? NODES : DAEMON_SETS, target);
   const action = fresh && nextAction(fresh, cluster);
   if (action?.type === 'UpdateNode') await updateNode(client, action);
-  if (action?.type !== 'ReleaseTolerations') return;
-  const { injected } = await releaseDirectly(client, action);
+  if (action?.type !== 'Release') return;
+  const after = await releaseDirectly(client, action);
   // An API server goes on calling a webhook for a moment after its configuration is deleted.
-  if ([...action.release, ...action.orphan].some((entry) => injected.includes(entry)))
-    throw new Error('admission put it back');
+  if (stillRecorded(action, after).length > 0) throw new Error('admission put it back');
 }
 
 async function removeMarker(client: Client, marker: Marker, nodes: string[]): Promise<void> {

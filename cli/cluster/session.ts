@@ -64,11 +64,12 @@ export async function takeInventory(
   scopeOf: (surroundings: Surroundings) => PodScope,
   onPod?: () => void,
 ): Promise<Inventory> {
-  const [nodes, namespaces, daemonSets, webhook, neighbours] = await Promise.all([
+  const [nodes, namespaces, daemonSets, webhook, hasValidatingWebhook, neighbours] = await Promise.all([
     kinds.readAll(client, kinds.NODES),
     kinds.readAll(client, kinds.NAMESPACES),
     kinds.readAll(client, kinds.DAEMON_SETS),
     kinds.read(client, kinds.WEBHOOK_CONFIGURATIONS, { name: NAME }).catch(unlessDenied),
+    kinds.read(client, kinds.VALIDATING_CONFIGURATIONS, { name: NAME }).then(Boolean, unlessDenied),
     readNeighbours(client),
   ]);
   const podScope = scopeOf({ policies: new PolicySet(policies).valid, namespaces, daemonSets });
@@ -80,6 +81,7 @@ export async function takeInventory(
     podScope,
     policies,
     webhook,
+    hasValidatingWebhook,
     neighbours,
   };
 }

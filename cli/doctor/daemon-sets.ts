@@ -6,11 +6,13 @@ import { ORPHAN, RELEASE } from '../../shared/api/names.ts';
 import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
-import { tolerationRelease, tolerationRepair } from '../../shared/decide/actions/actions.ts';
+import { exclusionRepair, releaseOf, tolerationRepair } from '../../shared/decide/actions/actions.ts';
 import { clusterOf } from '../../shared/decide/advice/inventory.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { exclusionsOf, lacking } from '../../shared/decide/injection/exclusions.ts';
 import { describeUndoneRelease, injectionsUndone, releasesUndone } from '../../shared/decide/injection/interference.ts';
+import { recordedEntries } from '../../shared/decide/injection/template-exclusions.ts';
 import { type Client, hasStatus, isRefusal } from '../../shared/kube/client.ts';
 import { DRY_RUN, mergePatch } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS } from '../../shared/kube/resources.ts';
@@ -30,7 +32,11 @@ export async function checkDaemonSets(
   const cluster = clusterOf(await takeInventory(client, policies, () => new Set()));
   const ours = cluster.state.daemonSets
     .values()
-    .filter((one) => one.injected.length > 0 || cluster.protections(one).length > 0)
+    .filter(
+      (one) =>
+        recordedEntries(one).length > 0 ||
+        cluster.policies.enforced.some((policy) => cluster.entriesFor(policy, one).length > 0),
+    )
     .filter((one) => !one.deleting && cluster.state.namespaces.get(one.namespace)?.optedIn);
   return (await pMap(ours, (daemonSet) => probe({ client, asReconciler }, daemonSet, cluster), IN_PARALLEL)).flat();
 }
@@ -41,11 +47,11 @@ async function probe(
   cluster: Cluster,
 ): Promise<Finding[]> {
   const name = workloadKey(daemonSet);
-  const due = tolerationRelease(daemonSet, cluster);
+  const due = releaseOf(daemonSet, cluster);
   const annotations = due && { [RELEASE]: due.release.join(), [ORPHAN]: due.orphan.join() };
   const send = async (by: Client): Promise<DaemonSet> =>
     DAEMON_SETS.parse(await mergePatch(by, DAEMON_SETS.path(daemonSet), { metadata: { annotations } }, DRY_RUN));
-  const isDue = due !== undefined || tolerationRepair(daemonSet, cluster) !== undefined;
+  const isDue = (due ?? tolerationRepair(daemonSet, cluster) ?? exclusionRepair(daemonSet, cluster)) !== undefined;
   let after: DaemonSet;
   try {
     after = await send(client);
@@ -57,7 +63,10 @@ async function probe(
       : [];
   }
 
-  const removed = injectionsUndone(after);
+  const removed = [
+    ...injectionsUndone(after),
+    ...(lacking(after, exclusionsOf(after)).length > 0 ? ['the node affinity'] : []),
+  ];
   if (removed.length > 0 && (await isSeenByWebhook(client, daemonSet)))
     return [failed(`another mutating webhook removes ${removed.join(', ')} from ${name}`, FIX)];
   const undone = releasesUndone(daemonSet, after, due?.release ?? []);

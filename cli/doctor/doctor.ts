@@ -14,6 +14,7 @@ import { checkGuard, checkInjection } from './admission.ts';
 import { checkAutoscalers } from './autoscalers.ts';
 import { checkCertificates } from './certificate.ts';
 import { checkDaemonSets } from './daemon-sets.ts';
+import { checkExclusivePools } from './exclusive-pools.ts';
 import { type Finding, REAPPLY, failed, ok, seePods, unchecked, warning } from './finding.ts';
 import { checkFrozenPods } from './frozen-pods.ts';
 import { checkLetGoPods } from './let-go-pods.ts';
@@ -78,6 +79,7 @@ async function checksOf(
         webhook ? checkInjection({ client, namespace, webhook, policies: new PolicySet(stored) }) : noWebhook,
       ),
     daemonsets: () => checkDaemonSets(client, reconciler.client, stored),
+    pools: () => checkExclusivePools(client, namespace, new PolicySet(stored)),
     pods: () => checkFrozenPods(client),
     moves: () => checkLetGoPods(client),
     scaling: () => checkAutoscalers(client, stored),

@@ -10,13 +10,13 @@ import { textOf } from '../../shared/api/taints.ts';
 import type { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import { injectableTaints } from '../../shared/decide/injection/injection.ts';
 import { injectionsUndone } from '../../shared/decide/injection/interference.ts';
-import { steer } from '../../shared/decide/injection/steering.ts';
+import { admitPod } from '../../shared/decide/injection/new-pod.ts';
 import { isTolerated } from '../../shared/decide/kubernetes/tolerations.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { DRY_RUN, create, request } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS, PODS } from '../../shared/kube/resources.ts';
 
-const PROBE = 'taintkeeper-probe';
+export const PROBE = 'taintkeeper-probe';
 const SMALL = { cpu: '10m', memory: '16Mi' };
 const firstPod = z.object({
   items: z.array(z.object({ spec: z.object({ containers: z.array(z.object({ image: z.string() })) }) })),
@@ -25,12 +25,14 @@ const firstPod = z.object({
 /**
  * Made to pass Pod Security "restricted" and quotas, and with an image that the namespace's rules have let in before.
  */
-async function probeSpec(client: Client, namespace: string): Promise<object> {
+export async function probeSpec(client: Client, namespace: string, resource?: string): Promise<object> {
+  // Only an extended resource has a prefix, and those come in whole numbers.
+  const amounts = { ...SMALL, ...(resource?.includes('/') && { [resource]: '1' }) };
   const { items } = firstPod.parse(await request(client, { path: PODS.path({ namespace }), query: { limit: '1' } }));
   const container = {
     name: 'probe',
     image: items[0]?.spec.containers[0]?.image ?? 'probe.invalid/never-pulled:1',
-    resources: { requests: SMALL, limits: SMALL },
+    resources: { requests: amounts, limits: amounts },
     securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
   };
   return {
@@ -61,7 +63,10 @@ export async function missedByAdmission(
 ): Promise<{ missed: string[]; isUndone: boolean }> {
   const probe = {
     metadata: { ...metadataFor(entry), namespace: namespace.name },
-    spec: { ...(await probeSpec(client, namespace.name)), nodeSelector: labelsFor(entry.podNodeSelector) },
+    spec: {
+      ...(await probeSpec(client, namespace.name, entry.podResource)),
+      nodeSelector: labelsFor(entry.podNodeSelector),
+    },
   };
   const admitted = PODS.parse(await create(client, PODS.path({ namespace: namespace.name }), probe, DRY_RUN));
   const protections = policies.protections(admitted, namespace);
@@ -69,7 +74,7 @@ export async function missedByAdmission(
     (taint) => !isTolerated(taint, admitted.tolerations),
   );
   const isUnsteered =
-    !admitted.steered && steer({ affinity: {}, steered: undefined }, protections).steered !== undefined;
+    !admitted.steered && admitPod(admitted, { affinity: {}, steered: undefined }, namespace, policies).steering.steered;
   return {
     missed: [...missed.map(textOf), ...(isUnsteered ? ['node affinity'] : [])],
     isUndone: injectionsUndone(admitted).length > 0,

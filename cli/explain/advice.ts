@@ -5,6 +5,7 @@ import { type Pod, type Workload, isDaemon } from '../../shared/api/workload.ts'
 import { type Block, type Wait, failsOnEveryNode, offersFor } from '../../shared/decide/advice/blocks.ts';
 import type { Remedy } from '../../shared/decide/advice/explain.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
+import { exclusionsOf } from '../../shared/decide/injection/exclusions.ts';
 import { isInjected } from '../../shared/decide/injection/injection.ts';
 import { mismatchedField } from '../../shared/decide/kubernetes/filters/node-affinity.ts';
 import { scarceResource } from '../../shared/decide/kubernetes/filters/resources.ts';
@@ -14,17 +15,15 @@ import { doubtOf } from '../../shared/decide/kubernetes/scheduler.ts';
 import { type FlavorFault, diversionOf, flavorFaults } from '../../shared/decide/placement/flavors.ts';
 import { misplacementOf, outdatedSteerers } from '../../shared/decide/placement/misplaced.ts';
 import { requirers, steeringFault } from '../../shared/decide/placement/pool.ts';
+import { whyNoNodeLeft } from '../../shared/decide/status/ban-coverage.ts';
 import { count, sample } from '../output/page.ts';
 
 export function causeOf(waiting: readonly Pod[], { blocks, lacksRoom }: Wait, cluster: Cluster): string | undefined {
   const pod = waiting.find(({ unschedulable }) => unschedulable) ?? waiting[0];
   if (!pod) return undefined;
   if (pod.isGated) return 'Its pod has a scheduling gate, so the scheduler does not try it.';
-  const [steerer] = outdatedSteerers(pod, cluster);
-  if (steerer) {
-    const change = cluster.policies.get(steerer) ? 'has changed' : 'is gone';
-    return `It is misplaced: it waits for the pool that policy ${steerer} steered it to, and that policy ${change}. A pod's affinity cannot be edited; taintkeeper relocate ${steerer} replaces the pod.`;
-  }
+  const ours = steeringCause(pod, cluster);
+  if (ours) return ours;
   if (failsOnEveryNode(pod)) return 'It waits for something other than a taint; see what the scheduler says.';
   const nodes = cluster.state.nodes.values();
   const asked = nodes.filter((node) => !mismatchedField(pod, node));
@@ -41,6 +40,19 @@ export function causeOf(waiting: readonly Pod[], { blocks, lacksRoom }: Wait, cl
   return lack
     ? `${lack} on the nodes that it may use. Lower its request, or add capacity.${lacksRoom ? ` ${relief}` : ''}`
     : undefined;
+}
+
+function steeringCause(pod: Pod, cluster: Cluster): string | undefined {
+  const [steerer] = outdatedSteerers(pod, cluster);
+  if (steerer) {
+    const change = cluster.policies.get(steerer) ? 'has changed' : 'is gone';
+    const wait = exclusionsOf(pod).some(({ policy }) => policy === steerer)
+      ? `is kept off the nodes of policy ${steerer}`
+      : `waits for the pool that policy ${steerer} steered it to`;
+    return `It is misplaced: it ${wait}, and that policy ${change}. A pod's affinity cannot be edited; taintkeeper relocate ${steerer} replaces the pod.`;
+  }
+  const excluder = cluster.policies.enforced.find((policy) => whyNoNodeLeft(pod, policy, cluster));
+  return excluder && `Policy ${excluder.name} keeps it off its nodes, and it can run on no other node.`;
 }
 
 /**

@@ -8,7 +8,8 @@ import { type Explanation, type Remedy, explainOn } from '../../shared/decide/ad
 import { clusterOf, reportedObservations } from '../../shared/decide/advice/inventory.ts';
 import { describeNearestEntry } from '../../shared/decide/advice/nearest-entry.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
-import { asAdmitted, asDefaulted } from '../../shared/decide/injection/new-pod.ts';
+import { asDefaulted } from '../../shared/decide/injection/new-pod.ts';
+import { asAdmitted } from '../../shared/decide/placement/next-pod.ts';
 import { hasStatus } from '../../shared/kube/client.ts';
 import { NOT_INSTALLED, openSession } from '../cluster/session.ts';
 import { webhookFault } from '../doctor/probes.ts';

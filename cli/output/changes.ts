@@ -10,7 +10,7 @@ export type Changes = ReturnType<typeof changesIn>;
 export const MAX_LINES = 20;
 
 export function changesIn({ nodes, rolled, patched, repaired, evicted, windows }: Preview) {
-  const retolerated = ({ workload, added, removed }: Retolerated) => ({ name: keyOf(workload), added, removed });
+  const retolerated = ({ workload, ...changes }: Retolerated) => ({ name: keyOf(workload), ...changes });
   return {
     nodes,
     daemonSetsRolled: rolled.map(retolerated),
@@ -44,8 +44,16 @@ export function showChanges(
   page: Page,
   { nodes, daemonSetsRolled, daemonSetsPatched, podsRepaired, podsEvicted, windows }: Changes,
 ): void {
-  const tolerations = ({ name, added, removed }: Changes['podsRepaired'][number]): [string, string] => {
-    const parts = [...added.map((text) => `tolerate ${text}`), ...removed.map((text) => `stop tolerating ${text}`)];
+  const tolerations = (change: Changes['podsRepaired'][number]): [string, string] => {
+    const { name, added, removed, keptOff = [], letBack = [] } = change;
+    const parts = [
+      ...added.map((text) => `tolerate ${text}`),
+      ...removed.map((text) => `stop tolerating ${text}`),
+      ...keptOff.map((policy) => `stay off the nodes of policy ${policy}`),
+      ...letBack.flatMap((policy) =>
+        keptOff.includes(policy) ? [] : `no longer stay off the nodes of policy ${policy}`,
+      ),
+    ];
     return [`to ${parts.join(' and ')}:`, name];
   };
   section(page, `${count(new Set(nodes.map(({ node }) => node)).size, 'node')} changed`, nodes, (change) => [

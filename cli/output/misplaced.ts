@@ -24,6 +24,8 @@ export const MISPLACEMENTS: Record<Misplacement, string> = {
   Unprotected: "on the policy's nodes, unprotected and without a toleration",
   OutsidePool: "required on the policy's nodes, but running elsewhere",
   SteeredElsewhere: 'Pending, and steered to a pool that has changed or is gone',
+  Banned: "on the policy's nodes, although its placement is Never",
+  Intruder: 'in the exclusive pool, and not listed',
 };
 
 /** For a command that only points the pods out. */

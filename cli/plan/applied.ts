@@ -20,6 +20,7 @@ import type { Inventory } from '../../shared/decide/advice/inventory.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import { admitDaemonSet } from '../../shared/decide/injection/injection.ts';
+import { admitExclusions } from '../../shared/decide/injection/template-exclusions.ts';
 import { UsageError } from '../../shared/errors.ts';
 import { about, parseIn } from '../input/faults.ts';
 import type { Manifest } from '../input/manifests.ts';
@@ -103,6 +104,7 @@ export class AppliedObjects {
     const daemonSets = replacing(inventory.daemonSets, this.#daemonSets, (written, old) => ({
       ...written,
       ...admitDaemonSet({ subject: written, old }, undefined, new PolicySet([])),
+      ...admitExclusions({ subject: written, old }),
       kind: written.kind,
       uid: old?.uid ?? STAND_IN,
       templateGeneration: old?.templateGeneration ?? '',

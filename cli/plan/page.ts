@@ -18,6 +18,10 @@ export function showPlan(page: Page, report: Report): void {
     name,
   ]);
   showChanges(page, report);
+  section(page, `${count(report.shutOut.length, 'workload')} shut out of an exclusive pool`, report.shutOut, (one) => [
+    `${one.fate === 'Refused' ? 'refused' : 'steered away'} by policy ${one.policy}:`,
+    one.workload,
+  ]);
   for (const { name, grants } of policies) section(page, `What policy ${name} gives new pods`, grants, describeChange);
   section(
     page,
@@ -84,9 +88,9 @@ function showPolicy(page: Page, policy: Report['policies'][number]): void {
   if (suspend) page.text('it is suspended, so it changes no node', '  * ', 'yellow');
   if (limits?.nodesPerMinute)
     page.text(`its taints change on at most ${count(limits.nodesPerMinute, 'node')} a minute`, '  * ');
-  for (const { workload, wayIn, desired, reason, message, warning } of workloads.slice(0, MAX_LINES)) {
-    const way =
-      reason === 'WorkloadNotFound' ? '' : wayIn === 'None' && desired === 0 ? ' has no pods' : ` ${WAYS[wayIn]}`;
+  for (const { workload, wayIn, unwanted, desired, reason, message, warning } of workloads.slice(0, MAX_LINES)) {
+    const usual = wayIn === 'None' && desired === 0 ? ' has no pods' : ` ${WAYS[wayIn]}`;
+    const way = reason === 'WorkloadNotFound' ? '' : unwanted ? ' is not wanted on these nodes' : usual;
     page.text(`${workload}${way}${message ? `: ${message}` : ''}`, '  * ', message ? 'yellow' : undefined);
     if (warning) page.text(warning, '    warning: ', 'yellow');
   }

@@ -4,7 +4,7 @@ import { compareText, keyOf } from '../../shared/api/meta.ts';
 import { type Policy, hasSameSpec } from '../../shared/api/policy/policy.ts';
 import { isDaemon } from '../../shared/api/workload.ts';
 import { neighbourWarnings } from '../../shared/decide/advice/neighbour-warnings.ts';
-import { changeWarnings, policyWarnings } from '../../shared/decide/advice/plan-warnings.ts';
+import { type PlanWarning, changeWarnings, policyWarnings } from '../../shared/decide/advice/plan-warnings.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { NOTHING_OBSERVED } from '../../shared/decide/cluster/observations.ts';
 import { UNSCHEDULED } from '../../shared/decide/cluster/state.ts';
@@ -12,6 +12,7 @@ import { brokenBudgets } from '../../shared/decide/forecast/budgets.ts';
 import { changedGrants, changesForNewPods } from '../../shared/decide/forecast/new-pods.ts';
 import type { Preview, Retolerated } from '../../shared/decide/forecast/preview.ts';
 import { type Forecast, forecast } from '../../shared/decide/forecast/shortfalls.ts';
+import { shutOutBy } from '../../shared/decide/forecast/shut-out.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { poolOf } from '../../shared/decide/nodes/selection.ts';
 import { Room } from '../../shared/decide/placement/room.ts';
@@ -43,13 +44,7 @@ export async function reportOn(outcome: Preview, change: Change) {
   const evicted = outcome.evicted.map(({ pod }) => pod);
   const gone = new Set(evicted.map(keyOf));
   const found = complete(forecast({ before: original, after, applied }));
-  const warnings = [
-    ...planned.flatMap((policy) => [
-      ...policyWarnings(policy, original, after),
-      ...neighbourWarnings(policy, after, applied),
-    ]),
-    ...changeWarnings(original, after, found),
-  ];
+  const shutOut = shutOutBy(original, after, applied);
   const room = new Room(after);
   const policies = planned.map((policy) => {
     const residents = [...poolOf(policy, after).map(({ name }) => name), UNSCHEDULED].flatMap((name) =>
@@ -58,6 +53,18 @@ export async function reportOn(outcome: Preview, change: Change) {
     const misplaced = worthMoving(residents, policy, after).filter(({ pod }) => !gone.has(keyOf(pod)));
     return { ...summary(policy, original, after), misplaced: withProspects(misplaced, policy, room) };
   });
+  const warnings = [
+    ...planned.flatMap((policy) => [
+      ...policyWarnings(policy, original, after),
+      ...neighbourWarnings(policy, after, applied),
+    ]),
+    ...policies.flatMap(({ name, workloads }) =>
+      workloads.flatMap(({ workload, reason, message }): PlanWarning | [] =>
+        reason === 'TooManyTerms' ? { kind: reason, policy: name, workload, message: `${workload}: ${message}` } : [],
+      ),
+    ),
+    ...changeWarnings(original, after, found, shutOut),
+  ];
   // A workload that is created with its tolerations is neither rolled nor patched.
   const existing = (all: Retolerated[]): Retolerated[] => all.filter(({ workload }) => workload.uid !== STAND_IN);
   return {
@@ -70,6 +77,7 @@ export async function reportOn(outcome: Preview, change: Change) {
       repaired: existing(outcome.repaired),
     }),
     newPods: changesForNewPods(original, after),
+    shutOut,
     budgetsBroken: evicted.length > 0 ? brokenBudgets(await source.budgets(), evicted) : [],
     problems: outcome.problems,
     warnings: warnings.filter(({ kind }) => !ignored.includes(kind)),
@@ -110,9 +118,10 @@ function uncheckedIn(
 function summary(policy: Policy, original: Cluster, after: Cluster) {
   const old = original.policies.enforced.find(({ name }) => name === policy.name);
   const found = complete(coverage(policy, after, { observed: NOTHING_OBSERVED, isForecast: true }));
-  const workloads = (found === 'unknown' ? [] : found).map(({ key, wayIn, desired, why, warning }) => ({
+  const workloads = (found === 'unknown' ? [] : found).map(({ key, wayIn, isBanned, desired, why, warning }) => ({
     workload: key,
     wayIn,
+    unwanted: isBanned,
     desired,
     ...why,
     warning,

@@ -97,10 +97,8 @@ async function tryReplacement(client: Client, pod: Pod, cluster: Cluster): Promi
   try {
     const admitted = PODS.parse(await create(client, PODS.path({ namespace: pod.namespace }), copy, DRY_RUN));
     const expected = replacementFor(pod, cluster);
-    const isSteered = isDeepStrictEqual(
-      readSteering(admitted.steered).required,
-      readSteering(expected.steered).required,
-    );
+    const [got, wanted] = [readSteering(admitted.steered), readSteering(expected.steered)];
+    const isSteered = isDeepStrictEqual([got.required, got.away], [wanted.required, wanted.away]);
     if (isSteered && (expected.injected.length === 0 || admitted.injected.length > 0))
       return { requests: admitted.requests };
     const message =

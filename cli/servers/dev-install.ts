@@ -5,7 +5,7 @@ import * as z from 'zod';
 import { DEFAULT_NAMESPACE, DEV_RUN, GUARD_NAME, NAME } from '../../shared/api/names.ts';
 import { type Client, hasStatus } from '../../shared/kube/client.ts';
 import { apply, get, list, remove } from '../../shared/kube/requests.ts';
-import { ADMISSION, WEBHOOK_CONFIGURATIONS, pathOf } from '../../shared/kube/resources.ts';
+import { ADMISSION, VALIDATING_CONFIGURATIONS, WEBHOOK_CONFIGURATIONS, pathOf } from '../../shared/kube/resources.ts';
 import { mutatingPolicyVersion } from '../cluster/revert-policy.ts';
 import { packageFile } from '../package-files.ts';
 
@@ -16,9 +16,10 @@ const PLURALS: Record<string, string> = {
   MutatingAdmissionPolicy: 'mutatingadmissionpolicies',
   MutatingAdmissionPolicyBinding: 'mutatingadmissionpolicybindings',
   MutatingWebhookConfiguration: 'mutatingwebhookconfigurations',
+  ValidatingWebhookConfiguration: 'validatingwebhookconfigurations',
 };
 
-const WEBHOOK_PATH = WEBHOOK_CONFIGURATIONS.path({ name: NAME });
+const WEBHOOK_PATHS = [WEBHOOK_CONFIGURATIONS, VALIDATING_CONFIGURATIONS].map(({ path }) => path({ name: NAME }));
 const GUARD_PATH = pathOf(ADMISSION, 'validatingadmissionpolicies', { name: GUARD_NAME });
 
 const metadata = z.looseObject({
@@ -54,7 +55,7 @@ export async function refuseRealInstall(client: Client): Promise<void> {
   const refuse = (found: string): never => {
     throw new Error(`taintkeeper is installed in this cluster (${found}); uninstall it, or run dev against another`);
   };
-  for (const path of [WEBHOOK_PATH, GUARD_PATH]) {
+  for (const path of [...WEBHOOK_PATHS, GUARD_PATH]) {
     const found = object.optional().parse(await get(client, path));
     if (found && !found.metadata.annotations[DEV_RUN]) refuse(path.split('/').slice(-2).join('/'));
   }
@@ -83,20 +84,26 @@ export async function installWebhook(
   run: string,
   { url, ca }: { url: string; ca: string },
 ): Promise<void> {
-  const clientConfig = { url, caBundle: Buffer.from(ca).toString('base64') };
-  for (const item of rendered('MutatingWebhookConfiguration')) {
+  // The mutating configuration goes last, so that both are in force once it is.
+  for (const item of [...manifestsIn('exclusive-pools.yaml'), ...rendered('MutatingWebhookConfiguration')]) {
+    const route = item.kind === 'MutatingWebhookConfiguration' ? 'mutate' : 'validate';
+    const clientConfig = { url: new URL(route, url).href, caBundle: Buffer.from(ca).toString('base64') };
     await applyAs(client, run, { ...item, webhooks: item.webhooks?.map((entry) => ({ ...entry, clientConfig })) });
   }
 }
 
-/** Removes the webhook configuration, unless a later run of `dev` has taken it over. */
+/** Removes the webhook configurations, unless a later run of `dev` has taken them over. */
 export async function removeWebhook(client: Client, run: string): Promise<void> {
-  const found = object.optional().parse(await get(client, WEBHOOK_PATH));
+  await Promise.all(WEBHOOK_PATHS.map((path) => removeOwn(client, path, run)));
+}
+
+async function removeOwn(client: Client, path: string, run: string): Promise<void> {
+  const found = object.optional().parse(await get(client, path));
   if (found?.metadata.annotations[DEV_RUN] !== run) return;
   try {
-    await remove(client, WEBHOOK_PATH, { resourceVersion: found.metadata.resourceVersion });
+    await remove(client, path, { resourceVersion: found.metadata.resourceVersion });
   } catch (error) {
     if (!hasStatus(error, 409)) throw error;
-    await removeWebhook(client, run);
+    await removeOwn(client, path, run);
   }
 }

@@ -65,13 +65,14 @@ async function reports(client: Client, name: string | undefined): Promise<Report
   const inventory = await takeInventory(client, all, scopeOf);
   const idle = await lookUpIdle(client, inventory, new PolicySet(all).valid);
   const near = clusterOf(inventory, idle);
-  const residents = await listResidents(client, new PolicySet(chosen).enforced, near).catch(withoutResidents);
+  const listed = await listResidents(client, new PolicySet(chosen).valid, near).catch(withoutResidents);
+  const residents = [...orNone(listed)];
   const hasMisplaced = near.policies.valid.some(
     (policy) => chosen.includes(policy) && worthMoving(residents, policy, near).length > 0,
   );
   // Whether a pod can be moved depends on every other pod, and on its volumes and its controller.
   const whole = hasMisplaced && (await withEverything(client, inventory).catch(unlessDenied));
-  const cluster = whole ? clusterOf(whole, idle) : near;
+  const cluster = clusterOf(whole || { ...inventory, residents: listed }, idle);
   const gone = name
     ? []
     : new Set(residents.flatMap((pod) => outdatedSteerers(pod, near)).filter((one) => !near.policies.get(one)));

@@ -29,7 +29,7 @@ webhook:
   hostNetwork: false
   # How long a pod's creation waits for a webhook that hangs. An answer takes under a millisecond.
   timeoutSeconds: 5
-  # On the MutatingWebhookConfiguration.
+  # On both webhook configurations.
   annotations: {}
   # On its Service.
   serviceAnnotations: {}
@@ -81,6 +81,13 @@ extraEnv: []
 # is down. It is installed only where the cluster serves that kind.
 revertPolicy:
   enabled: true
+
+# The validating webhook, which warns of or refuses a pod that could get into an exclusive pool.
+exclusive:
+  # Off, since it is also called for namespaces that have not opted in. Policies with exclusive: Enforce need it.
+  enabled: false
+  # With Fail, no pod that tolerates a taint or names its node can be created while the webhook is down.
+  failurePolicy: Ignore
 
 # An admission policy that limits what the reconciler's account may change.
 fence:

@@ -1,5 +1,6 @@
 # Lets the monitoring DaemonSets tolerate any taint. They roll once, and then run on every pool, including those that
-# are added later. Keep `kind: DaemonSet`: any other pod would pass cordons too.
+# are added later. Keep `kind: DaemonSet`: any other pod would pass cordons too. With Fargate or other
+# serverless nodes, first keep the DaemonSets off those: see "Leave out the serverless nodes" in docs/how-to.md.
 #
 #   kubectl label namespace monitoring taintkeeper.dev/inject=enabled
 apiVersion: taintkeeper.dev/v1alpha1

@@ -33,7 +33,7 @@ function mayLetGo(context: Context, policy: StoredPolicy): boolean {
   const failureOf = (daemonSet: DaemonSet): string => observed.releaseFailures.get(keyOf(daemonSet)) ?? '';
   if (!daemonSets.every(failureOf)) return false;
   for (const daemonSet of daemonSets) {
-    const note = `left tolerations on ${workloadKey(daemonSet)}, and keeps trying: ${failureOf(daemonSet)}`;
+    const note = `left ${daemonSet.injected.length > 0 ? 'tolerations' : 'node affinity'} on ${workloadKey(daemonSet)}, and keeps trying: ${failureOf(daemonSet)}`;
     policyEvent(context, policy.name, 'TolerationsLeft', note);
   }
   return true;

@@ -2,18 +2,20 @@
 import type { Status } from '../../shared/api/policy/status.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { intrudersIn } from '../../shared/decide/status/intruder-coverage.ts';
 import { undeclaredTaints } from '../../shared/decide/status/undeclared-taints.ts';
-import type { Context } from '../context.ts';
+import { type Context, runInSlices } from '../context.ts';
 
 const NODE_STATES = ['selected', 'upToDate', 'tainted'] as const;
 
 /** With no status, the policy's series are removed. */
-export function measurePolicy(
-  { metrics, caches: { cluster } }: Context,
-  policy: string,
-  status: Status | undefined,
-): void {
-  const { policyReady, policyNodes, uncovered, limited, undeclared, oldestWait } = metrics;
+export async function measurePolicy(context: Context, policy: string, status: Status | undefined): Promise<void> {
+  const { cluster } = context.caches;
+  const { policyReady, policyNodes, uncovered, limited, undeclared, oldestWait, poolIntruders } = context.metrics;
+  const pool = status && cluster.policies.exclusive.find(({ name }) => name === policy);
+  const intruders = pool && (await runInSlices(context, intrudersIn(pool, cluster))).result;
+  if (Array.isArray(intruders)) poolIntruders.set({ policy }, intruders.length);
+  else poolIntruders.remove({ policy });
   if (!status) {
     for (const gauge of [policyReady, uncovered, limited, undeclared, oldestWait]) gauge.remove({ policy });
     for (const state of NODE_STATES) policyNodes.remove({ policy, state });

@@ -89,7 +89,7 @@ export class PolicyLoop {
     const steps = interests.noteDuring(currentStatus(policy, caches.cluster, basis));
     const { result: status, busyMs } = await runInSlices(this.#context, steps);
     this.#costs.set(name, { generation: policy.generation, ms: busyMs });
-    measurePolicy(this.#context, name, status);
+    await measurePolicy(this.#context, name, status);
     if (!isDeepStrictEqual(status, stored.status)) await this.#writeStatus(stored, status);
     if (status.conditions?.some(({ reason }) => reason === 'ScalingUp'))
       this.#queue.addAfter(name, LEAST_RECHECK_MS + REST_FACTOR * busyMs);
@@ -114,7 +114,7 @@ export class PolicyLoop {
     const { cluster } = caches;
     if (observed.watchFailure() !== undefined) return true;
     // A new leader keeps its predecessor's status until it has listed the pods, and a dry run does not guess.
-    if (!cluster.knowsPods(cluster.scopeOf(policy))) {
+    if (!cluster.knowsPods(cluster.scopeOf(policy)) || (policy.exclusive && !caches.pools.synced)) {
       return before.observedGeneration !== policy.generation && policy.mode !== 'DryRun';
     }
     if (await observed.idleEntries.refresh(client, entriesWithNothing(policy, cluster), clock.now())) {

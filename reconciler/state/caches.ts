@@ -10,6 +10,7 @@ import { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { joinScopes, podsToEnforce } from '../../shared/decide/cluster/pod-scope.ts';
 import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import { type State, orNone } from '../../shared/decide/cluster/state.ts';
+import { recordedEntries } from '../../shared/decide/injection/template-exclusions.ts';
 import { FIGHTS } from '../../shared/kube/events.ts';
 import { DAEMON_SETS, MARKERS, NAMESPACES, NODES, POLICIES } from '../../shared/kube/resources.ts';
 import { Store } from '../../shared/kube/store.ts';
@@ -18,6 +19,7 @@ import { type ChangeFeed, changeOf } from './changes.ts';
 import { NeighbourCache } from './neighbours.ts';
 import type { ObservationStore } from './observations.ts';
 import { PodCaches } from './pod-caches.ts';
+import { PoolCaches } from './pool-caches.ts';
 
 interface CacheContext extends WatchContext {
   /** The namespace in which taintkeeper is installed. */
@@ -33,6 +35,7 @@ export class Caches {
   readonly daemonSets: Watch<DaemonSet>;
   readonly markers: Watch<Marker>;
   readonly pods: PodCaches;
+  readonly pools: PoolCaches;
   readonly ready: Promise<unknown>;
   readonly #neighbours: NeighbourCache;
   readonly #context: CacheContext;
@@ -45,6 +48,7 @@ export class Caches {
     const onNode = (before?: Node, after?: Node): void => {
       const versions = [before, after].filter((node) => node !== undefined);
       const hasRebooted = before?.uid === after?.uid && Boolean(before?.bootID) && before?.bootID !== after?.bootID;
+      if (after) this.pools.followNode(after.name);
       changes.announce({ of: 'node', name: versions[0]?.name ?? '', versions, hasRebooted });
     };
     const onMarker = (...versions: (Marker | undefined)[]): void => {
@@ -60,6 +64,7 @@ export class Caches {
     this.markers = new Watch(context, MARKERS, new Store<Marker>(onMarker, ({ nodes }) => nodes), signal, namespace);
     new Watch(context, FIGHTS, observed.fights.reports, signal, namespace);
     this.pods = new PodCaches(context, onWorkload, this.#onPodsListed.bind(this));
+    this.pools = new PoolCaches(context, () => this.cluster, signal);
     signal.addEventListener('abort', () => this.pods.watch(new Set()), { once: true });
 
     const sources = [
@@ -67,6 +72,7 @@ export class Caches {
       this.namespaces.store,
       this.daemonSets.store,
       this.pods,
+      this.pools,
       observed,
       observed.gates,
       this.#neighbours,
@@ -80,6 +86,9 @@ export class Caches {
       knowsPodsIn: (name) => this.pods.knows(name),
       podsIn: (name) => this.pods.inNamespace(name),
       knownPodsOn: (node) => this.pods.onNode(node),
+      residentsOn: (node) => this.pools.residentsOn(node),
+      ownNamespace: namespace,
+      hasValidatingWebhook: () => this.pools.hasValidatingWebhook(),
       obstacle: (workload) => observed.obstacle(workload),
       gateProgress: (policy, node) => observed.gates.progress(policy, node),
       isIdle: observed.idleEntries.has,
@@ -126,7 +135,7 @@ export class Caches {
     const daemonSets = this.daemonSets.store.values().filter(({ namespace }) => namespace === name);
     const isPointedTo = podsToEnforce(this.cluster.policies.valid, versions).size > 0;
     const hasWorkloads = daemonSets.length + orNone(this.pods.inNamespace(name)).length > 0;
-    if ((isPointedTo && hasWorkloads) || daemonSets.some(({ injected }) => injected.length > 0))
+    if ((isPointedTo && hasWorkloads) || daemonSets.some((one) => recordedEntries(one).length > 0))
       return this.#startOver();
     if (isPointedTo && !this.pods.knowsAll) this.#watchPods();
     this.#context.changes.announce({ of: 'namespace', versions });
@@ -145,18 +154,21 @@ export class Caches {
     const latest = after ?? before;
     if (!latest || !this.#synced) return;
     if (latest.kind === 'DaemonSet') this.#watchPods();
-    if ([before, after].some((version) => version && this.#isProtectedOrInjected(version))) {
+    if ([before, after].some((version) => version && this.#isListedOrChanged(version))) {
       changes.announce(changeOf(latest, { before, after }));
     } else if (this.cluster.policies.valid.some(({ mode }) => mode === 'DryRun')) {
-      changes.announce({ of: 'forecast', versions: [before, after].filter((one) => one !== undefined) });
+      changes.announce({ of: 'unlisted', versions: [before, after].filter((one) => one !== undefined) });
     }
   }
 
-  #isProtectedOrInjected(workload: Workload): boolean {
+  #isListedOrChanged(workload: Workload): boolean {
     const { cluster } = this;
-    if (workload.injected.length > 0 || cluster.protections(workload).length > 0) return true;
-    const inactive = cluster.policies.valid.filter((policy) => policy.mode === 'DryRun' || policy.deleting);
-    return inactive.some((policy) => cluster.protects(policy, workload));
+    if (workload.injected.length > 0 || workload.steered || cluster.protections(workload).length > 0) return true;
+    return cluster.policies.valid.some((policy) =>
+      policy.mode === 'DryRun' || policy.deleting
+        ? cluster.entriesFor(policy, workload).length > 0
+        : cluster.bans(policy, workload),
+    );
   }
 
   #watchPods(): void {
@@ -167,6 +179,7 @@ export class Caches {
   #startOver(): void {
     if (!this.#synced) return;
     this.#watchPods();
+    this.pools.followPolicies();
     this.#context.changes.announce({ of: 'everything' });
   }
 }

@@ -10,8 +10,8 @@ export type Change =
   | { of: 'everything' }
   /** Something that only status reports: that of these policies, or of any. */
   | { of: 'status'; policies?: readonly string[] }
-  /** A workload that no policy protects, but that a dry run may foresee losing its node. */
-  | { of: 'forecast'; versions: Workload[] }
+  /** A workload that only a status reads: one that a dry run may foresee losing its node, or a pod in an exclusive pool. */
+  | { of: 'unlisted'; versions: Workload[] }
   /** Any other namespace has changed, or has been found to have no pods. */
   | { of: 'namespace'; versions: Namespace[] }
   | { of: 'node'; name: string; versions: Node[]; hasRebooted: boolean }

@@ -55,8 +55,8 @@ export class Fights {
     return soonest < Infinity ? soonest : undefined;
   }
 
-  overTemplate({ uid, injected }: DaemonSet, policy?: Policy): boolean {
-    return injected.length > 0 && this.#reportsOn(uid, policy).length > 0;
+  overTemplate({ uid, injected, steered }: DaemonSet, policy?: Policy): boolean {
+    return (injected.length > 0 || steered !== undefined) && this.#reportsOn(uid, policy).length > 0;
   }
 
   overPods(): PodFight[] {

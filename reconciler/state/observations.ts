@@ -154,7 +154,7 @@ export class ObservationStore implements Observations {
 
   releaseFailure(daemonSet: DaemonSet): string | undefined {
     const cause = this.releaseFailures.get(keyOf(daemonSet));
-    return cause && `it keeps a toleration that no policy wants: ${cause}`;
+    return cause && `it keeps ${daemonSet.steered ? 'what' : 'a toleration that'} no policy wants: ${cause}`;
   }
 
   replacedWorkloads({ uid }: Policy): ReturnType<Observations['replacedWorkloads']> {

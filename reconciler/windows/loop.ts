@@ -47,7 +47,7 @@ export class WindowLoop {
 
   start(): void {
     follow(this.#context, ({ of }) => {
-      if (of !== 'status' && of !== 'forecast') this.#scans.addAfter(SCAN, gatherMs(this.#context, 20));
+      if (of !== 'status' && of !== 'unlisted') this.#scans.addAfter(SCAN, gatherMs(this.#context, 20));
     });
   }
 

@@ -2,14 +2,22 @@
 import { keyOf } from '../../shared/api/meta.ts';
 import { NAME } from '../../shared/api/names.ts';
 import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
-import { type Taint, textOf } from '../../shared/api/taints.ts';
+import { textOf } from '../../shared/api/taints.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
-import { type ReleaseTolerations, nextAction } from '../../shared/decide/actions/actions.ts';
-import { unwantedTolerations } from '../../shared/decide/actions/release.ts';
+import {
+  type Action,
+  type AddExclusions,
+  type AddTolerations,
+  type Release,
+  heldOn,
+  nextAction,
+} from '../../shared/decide/actions/actions.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { lacking } from '../../shared/decide/injection/exclusions.ts';
 import { ourTolerations } from '../../shared/decide/injection/injection.ts';
-import { TOLERATION_REMOVED, injectionsUndone } from '../../shared/decide/injection/interference.ts';
+import { whyUndone } from '../../shared/decide/injection/interference.ts';
 import { hiddenFromWebhook } from '../../shared/decide/injection/obstacles.ts';
+import { describeEntries, entryOf } from '../../shared/decide/injection/template-exclusions.ts';
 import { isTolerated } from '../../shared/decide/kubernetes/tolerations.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { hasStatus, isRefusal } from '../../shared/kube/client.ts';
@@ -18,15 +26,20 @@ import { DRY_RUN, mergePatch } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS, WEBHOOK_CONFIGURATIONS, read } from '../../shared/kube/resources.ts';
 import { type Context, NotYet, follow, gatherMs, makeQueue, policyEvent } from '../context.ts';
 import type { Change } from '../state/changes.ts';
-import { Interference, isSeenByWebhook, releaseTolerations } from './release.ts';
+import { Interference, isSeenByWebhook, release, stillRecorded } from './release.ts';
 import { Grace, RECHECK_MS, describeFailure, refusal, reportAdded, reportRolled } from './repairs.ts';
+
+type Repair = AddTolerations | AddExclusions;
+
+const isRepair = (action: Action | undefined): action is Repair =>
+  action?.type === 'AddTolerations' || action?.type === 'AddExclusions';
 
 export class DaemonSetLoop {
   readonly #context: Context;
   readonly #queue: WorkQueue;
   readonly #grace: Record<'repair' | 'release', Grace>;
 
-  /** DaemonSets with a toleration that is held back. Nearly any change may end that. */
+  /** DaemonSets with a release that is held back. Nearly any change may end that. */
   readonly #held = new Set<string>();
 
   constructor(context: Context) {
@@ -58,26 +71,28 @@ export class DaemonSetLoop {
       return observed.releaseFailures.set(key, undefined);
     }
     const first = nextAction(daemonSet, caches.cluster, { retriesRepair: true });
-    const obstacle = first?.type === 'AddTolerations' ? await this.#repair(daemonSet, first.taints) : undefined;
+    const obstacle = isRepair(first) ? await this.#repair(daemonSet, first) : undefined;
     if (obstacle) this.#queue.addAfter(key, RECHECK_MS);
     else this.#grace.repair.reset(key);
     observed.setObstacle(daemonSet, obstacle);
     const action = nextAction(daemonSet, caches.cluster);
     // A repair that has succeeded changes the DaemonSet, which brings its key back here.
-    if (action?.type !== 'AddTolerations')
-      await this.#release(daemonSet, action?.type === 'ReleaseTolerations' ? action : undefined);
+    if (!isRepair(action)) await this.#release(daemonSet, action?.type === 'Release' ? action : undefined);
   }
 
   /**
-   * Sends an empty patch, so that the webhook adds the toleration. Patching the list would take it over from its
+   * Sends an empty patch, so that the webhook adds what is missing. Patching the list would take it over from its
    * owner.
    */
-  async #repair(daemonSet: DaemonSet, missed: Taint[]): Promise<Why<ObstacleReason> | undefined> {
+  async #repair(daemonSet: DaemonSet, repair: Repair): Promise<Why<ObstacleReason> | undefined> {
     const { client, caches } = this.#context;
     const path = DAEMON_SETS.path(daemonSet);
-    const isRepaired = ({ tolerations }: DaemonSet): boolean =>
-      missed.every((taint) => isTolerated(taint, tolerations));
-    let cause = 'admission does not add the toleration';
+    const isRepaired = (after: DaemonSet): boolean =>
+      repair.type === 'AddTolerations'
+        ? repair.taints.every((taint) => isTolerated(taint, after.tolerations))
+        : lacking(after, repair.exclusions).length === 0;
+    const entries = repair.type === 'AddTolerations' ? repair.taints.map(textOf) : repair.exclusions.map(entryOf);
+    let cause = `admission does not add the ${repair.type === 'AddTolerations' ? 'toleration' : 'node affinity'}`;
     try {
       // A dry run goes first, since another webhook may change something at every patch, and each change rolls the
       // DaemonSet.
@@ -85,9 +100,10 @@ export class DaemonSetLoop {
       if (isRepaired(trial)) {
         const after = DAEMON_SETS.parse(await mergePatch(client, path, {}));
         caches.daemonSets.store.observe(after);
-        if (isRepaired(after)) return void reportAdded(this.#context, daemonSet, missed.map(textOf));
-      } else if (injectionsUndone(trial).length > 0 && (await isSeenByWebhook(client, daemonSet))) {
-        return TOLERATION_REMOVED;
+        if (isRepaired(after)) return void reportAdded(this.#context, daemonSet, entries);
+      } else {
+        const undoing = whyUndone(trial);
+        if (undoing && (await isSeenByWebhook(client, daemonSet))) return undoing;
       }
     } catch (error) {
       if (isRefusal(error)) return refusal(error);
@@ -102,10 +118,10 @@ export class DaemonSetLoop {
     return { reason: 'WebhookUnreachable', message: `the webhook is unreachable: ${cause}` };
   }
 
-  async #release(daemonSet: DaemonSet, action: ReleaseTolerations | undefined): Promise<void> {
+  async #release(daemonSet: DaemonSet, action: Release | undefined): Promise<void> {
     const { client, caches, observed, log, metrics } = this.#context;
     const key = keyOf(daemonSet);
-    if (unwantedTolerations(daemonSet, caches.cluster).held.length > 0) this.#held.add(key);
+    if (heldOn(daemonSet, caches.cluster).length > 0) this.#held.add(key);
     else this.#held.delete(key);
     if (!action) {
       this.#grace.release.reset(key);
@@ -121,16 +137,22 @@ export class DaemonSetLoop {
 
     observed.releasesInFlight.add(daemonSet);
     try {
-      const after = await releaseTolerations(client, action);
+      const after = await release(client, action);
       metrics.workloadWrites.inc({ kind: 'DaemonSet', action: 'release' });
       log.info({ name: key, ...entries }, 'released tolerations');
       const note = `released ${[...entries.release, ...entries.orphan].join(', ')} from ${workloadKey(daemonSet)}`;
-      for (const policy of caches.cluster.policies.valid.filter((one) => caches.cluster.protects(one, daemonSet))) {
-        policyEvent(this.#context, policy.name, 'TolerationsReleased', note);
+      for (const policy of caches.cluster.policies.valid) {
+        if (caches.cluster.protects(policy, daemonSet) || action.release.includes(entryOf({ policy: policy.name })))
+          policyEvent(this.#context, policy.name, 'TolerationsReleased', note);
       }
-      const removed = action.release.filter((entry) => !after.injected.includes(entry));
+      const removed = action.release.filter((entry) => !stillRecorded(action, after).includes(entry));
+      const verb = action.exclusions.length > 0 ? 'replaced' : 'removed';
       if (removed.length > 0)
-        reportRolled(this.#context, daemonSet, `removed its toleration for ${removed.join(', ')} from the template`);
+        reportRolled(
+          this.#context,
+          daemonSet,
+          `${verb} ${describeEntries(removed)} ${verb === 'removed' ? 'from' : 'in'} the template`,
+        );
       caches.daemonSets.store.observe(after);
       this.#queue.add(key);
     } catch (error) {

@@ -5,6 +5,7 @@ import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { TOLERATION_REMOVED } from '../../shared/decide/injection/interference.ts';
+import { describeEntries } from '../../shared/decide/injection/template-exclusions.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { ApiError } from '../../shared/kube/client.ts';
 import { type Context, policyEvent } from '../context.ts';
@@ -59,16 +60,18 @@ export function reportRolled({ recorder }: Context, { namespace, name, uid }: Da
   recorder.record(regarding, 'DaemonSetRolled', `taintkeeper ${change}, which rolls its pods`, { namespace });
 }
 
+/** `tolerations` are entries of the workload's records. Those of a DaemonSet may stand for exclusions. */
 export function reportAdded(context: Context, workload: Workload, tolerations: string[]): void {
+  const { cluster } = context.caches;
   context.metrics.workloadWrites.inc({ kind: workload.kind, action: 'repair' });
   context.log.info(
     { kind: workload.kind, name: keyOf(workload), tolerations },
     'added tolerations that admission missed',
   );
   if (workload.kind === 'DaemonSet')
-    reportRolled(context, workload, `added a toleration for ${tolerations.join(', ')} to the template`);
+    reportRolled(context, workload, `added ${describeEntries(tolerations, 'a')} to the template`);
   const note = `added ${tolerations.join(', ')} to ${workloadKey(workload)}`;
-  for (const { policy } of context.caches.cluster.protections(workload)) {
+  for (const policy of cluster.policies.enforced.filter((one) => cluster.entriesFor(one, workload).length > 0)) {
     policyEvent(context, policy.name, 'TolerationsAdded', note);
   }
 }

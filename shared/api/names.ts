@@ -5,7 +5,7 @@ export const VERSION = 'v1alpha1';
 export const API_VERSION = `${GROUP}/${VERSION}`;
 export const POLICY_KIND = 'TaintPolicy';
 
-/** The field manager, the Lease and the webhook configuration. A cluster has one install. */
+/** The field manager, the Lease and both webhook configurations. A cluster has one install. */
 export const NAME = 'taintkeeper';
 export const DEFAULT_NAMESPACE = 'taintkeeper';
 export const GUARD_NAME = 'taintkeeper-guard';
@@ -18,10 +18,12 @@ export const WEBHOOK_SERVICE = 'taintkeeper-webhook';
 /** On a namespace. */
 export const INJECT_LABEL = `${GROUP}/inject`;
 export const INJECT_ENABLED = 'enabled';
+/** With `true`, pods cannot be created there while the webhook is down. Only the chart reads it. */
+export const FAIL_CLOSED_LABEL = `${GROUP}/fail-closed`;
 
 /** On a pod or DaemonSet: the tolerations that we added. */
 export const INJECTED = `${GROUP}/injected`;
-/** On a pod: the node affinity that we added. */
+/** On a pod or DaemonSet: the node affinity that we added. */
 export const STEERED = `${GROUP}/steered`;
 /** On a pod: how its time limits were fitted to PodTolerationRestriction. */
 export const TIME_LIMITS = `${GROUP}/time-limits`;
@@ -60,6 +62,9 @@ export const MARKER_PROOF = `${GROUP}/proof`;
 export const PROOF_MESSAGE = 'the guard is live';
 /** The first release's guard protects only the node that a marker is named after, and says only PROOF_MESSAGE. */
 export const BATCH_PROOF_MESSAGE = `${PROOF_MESSAGE} for every node of the marker`;
+
+/** The key of a toleration that is only ever sent in a dry run, which the validating webhook refuses with this message. */
+export const POOL_PROOF = { key: `${GROUP}/proof`, message: 'the validating webhook is live' };
 
 /** On the Event by which the webhook reports a fight: when the report lapses, and the policies that it is about. */
 export const FIGHT_UNTIL = `${GROUP}/until`;

@@ -1,11 +1,15 @@
 /** The kinds of warning that `plan` gives. They are apart from the decision so that `--help` need not load it. */
 export const WARNING_KINDS = [
+  'RefusedByPool',
+  'DaemonSetKeptOff',
   'StrandedDaemonSet',
   'DaemonPodPending',
   'PoolTakenAway',
   'WouldStayPending',
   'NoRoom',
   'EntryMatchesNothing',
+  'ExclusiveNotEnforced',
+  'TooManyTerms',
   'TaintNotDeclared',
   'FlavorMismatch',
   'GateWithoutAgent',

@@ -1,4 +1,4 @@
-// Our MutatingWebhookConfiguration and the Secret with its certificate, cut down to what is read of them.
+// Our webhook configurations and the Secret with their certificate, cut down to what is read of them.
 import * as z from 'zod';
 import { requirement } from './affinity.ts';
 import { type Labels, type Meta, metadata, text, textMap, toMeta } from './meta.ts';
@@ -8,7 +8,7 @@ const decoded = (base64: string): string => Buffer.from(base64, 'base64').toStri
 const entry = z
   .object({
     name: z.string(),
-    clientConfig: z.object({ caBundle: text, url: text }),
+    clientConfig: z.object({ caBundle: text, url: text, service: z.object({ namespace: z.string() }).nullish() }),
     namespaceSelector: z
       .object({
         matchLabels: z.record(z.string(), z.string()).optional(),
@@ -21,6 +21,8 @@ const entry = z
     namespaceSelector,
     /** Set if the webhook is not behind a Service. */
     url: clientConfig.url ?? undefined,
+    /** The Service's namespace, which is taintkeeper's own. */
+    namespace: clientConfig.service?.namespace,
     /** In PEM. */
     caBundle: decoded(clientConfig.caBundle ?? ''),
   }));

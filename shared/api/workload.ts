@@ -1,6 +1,6 @@
 // Pods and DaemonSets, cut down to what a decision reads.
 import * as z from 'zod';
-import { type NodeSelectorTerm, type NodeAffinity, PREFERRED, REQUIRED } from './affinity.ts';
+import { type NodeSelectorTerm, type NodeAffinity, PREFERRED, termsOf } from './affinity.ts';
 import { type Amounts, requestsOf } from './amounts.ts';
 import { type Constraints, constrainedSpec, toConstraints } from './constraints.ts';
 import { type Labels, type Meta, metadata, own, splitList, text, textMap, toMeta } from './meta.ts';
@@ -23,23 +23,27 @@ export interface Subject {
   /** The pod's controller. For a DaemonSet, or a pod with no controller, this is the object itself. */
   owner: Owner;
   nodeSelector: Labels;
+  /** The required terms; one of them must match. */
+  nodeAffinity: NodeSelectorTerm[] | undefined;
+  requests: Amounts;
   /** Empty until a pod is bound. */
   nodeName: string;
   tolerations: Toleration[];
-  /** Our record of what we added. */
+  /** Our record of the tolerations that we added. */
   injected: string[];
+  /** Our record of the node affinity that we added, unparsed. */
+  steered: string | undefined;
+  /** Whether it has the annotation of a static pod's mirror. No kubelet runs such a pod, so forging that gains nothing. */
+  isMirror?: boolean;
   /** For a pod: our record of how its time limits were fitted to PodTolerationRestriction, unparsed. */
   timeLimits?: string | undefined;
 }
 
 interface Placement {
-  /** The required terms; one of them must match. */
-  nodeAffinity: NodeSelectorTerm[] | undefined;
   preferences: NonNullable<NodeAffinity[typeof PREFERRED]> | undefined;
   constraints: Constraints;
   /** Volume claims by name. `*` stands for the pod's name, after which an ephemeral volume's claim is named. */
   claims: string[];
-  requests: Amounts;
   /** Whether it has a scheduling gate, so that the scheduler does not try it. */
   isGated: boolean;
   /** For a template: the node selector that its namespace adds to its pods. `isEnforced` is undefined if nothing tells. */
@@ -50,8 +54,6 @@ export interface Pod extends Meta, Subject, Placement {
   kind: 'Pod';
   /** The node that the DaemonSet controller made it for. */
   target: string | undefined;
-  /** Our record of the node affinity that we added, unparsed. */
-  steered: string | undefined;
   /** Our record of having taken it from its ReplicaSet, unparsed. */
   letGo: string | undefined;
   /** How often its index of a Job has failed before. */
@@ -108,6 +110,11 @@ export function isDaemon({ owner }: Subject): boolean {
   return owner.apiGroup === 'apps' && owner.kind === 'DaemonSet';
 }
 
+/** The node that a DaemonSet's controller made the pod for. */
+export function targetOf({ owner, nodeAffinity }: Pick<Subject, 'owner' | 'nodeAffinity'>): string | undefined {
+  return owner.kind === 'DaemonSet' ? nodeAffinity?.[0]?.matchFields?.[0]?.values?.[0] : undefined;
+}
+
 const volume = z.object({
   name: z.string(),
   persistentVolumeClaim: z.object({ claimName: z.string() }).nullish(),
@@ -127,15 +134,14 @@ function toPlacement(
   spec: z.output<typeof podSpec>,
   labels: Labels,
   isAdmitted = false,
-): Placement & Pick<Subject, 'labels' | 'tolerations' | 'nodeName' | 'nodeSelector'> {
-  const { [REQUIRED]: required, [PREFERRED]: preferred } = spec.affinity?.nodeAffinity ?? {};
+): Placement & Pick<Subject, 'labels' | 'tolerations' | 'nodeName' | 'nodeSelector' | 'nodeAffinity' | 'requests'> {
   return {
     labels,
     nodeName: spec.nodeName ?? '',
     nodeSelector: spec.nodeSelector ?? {},
-    nodeAffinity: required ? (required.nodeSelectorTerms ?? []) : undefined,
+    nodeAffinity: termsOf(spec.affinity?.nodeAffinity),
     tolerations: spec.tolerations ?? [],
-    preferences: preferred ?? undefined,
+    preferences: spec.affinity?.nodeAffinity?.[PREFERRED] ?? undefined,
     constraints: toConstraints(spec, labels, { isAdmitted }),
     requests: requestsOf(spec),
     isGated: Boolean(spec.schedulingGates?.length),
@@ -161,7 +167,7 @@ function toProgress(conditions: z.output<typeof podConditions>, created: string)
 }
 
 const INDEX_FAILURES = 'batch.kubernetes.io/job-index-failure-count';
-const MIRROR = 'kubernetes.io/config.mirror';
+export const MIRROR = 'kubernetes.io/config.mirror';
 
 function toRecords(annotations: Partial<Record<string, string | null>>) {
   return {
@@ -199,14 +205,14 @@ export const podSchema = z
     const { phase, qosClass, conditions } = status ?? {};
     const isMirror = typeof annotations[MIRROR] === 'string';
     const owner = isMirror ? { apiGroup: '', kind: 'Node', name: placement.nodeName } : ownerOfPod(metadata);
-    const pinned = placement.nodeAffinity?.[0]?.matchFields?.[0]?.values?.[0];
     return {
       kind: 'Pod',
       ...toMeta(metadata),
       ...placement,
       ...toProgress(conditions, metadata.creationTimestamp ?? ''),
       owner,
-      target: owner.kind === 'DaemonSet' ? pinned : undefined,
+      isMirror,
+      target: targetOf({ owner, nodeAffinity: placement.nodeAffinity }),
       ...toRecords(annotations),
       images: owner.kind === 'Pod' ? spec.containers?.map(({ image }) => image).join() : undefined,
       isBestEffort: qosClass === 'BestEffort',
@@ -229,7 +235,9 @@ function isByPercentage({ maxSurge, maxUnavailable }: z.output<typeof rollingUpd
 export const daemonSetSchema = z
   .object({
     metadata: metadata.extend({
-      annotations: z.object({ [INJECTED]: text, [HAND_OVER]: text, [TEMPLATE_GENERATION]: text }).nullish(),
+      annotations: z
+        .object({ [INJECTED]: text, [STEERED]: text, [HAND_OVER]: text, [TEMPLATE_GENERATION]: text })
+        .nullish(),
       generation: z.number().nullish(),
     }),
     spec: z.object({
@@ -244,6 +252,7 @@ export const daemonSetSchema = z
     ...toPlacement(template.spec, template.metadata?.labels ?? {}),
     owner: { apiGroup: 'apps', kind: 'DaemonSet', name: metadata.name ?? '' },
     injected: splitList(metadata.annotations?.[INJECTED]),
+    steered: metadata.annotations?.[STEERED] ?? undefined,
     handOver: splitList(metadata.annotations?.[HAND_OVER]),
     hostNetwork: template.spec.hostNetwork === true,
     observed: status?.observedGeneration === metadata.generation,

@@ -75,6 +75,12 @@ export const WEBHOOK_CONFIGURATIONS: Resource<WebhookConfiguration> = resource(
   (raw) => webhookConfigurationSchema.parse(raw),
 );
 
+export const VALIDATING_CONFIGURATIONS = resource(
+  ADMISSION,
+  'validatingwebhookconfigurations',
+  WEBHOOK_CONFIGURATIONS.parse,
+);
+
 /** Narrowed to one object, which RBAC can then grant by name. */
 export function named<T>(whole: Resource<T>, name: string): Resource<T> {
   return { ...whole, query: { fieldSelector: `metadata.name=${name}` } };

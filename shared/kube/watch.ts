@@ -51,6 +51,11 @@ const status = z.object({
   details: z.object({ retryAfterSeconds: z.number().optional() }).optional(),
 });
 
+export interface Watched<T> extends Resource<T> {
+  /** The store forgets the objects that fail this test, which the API server cannot make. */
+  keeps?: (object: T) => boolean;
+}
+
 export class Watch<T extends Meta> {
   readonly store: Store<T>;
   /** Resolves once the store holds a first complete list. */
@@ -63,10 +68,10 @@ export class Watch<T extends Meta> {
   #attempt = new AbortController();
   #waiting: (() => void)[] = [];
   readonly #context: WatchContext;
-  readonly #resource: Resource<T>;
+  readonly #resource: Watched<T>;
   readonly #path: string;
 
-  constructor(context: WatchContext, resource: Resource<T>, store: Store<T>, signal: AbortSignal, namespace?: string) {
+  constructor(context: WatchContext, resource: Watched<T>, store: Store<T>, signal: AbortSignal, namespace?: string) {
     this.store = store;
     this.#context = context;
     this.#resource = resource;
@@ -160,10 +165,11 @@ export class Watch<T extends Meta> {
   }
 
   async #list(signal: AbortSignal): Promise<void> {
-    const { parse, query } = this.#resource;
-    const { items, resourceVersion } = await list(this.#context.client, this.#path, parse, { query, signal });
+    const { parse, query, keeps } = this.#resource;
+    const take = (raw: unknown): T | undefined => [parse(raw)].find((object) => keeps?.(object) ?? true);
+    const { items, resourceVersion } = await list(this.#context.client, this.#path, take, { query, signal });
     signal.throwIfAborted();
-    this.store.replace(items);
+    this.store.replace(items.filter((object) => object !== undefined));
     this.#version = resourceVersion;
     this.#synced = true;
     for (const resolve of this.#waiting.splice(0)) resolve();
@@ -189,9 +195,12 @@ export class Watch<T extends Meta> {
       throw new ApiError(code, message, (details?.retryAfterSeconds ?? 0) * 1000);
     }
     this.#noteSuccess();
-    if (type !== 'BOOKMARK') this.#hasHeard = true;
-    if (type === 'DELETED') this.store.delete(this.#resource.parse(object));
-    else if (type !== 'BOOKMARK') this.store.put(this.#resource.parse(object));
+    if (type !== 'BOOKMARK') {
+      this.#hasHeard = true;
+      const parsed = this.#resource.parse(object);
+      if (type === 'DELETED' || this.#resource.keeps?.(parsed) === false) this.store.delete(parsed);
+      else this.store.put(parsed);
+    }
     this.#version = versioned.parse(object).metadata.resourceVersion;
   }
 }

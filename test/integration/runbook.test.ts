@@ -1,28 +1,15 @@
 // The manual's procedures for an incident and for a takeover, followed as they are written.
-import { dirname } from 'node:path';
 import t from 'tap';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
 import { ref } from '../support/api.ts';
-import { folderWith } from '../support/cli.ts';
-import { scriptUnder } from '../support/manual.ts';
+import { follow } from '../support/manual.ts';
 import * as o from '../support/objects.ts';
-import { run } from '../support/processes.ts';
-import { BIN, startDev } from '../support/servers.ts';
+import { startDev } from '../support/servers.ts';
 import { clusterFor, story } from '../support/setup.ts';
-import { findTool } from '../support/tools.ts';
 
 const cluster = await clusterFor(t, { evictions: true });
 const { api } = cluster;
 await startDev(cluster);
-
-function follow(heading, variables, files = {}) {
-  const [cwd, PATH] = [folderWith(files), `${dirname(findTool('kubectl'))}:${process.env.PATH}`];
-  const script = `taintkeeper() { "${process.execPath}" "${BIN}" "$@"; }\n${scriptUnder('how-to.md', heading)}`;
-  return run('sh', ['-ec', script], {
-    cwd,
-    env: { PATH, HOME: cwd, KUBECONFIG: cluster.plane.kubeconfig, ...variables },
-  });
-}
 
 const isSteered = (pod) => pod.metadata.annotations?.[o.STEERED];
 const keepsTaint = async (name) =>
@@ -46,7 +33,7 @@ await story(t, cluster, 'a policy that has reached the wrong nodes and pods is u
   await cluster.isUnschedulable(victim);
   const variables = { POLICY: 'p', NODES: 'pool=workers', KEY: o.LB.key, NAMESPACE };
 
-  t.match(await follow('Stop it', variables), { code: 0 });
+  t.match(await follow(cluster, 'Stop it', variables), { code: 0 });
   t.match(
     o.conditionOf(await api.get(bad), 'Ready').message,
     /still .* steered.*correct it and resume it, or delete it/,
@@ -55,16 +42,16 @@ await story(t, cluster, 'a policy that has reached the wrong nodes and pods is u
   const web = await api.create(o.deployment(NAMESPACE, 'web'));
   t.ok(isSteered(await cluster.until('it has a pod', () => cluster.podsOf(web)[0])), 'steering goes on');
 
-  t.match(await follow('Free the nodes', { ...variables, NODES: 'kubernetes.io/hostname=w-1' }), { code: 0 });
+  t.match(await follow(cluster, 'Free the nodes', { ...variables, NODES: 'kubernetes.io/hostname=w-1' }), { code: 0 });
   await cluster.runsOn(victim, ['w-1']);
 
   // At one node a minute, the wait in this step would time out.
-  t.match(await follow('Correct it', variables, { 'last-good.yaml': JSON.stringify(good) }), { code: 0 });
+  t.match(await follow(cluster, 'Correct it', variables, { 'last-good.yaml': JSON.stringify(good) }), { code: 0 });
   for (const name of workers) await cluster.hasTaints(name, []);
   await cluster.hasTaints('lb-1', [o.LB_EVICTING]);
 
   await cluster.admits(o.pod(NAMESPACE, 'probe'), (pod) => !isSteered(pod));
-  t.match(await follow('Replace the pods that are left', variables), { code: 0 });
+  t.match(await follow(cluster, 'Replace the pods that are left', variables), { code: 0 });
   await cluster.until(
     'no steered pod is left',
     () => cluster.nodesOf(web).length > 0 && !cluster.podsOf(web).some(isSteered),
@@ -84,7 +71,7 @@ await story(
     const bare = cluster.record(t, 'Node', ({ spec }) => !spec.taints);
 
     const variables = { NODES: 'pool=lb', TAINT: o.taintText(o.LB) };
-    t.match(await follow('Take over taints that were set by hand', variables), { code: 0, stderr: /stays/ });
+    t.match(await follow(cluster, 'Take over taints that were set by hand', variables), { code: 0, stderr: /stays/ });
     await cluster.until(
       'both are recorded',
       () => cluster.mirror.all('Node').filter(({ metadata }) => metadata.annotations?.[o.OWNED]).length === 2,

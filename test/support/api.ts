@@ -30,6 +30,7 @@ const GROUPS = {
   'apiextensions.k8s.io/v1': ['CustomResourceDefinition'],
   'admissionregistration.k8s.io/v1': [
     'MutatingWebhookConfiguration',
+    'ValidatingWebhookConfiguration',
     'ValidatingAdmissionPolicy',
     'ValidatingAdmissionPolicyBinding',
   ],

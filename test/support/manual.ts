@@ -1,7 +1,10 @@
 // Reads the commands out of the manual, so that tests can run them as they are written.
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { ROOT } from './tools.ts';
+import { dirname, join } from 'node:path';
+import { folderWith } from './cli.ts';
+import { run } from './processes.ts';
+import { BIN } from './servers.ts';
+import { ROOT, findTool } from './tools.ts';
 
 export const readPage = (name) => readFileSync(join(ROOT, 'docs', name), 'utf8');
 
@@ -25,4 +28,14 @@ export function stepsOf(page) {
             return { command, output: lines.join('\n') };
           }),
   );
+}
+
+/** Runs the commands under a heading of the how-to page, in a folder with these files. */
+export function follow(cluster, heading, variables, files = {}) {
+  const [cwd, PATH] = [folderWith(files), `${dirname(findTool('kubectl'))}:${process.env.PATH}`];
+  const script = `taintkeeper() { "${process.execPath}" "${BIN}" "$@"; }\n${scriptUnder('how-to.md', heading)}`;
+  return run('sh', ['-ec', script], {
+    cwd,
+    env: { PATH, HOME: cwd, KUBECONFIG: cluster.plane.kubeconfig, ...variables },
+  });
 }

@@ -78,3 +78,18 @@ export function tolerationsOf({ spec }) {
 }
 
 export const CONTROL_PLANE = { key: 'node-role.kubernetes.io/control-plane', effect: 'NoSchedule' };
+
+export const TOLERATES_ALL = { tolerations: [{ operator: 'Exists' }] };
+
+/** For a pod's spec. Each term is a list of requirements. */
+export const requiring = (...terms) => ({
+  affinity: {
+    nodeAffinity: { [REQUIRED]: { nodeSelectorTerms: terms.map((matchExpressions) => ({ matchExpressions })) } },
+  },
+});
+
+/** The requirements of each required term, in a pod or a template. */
+export const termsOf = ({ spec }) =>
+  (spec.template?.spec ?? spec).affinity?.nodeAffinity?.[REQUIRED]?.nodeSelectorTerms.map(
+    (term) => term.matchExpressions,
+  );

@@ -6,7 +6,7 @@ import { hasStatus } from '../../shared/kube/client.ts';
 export async function startOperator(cluster, desired, by) {
   const { api, mirror } = cluster;
   await mirror.follow(desired.kind);
-  const { tolerations } = desired.spec.template.spec;
+  const { tolerations, affinity } = desired.spec.template.spec;
   const operator = {
     reverts: 0,
     errors: [],
@@ -15,7 +15,7 @@ export async function startOperator(cluster, desired, by) {
       const stored = await (by === 'apply'
         ? api.apply(withOwnList(desired), 'operator')
         : api.update(desired, (current) => {
-            current.spec.template.spec.tolerations = tolerations;
+            Object.assign(current.spec.template.spec, { tolerations, affinity });
             const annotations = Object.entries(current.metadata.annotations ?? {});
             current.metadata.annotations = Object.fromEntries(
               annotations.filter(([key]) => !key.startsWith('taintkeeper')),
@@ -38,7 +38,8 @@ export async function startOperator(cluster, desired, by) {
 
   function onChange(current) {
     if (current?.metadata.uid !== created.metadata.uid) return;
-    if (isDeepStrictEqual(current.spec.template.spec.tolerations, tolerations)) return;
+    const { spec } = current.spec.template;
+    if (isDeepStrictEqual([spec.tolerations, spec.affinity], [tolerations, affinity])) return;
     operator.revert().catch((error) => hasStatus(error, 404) || operator.errors.push(error));
   }
 

@@ -67,13 +67,14 @@ await t.test('a swap of taints is three actions, each due only once the one befo
   const protecting = (taint) => o.policy('p', { taints: [taint], workloads: [o.entryFor(agent)] });
   let { state } = settledOf([namespace('ns'), poolNode(), agent, protecting(o.LB)]);
   const { policies } = clusterOf([protecting({ ...o.LB, value: 'new' })]);
-  for (const type of ['AddTolerations', 'UpdateNode', 'ReleaseTolerations']) {
-    const actions = complete(dueActions(new Cluster(state, policies)));
+  for (const type of ['AddTolerations', 'UpdateNode', 'Release']) {
+    const cluster = new Cluster(state, policies);
+    const actions = complete(dueActions(cluster));
     t.same(
       actions.map((action) => action.type),
       [type],
     );
-    const next = (object) => (object === actions[0].target ? resultOf(actions[0]) : object);
+    const next = (object) => (object === actions[0].target ? resultOf(actions[0], cluster) : object);
     const [nodes, namespaces, daemonSets] = [state.nodes, state.namespaces, state.daemonSets].map((all) =>
       all.values().map(next),
     );

@@ -80,3 +80,45 @@ any change of the tolerations or the record counts.
   [dyn({{ $new }}.{{ include "taintkeeper.asEntries" . }})].all(kept,
   record.exists(entry, !(entry in kept && entry in dyn(newRecord)) && entry in had)))))
 {{- end }}
+
+{{- /* CEL: the required terms of a node affinity. Takes the pod, or the template. */}}
+{{- define "taintkeeper.requiredTerms" -}}
+{{ . }}.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])
+{{- end }}
+
+{{- /* CEL: the annotation taintkeeper.dev/steered. Takes the object. */}}
+{{- define "taintkeeper.affinityRecord" -}}
+{{ . }}.metadata.?annotations[?'taintkeeper.dev/steered'].orValue('')
+{{- end }}
+
+{{- /* What the entries of both webhook configurations share. Takes (list $ "mutate"). */}}
+{{- define "taintkeeper.webhookEntry" -}}
+{{- $values := (index . 0).Values -}}
+admissionReviewVersions: [v1]
+clientConfig:
+  service:
+    namespace: {{ (index . 0).Release.Namespace | quote }}
+    name: taintkeeper-webhook
+    path: /{{ index . 1 }}
+  {{- if and (eq $values.tls.mode "secret") $values.tls.caBundle }}
+  caBundle: {{ b64enc $values.tls.caBundle }}
+  {{- end }}
+timeoutSeconds: {{ $values.webhook.timeoutSeconds }}
+{{- end }}
+
+{{- /* The annotations of a webhook configuration, among them the one that has its CA filled in. */}}
+{{- define "taintkeeper.webhookAnnotations" }}
+  {{- $annotations := deepCopy .Values.webhook.annotations }}
+  {{- if eq .Values.tls.mode "certManager" }}
+  {{- if .Values.tls.trustedCAs }}
+  {{- $_ := set $annotations "cert-manager.io/inject-ca-from-secret" (print .Release.Namespace "/taintkeeper-trusted-cas") }}
+  {{- else }}
+  {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (print .Release.Namespace "/taintkeeper-webhook") }}
+  {{- end }}
+  {{- else if eq .Values.tls.mode "openshift" }}
+  {{- $_ := set $annotations "service.beta.openshift.io/inject-cabundle" "true" }}
+  {{- end }}
+  {{- with $annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}

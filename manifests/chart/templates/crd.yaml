@@ -395,31 +395,45 @@ spec:
                         x-kubernetes-validations:
                           - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
                             message: "a selector must not be empty: put labels under matchLabels or matchExpressions"
+                      podResource:
+                        type: string
+                        maxLength: 317
+                        description: Selects the pods in which a container asks for this resource.
+                        x-kubernetes-validations:
+                          - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                            message: a key is an optional DNS prefix and '/', then at most 63 letters, digits, '-', '_' or '.'
                       placement:
-                        description: Gives new pods node affinity for the policy's nodes. With Required they run nowhere else, and with Preferred they go there while there is room.
+                        description: Gives new pods node affinity. With Required they run only on the policy's nodes. Preferred is one of several scores that the scheduler weighs, so many pods go elsewhere although there is room. Never keeps them off those nodes, and protects nothing.
                         type: string
                         enum:
                           - Required
                           - Preferred
+                          - Never
                       perNode:
                         description: Another controller runs one of these pods on each selected node.
                         type: boolean
                       optional:
                         description: It is no fault if this entry has no pods, or if another taint keeps it off a node.
                         type: boolean
-                    description: Pods that may pass the taints.
+                    description: Pods that may pass the taints or, with placement Never, that must stay off the nodes.
                     x-kubernetes-validations:
                       - rule: has(self.__namespace__) != has(self.namespaceSelector)
                         message: give either namespace or namespaceSelector
                       - rule: "!has(self.name) || has(self.kind)"
                         message: name needs kind
                         fieldPath: .name
-                      - rule: "!has(self.placement) || !((has(self.kind) && self.kind == 'DaemonSet') || (has(self.perNode) && self.perNode))"
-                        message: placement cannot go with kind DaemonSet or perNode, whose pods are each made for one node
+                      - rule: "!has(self.placement) || !((has(self.kind) && self.kind == 'DaemonSet' && self.placement != 'Never') || (has(self.perNode) && self.perNode))"
+                        message: placement cannot go with kind DaemonSet or perNode, whose pods are each made for one node; only Never goes with kind DaemonSet
                         fieldPath: .placement
                       - rule: "!has(self.kind) || has(self.apiGroup) || self.kind in ['DaemonSet', 'Deployment', 'ReplicaSet', 'StatefulSet', 'Job', 'CronJob', 'ReplicationController', 'Pod', 'Rollout']"
                         message: a kind other than DaemonSet, Deployment, ReplicaSet, StatefulSet, Job, CronJob, ReplicationController, Pod, Rollout needs apiGroup
                         fieldPath: .kind
+                exclusive:
+                  description: Reserves the nodes for the pods that a policy protects there. Report names any other pod. Enforce also steers away, or refuses, a new pod that could get in.
+                  type: string
+                  enum:
+                    - Report
+                    - Enforce
                 taintManagement:
                   default: Managed
                   description: With Managed, the default, taintkeeper keeps the taints on the nodes. With External, someone else sets them, and taintkeeper only gets the workloads past them.
@@ -623,8 +637,11 @@ spec:
                 - nodeSelector
               description: Which taints stay on which nodes, and who may pass them.
               x-kubernetes-validations:
-                - rule: (has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0) || (has(self.workloads) && self.workloads.exists(w, has(w.placement)))
-                  message: a policy needs taints or nodeLabels, or a workload with placement
+                - rule: has(self.exclusive) || (has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0) || (has(self.workloads) && self.workloads.exists(w, has(w.placement)))
+                  message: a policy needs taints or nodeLabels, or a workload with placement, or exclusive
+                - rule: "!has(self.exclusive) || self.exclusive != 'Enforce' || (!has(self.until) && has(self.taints) && self.taints.exists(t, has(t.key) && !t.key.startsWith('node.kubernetes.io/') && !t.key.startsWith('node.cloudprovider.kubernetes.io/') && (!has(t.effect) || t.effect != 'PreferNoSchedule')))"
+                  message: "exclusive Enforce needs a NoSchedule or NoExecute taint with a key that is not Kubernetes' own, and no until: only such a taint keeps out the pods that tolerate nothing"
+                  fieldPath: .exclusive
                 - rule: self.taintManagement == 'External' || !has(self.taints) || self.taints.all(t, !has(t.key) || !t.key.startsWith('node.kubernetes.io/') && !t.key.startsWith('node.cloudprovider.kubernetes.io/'))
                   message: keys under node.kubernetes.io/ and node.cloudprovider.kubernetes.io/ are reserved for Kubernetes, so they need taintManagement External
                   fieldPath: .taints

@@ -25,7 +25,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, nodes]}
       - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [daemonsets]}
       - {apiGroups: [taintkeeper.dev], apiVersions: ["*"], operations: [UPDATE], resources: [taintpolicies]}
-      - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [mutatingwebhookconfigurations]}
+      - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]}
   matchConditions:
     - name: is-the-reconciler
       expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:taintkeeper-reconciler'
@@ -56,7 +56,7 @@ spec:
         'Pod': ['spec.tolerations', 'metadata.annotations.taintkeeper.dev/injected'],
         'DaemonSet': ['spec.template.spec.tolerations', 'metadata.annotations.taintkeeper.dev/injected',
         'metadata.annotations.taintkeeper.dev/release', 'metadata.annotations.taintkeeper.dev/orphan',
-        'metadata.annotations.taintkeeper.dev/hand-over'],
+        'metadata.annotations.taintkeeper.dev/hand-over', 'spec.template.spec.affinity', 'metadata.annotations.taintkeeper.dev/steered'],
         'Node': ['spec.taints', 'metadata.annotations.taintkeeper.dev/owned', 'metadata.annotations.taintkeeper.dev/window'],
         'TaintPolicy': ['metadata.finalizers']
         }[?variables.kind].orValue([])
@@ -86,6 +86,22 @@ spec:
     - name: removed
       expression: >-
         variables.tolerations[1].filter(t, !(t in dyn(variables.tolerations[0]))).{{ include "taintkeeper.asEntries" . }}
+    - name: changesAffinity
+      expression: >-
+        variables.kind == 'DaemonSet' && 'spec.template.spec.affinity' in variables.changed
+        {{- with .Values.fence.allow }}
+        && !('spec.template.spec.affinity' in {{ toJson . }})
+        {{- end }}
+    # Each of the next two is [new, old].
+    - name: affinityRecords
+      expression: >-
+        variables.both.map(o, {{ include "taintkeeper.affinityRecord" "o" }})
+    # The required terms, without the requirements on the labels that either record names.
+    - name: ownTerms
+      expression: >-
+        [dyn((variables.affinityRecords[0] + variables.affinityRecords[1]).split('"'))].map(named,
+        variables.both.map(o, o.spec.template.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([{}])
+        .map(t, [dyn(t.?matchExpressions.orValue([]).filter(e, !(e.key in named))), dyn(t.?matchFields.orValue([]))])))[0]
   validations:
     - expression: size(variables.forbidden) == 0
       messageExpression: >-
@@ -118,6 +134,24 @@ spec:
       reason: Forbidden
 
     - expression: >-
+        !variables.changesAffinity || variables.affinityRecords != ['', ''] &&
+        variables.ownTerms[0].all(t, t in dyn(variables.ownTerms[1])) && variables.ownTerms[1].all(t, t in dyn(variables.ownTerms[0])) &&
+        [variables.both.map(o, [o.spec.template.spec.?affinity.?podAffinity, o.spec.template.spec.?affinity.?podAntiAffinity,
+        o.spec.template.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution])].all(rest, rest[0] == rest[1])
+      message: >-
+        the reconciler may change only the node affinity that it records; if another mutating webhook changed
+        spec.template.spec.affinity, make it skip this account, or add that path to the value fence.allow
+      reason: Forbidden
+
+    # Where admission does not see the DaemonSet, the record can only get shorter.
+    - expression: >-
+        variables.kind != 'DaemonSet' || namespaceObject.metadata.?labels[?'taintkeeper.dev/inject'].orValue('') == 'enabled' ||
+        !variables.changesAffinity && variables.affinityRecords[0] == variables.affinityRecords[1] ||
+        size(variables.affinityRecords[0]) < size(variables.affinityRecords[1])
+      message: the reconciler may add node affinity only in namespaces that have opted in
+      reason: Forbidden
+
+    - expression: >-
         variables.kind != 'Node' || [variables.both.map(o, o.spec.?taints.orValue([]).filter(t,
         t.key.matches('^node[.](cloudprovider[.])?kubernetes[.]io/')))].all(taints, taints[0] == taints[1])
       message: the reconciler may not change Kubernetes' own taints
@@ -130,7 +164,7 @@ spec:
       reason: Forbidden
 
     - expression: >-
-        variables.kind != 'MutatingWebhookConfiguration' ||
+        !variables.kind.endsWith('WebhookConfiguration') ||
         [variables.both.map(o, o.?webhooks.orValue([]))].all(lists, lists[0].map(w, w.name) == lists[1].map(w, w.name) &&
         lists[0].all(a, lists[1].all(b, a.name != b.name ||
         {{ include "taintkeeper.differences" (list "a" "b") }}.all(key, key == 'clientConfig') &&

@@ -32,6 +32,8 @@ metadata:
 rules:
   - {apiGroups: [taintkeeper.dev], resources: [taintpolicies], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  # Only while a policy is exclusive: to tell which pods could get into its pool.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -55,6 +57,10 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [taintkeeper]
     verbs: [get{{ if eq .Values.tls.mode "selfManaged" }}, list, watch, patch{{ end }}]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [taintkeeper]
+    verbs: [list, watch{{ if eq .Values.tls.mode "selfManaged" }}, patch{{ end }}]
   - {apiGroups: [taintkeeper.dev], resources: [taintpolicies/status], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}

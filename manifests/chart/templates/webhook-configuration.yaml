@@ -1,23 +1,22 @@
-{{- define "taintkeeper.webhookEntry" -}}
-admissionReviewVersions: [v1]
-clientConfig:
-  service:
-    namespace: {{ .Release.Namespace | quote }}
-    name: taintkeeper-webhook
-    path: /mutate
-  {{- if and (eq .Values.tls.mode "secret") .Values.tls.caBundle }}
-  caBundle: {{ b64enc .Values.tls.caBundle }}
-  {{- end }}
-timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
-{{- end }}
-
-{{- /* Whether a DaemonSet update must not pass unseen: it drops what we injected, or asks for a release or a hand-over. */}}
+{{- /*
+Whether a DaemonSet update must not pass unseen: it drops what we injected, or asks for a release or a hand-over. CEL cannot
+read our record of node affinity, so there any change of the required terms counts.
+*/}}
 {{- define "taintkeeper.drops" -}}
 {{ include "taintkeeper.updatesInjected" . }} &&
 (
   {{ include "taintkeeper.asksFor" "release" }} ||
   {{ include "taintkeeper.asksFor" "hand-over" }} ||
   {{- include "taintkeeper.dropsInjected" . | nindent 2 }}
+) ||
+request.operation == 'UPDATE' && !has(object.metadata.deletionTimestamp) &&
+{{ include "taintkeeper.affinityRecord" "oldObject" }} != '' &&
+(
+  {{ include "taintkeeper.asksFor" "release" }} ||
+  {{ include "taintkeeper.asksFor" "hand-over" }} ||
+  {{ include "taintkeeper.affinityRecord" "object" }} != {{ include "taintkeeper.affinityRecord" "oldObject" }} ||
+  {{ include "taintkeeper.requiredTerms" "object.spec.template" }} !=
+  {{ include "taintkeeper.requiredTerms" "oldObject.spec.template" }}
 )
 {{- end }}
 
@@ -41,10 +40,6 @@ oldObject.spec.?taints.orValue([]).exists(old, !(old.key + ':' + old.effect in k
 dyn({{ . }}.spec.?tolerations.orValue([]).map(t, t.?key.orValue('') + ' ' + t.?operator.orValue('') + ' ' + t.?value.orValue('') + ' ' + t.?effect.orValue('')))
 {{- end }}
 
-{{- define "taintkeeper.requiredTerms" -}}
-{{ . }}.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])
-{{- end }}
-
 {{- /* Starts the matchConditions of an entry for node updates. A window must never wait for the webhook. */}}
 {{- define "taintkeeper.othersNodeUpdates" -}}
 rules:
@@ -61,37 +56,30 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: taintkeeper
   labels: {{- include "taintkeeper.labels" . | nindent 4 }}
-  {{- $annotations := deepCopy .Values.webhook.annotations }}
-  {{- if eq .Values.tls.mode "certManager" }}
-  {{- if .Values.tls.trustedCAs }}
-  {{- $_ := set $annotations "cert-manager.io/inject-ca-from-secret" (print .Release.Namespace "/taintkeeper-trusted-cas") }}
-  {{- else }}
-  {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (print .Release.Namespace "/taintkeeper-webhook") }}
-  {{- end }}
-  {{- else if eq .Values.tls.mode "openshift" }}
-  {{- $_ := set $annotations "service.beta.openshift.io/inject-cabundle" "true" }}
-  {{- end }}
-  {{- with $annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+  {{- include "taintkeeper.webhookAnnotations" . }}
 webhooks:
-  - name: pods.taintkeeper.dev
-    {{- include "taintkeeper.webhookEntry" . | nindent 4 }}
-    {{- include "taintkeeper.optedIn" . | nindent 4 }}
+  {{- /* A namespace's label taintkeeper.dev/fail-closed chooses between these two. */}}
+  {{- range $entry := list (list "pods" "NotIn" "Ignore") (list "fail-closed-pods" "In" "Fail") }}
+  - name: {{ index $entry 0 }}.taintkeeper.dev
+    {{- include "taintkeeper.webhookEntry" (list $ "mutate") | nindent 4 }}
+    {{- include "taintkeeper.optedIn" $ | nindent 4 }}
+      matchExpressions:
+        - {key: taintkeeper.dev/fail-closed, operator: {{ index $entry 1 }}, values: ["true"]}
     # Our own pods never wait for our own webhook.
     objectSelector:
       matchExpressions:
         - {key: app.kubernetes.io/name, operator: NotIn, values: [taintkeeper]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-    failurePolicy: Ignore
+    failurePolicy: {{ index $entry 2 }}
     sideEffects: None
-    # A later webhook may add the label that a podSelector looks for.
+    # A later webhook may add the label that a podSelector looks for, or a toleration that opens an exclusive pool.
     reinvocationPolicy: IfNeeded
+  {{- end }}
 
   # A node that is let through without its taints gets them from the reconciler a moment later.
   - name: nodes.taintkeeper.dev
-    {{- include "taintkeeper.webhookEntry" . | nindent 4 }}
+    {{- include "taintkeeper.webhookEntry" (list . "mutate") | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [CREATE]}
     failurePolicy: Ignore
@@ -100,7 +88,7 @@ webhooks:
   # The next two entries are exclusive, and their order matters: conditions see the object as earlier entries left it,
   # and only the second entry's work changes which of the two matches.
   - name: daemonsets.taintkeeper.dev
-    {{- include "taintkeeper.webhookEntry" . | nindent 4 }}
+    {{- include "taintkeeper.webhookEntry" (list . "mutate") | nindent 4 }}
     {{- include "taintkeeper.optedIn" . | nindent 4 }}
     rules:
       - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [CREATE, UPDATE]}
@@ -116,7 +104,7 @@ webhooks:
 
   # Letting a revert through would roll the DaemonSet and take its pod off the tainted nodes, so it waits for us.
   - name: reverts.taintkeeper.dev
-    {{- include "taintkeeper.webhookEntry" . | nindent 4 }}
+    {{- include "taintkeeper.webhookEntry" (list . "mutate") | nindent 4 }}
     {{- include "taintkeeper.optedIn" . | nindent 4 }}
     rules:
       - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [UPDATE]}
@@ -131,7 +119,7 @@ webhooks:
   # This entry changes nothing. Only admission can see who removes a label, and the status must name a controller that
   # keeps doing so. It comes before the next entry and excludes it, so that no request is counted twice.
   - name: labels.taintkeeper.dev
-    {{- include "taintkeeper.webhookEntry" . | nindent 4 }}
+    {{- include "taintkeeper.webhookEntry" (list . "mutate") | nindent 4 }}
     {{- include "taintkeeper.othersNodeUpdates" . | nindent 4 }}
       - name: drops-a-label-of-ours
         expression: |-
@@ -142,7 +130,7 @@ webhooks:
 
   # Puts back a taint that a policy keeps, or adds the one that takes its place, before the scheduler can see the node bare.
   - name: taints.taintkeeper.dev
-    {{- include "taintkeeper.webhookEntry" . | nindent 4 }}
+    {{- include "taintkeeper.webhookEntry" (list . "mutate") | nindent 4 }}
     {{- include "taintkeeper.othersNodeUpdates" . | nindent 4 }}
       - name: drops-a-taint
         expression: |-
@@ -150,7 +138,7 @@ webhooks:
 
   # Applying a Pod's manifest again drops what we added, and the API server would refuse that update. This puts it back.
   - name: pod-updates.taintkeeper.dev
-    {{- include "taintkeeper.webhookEntry" . | nindent 4 }}
+    {{- include "taintkeeper.webhookEntry" (list . "mutate") | nindent 4 }}
     {{- include "taintkeeper.optedIn" . | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}

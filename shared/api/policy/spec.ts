@@ -113,6 +113,12 @@ export const specSchema = withRules(
     taints: policyTaints.optional(),
     nodeLabels: labelMap('Labels kept on the selected nodes.', 32, unreservedKey).optional(),
     workloads: z.array(workloadEntry).max(64).optional().describe('The workloads that may pass the taints.'),
+    exclusive: z
+      .enum(['Report', 'Enforce'])
+      .optional()
+      .describe(
+        'Reserves the nodes for the pods that a policy protects there. Report names any other pod. Enforce also steers away, or refuses, a new pod that could get in.',
+      ),
     taintManagement: z
       .enum(['Managed', 'External'])
       .default('Managed')
@@ -136,10 +142,21 @@ export const specSchema = withRules(
   }),
   'Which taints stay on which nodes, and who may pass them.',
   {
-    message: 'a policy needs taints or nodeLabels, or a workload with placement',
-    cel: '(has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0) || (has(self.workloads) && self.workloads.exists(w, has(w.placement)))',
-    holds: ({ taints = [], nodeLabels = {}, workloads = [] }) =>
-      taints.length + Object.keys(nodeLabels).length > 0 || workloads.some(({ placement }) => placement),
+    message: 'a policy needs taints or nodeLabels, or a workload with placement, or exclusive',
+    cel: 'has(self.exclusive) || (has(self.taints) && size(self.taints) > 0) || (has(self.nodeLabels) && size(self.nodeLabels) > 0) || (has(self.workloads) && self.workloads.exists(w, has(w.placement)))',
+    holds: ({ taints = [], nodeLabels = {}, workloads = [], exclusive }) =>
+      exclusive !== undefined ||
+      taints.length + Object.keys(nodeLabels).length > 0 ||
+      workloads.some(({ placement }) => placement),
+  },
+  {
+    field: 'exclusive',
+    message:
+      "exclusive Enforce needs a NoSchedule or NoExecute taint with a key that is not Kubernetes' own, and no until: only such a taint keeps out the pods that tolerate nothing",
+    cel: `!has(self.exclusive) || self.exclusive != 'Enforce' || (!has(self.until) && has(self.taints) && self.taints.exists(t, has(t.key) && ${NOT_KUBERNETES_KEY} && (!has(t.effect) || t.effect != 'PreferNoSchedule')))`,
+    holds: ({ exclusive, until, taints = [] }) =>
+      exclusive !== 'Enforce' ||
+      (!until && taints.some(({ key, effect }) => key && !isReserved(key) && effect !== 'PreferNoSchedule')),
   },
   {
     field: 'taints',

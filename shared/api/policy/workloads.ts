@@ -1,6 +1,8 @@
 // An entry of a policy's `workloads`.
 import * as z from 'zod';
-import { type LabelSelector, groupName, labelSelector, namespaceName, objectName } from './labels.ts';
+import type { Requirement } from '../affinity.ts';
+import type { Labels } from '../meta.ts';
+import { groupName, labelKey, labelSelector, namespaceName, objectName } from './labels.ts';
 import { withRules } from './rules.ts';
 
 /** The kinds that an entry may name without `apiGroup`, and the group that it then means. */
@@ -42,11 +44,12 @@ export const workloadEntry = withRules(
     podNodeSelector: labelSelector(
       "Selects by the pod's own spec.nodeSelector, as if that were its labels.",
     ).optional(),
+    podResource: labelKey('Selects the pods in which a container asks for this resource.').optional(),
     placement: z
-      .enum(['Required', 'Preferred'])
+      .enum(['Required', 'Preferred', 'Never'])
       .optional()
       .describe(
-        "Gives new pods node affinity for the policy's nodes. With Required they run nowhere else, and with Preferred they go there while there is room.",
+        "Gives new pods node affinity. With Required they run only on the policy's nodes. Preferred is one of several scores that the scheduler weighs, so many pods go elsewhere although there is room. Never keeps them off those nodes, and protects nothing.",
       ),
     perNode: z.boolean().optional().describe('Another controller runs one of these pods on each selected node.'),
     optional: z
@@ -54,7 +57,7 @@ export const workloadEntry = withRules(
       .optional()
       .describe('It is no fault if this entry has no pods, or if another taint keeps it off a node.'),
   }),
-  'Pods that may pass the taints.',
+  'Pods that may pass the taints or, with placement Never, that must stay off the nodes.',
   {
     message: 'give either namespace or namespaceSelector',
     cel: 'has(self.__namespace__) != has(self.namespaceSelector)',
@@ -68,9 +71,11 @@ export const workloadEntry = withRules(
   },
   {
     field: 'placement',
-    message: 'placement cannot go with kind DaemonSet or perNode, whose pods are each made for one node',
-    cel: "!has(self.placement) || !((has(self.kind) && self.kind == 'DaemonSet') || (has(self.perNode) && self.perNode))",
-    holds: ({ placement, kind, perNode }) => !placement || !(kind === 'DaemonSet' || perNode),
+    message:
+      'placement cannot go with kind DaemonSet or perNode, whose pods are each made for one node; only Never goes with kind DaemonSet',
+    cel: "!has(self.placement) || !((has(self.kind) && self.kind == 'DaemonSet' && self.placement != 'Never') || (has(self.perNode) && self.perNode))",
+    holds: ({ placement, kind, perNode }) =>
+      !placement || !((kind === 'DaemonSet' && placement !== 'Never') || perNode),
   },
   {
     field: 'kind',
@@ -82,14 +87,23 @@ export const workloadEntry = withRules(
 
 export type WorkloadEntry = z.output<typeof workloadEntry>;
 
+/** Such an entry protects nothing, and wins over those that do. */
+export const isNever = ({ placement }: WorkloadEntry): boolean => placement === 'Never';
+
 const OPERATORS = { In: 'in', NotIn: 'notin' } as const;
 const MAX_SELECTOR = 100;
 
 /** A selector as kubectl takes it. */
-export function selectorText({ matchLabels = {}, matchExpressions = [] }: LabelSelector): string {
-  const tests = matchExpressions.map(({ key, operator, values = [] }) =>
+export function selectorText({
+  matchLabels = {},
+  matchExpressions = [],
+}: {
+  matchLabels?: Labels;
+  matchExpressions?: readonly Requirement[];
+}): string {
+  const tests = matchExpressions.map(({ key, operator, values }) =>
     operator === 'In' || operator === 'NotIn'
-      ? `${key} ${OPERATORS[operator]} (${values.join()})`
+      ? `${key} ${OPERATORS[operator]} (${values?.join() ?? ''})`
       : `${operator === 'Exists' ? '' : '!'}${key}`,
   );
   return [...Object.entries(matchLabels).map((pair) => pair.join('=')), ...tests].join().slice(0, MAX_SELECTOR);
@@ -97,10 +111,11 @@ export function selectorText({ matchLabels = {}, matchExpressions = [] }: LabelS
 
 /** How a status names an entry. Its selectors stand in braces where a name would. */
 export function describeEntry(entry: WorkloadEntry): Pick<WorkloadEntry, 'namespace' | 'kind' | 'name'> {
-  const { namespaceSelector, podSelector, podNodeSelector, kind } = entry;
+  const { namespaceSelector, podSelector, podNodeSelector, podResource, kind } = entry;
   const tests = [
     podSelector && selectorText(podSelector),
     podNodeSelector && `on ${selectorText(podNodeSelector)}`,
+    podResource && `with ${podResource}`,
   ].filter(Boolean);
   const name = tests.length > 0 ? `${entry.name ?? ''}{${tests.join(' ')}}` : entry.name;
   return { namespace: namespaceSelector ? `{${selectorText(namespaceSelector)}}` : entry.namespace, kind, name };

@@ -3,6 +3,8 @@
 //
 // Nothing here says in which order a change happens, because each action is due only once it is safe. A taint waits for
 // its tolerations (nodes/preconditions.ts), and a toleration stays until its taint is gone (release.ts).
+import { isDeepStrictEqual } from 'node:util';
+import type { Exclusion } from '../../api/affinity.ts';
 import { POLICY_FINALIZER } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import type { StoredPolicy } from '../../api/policy/policy.ts';
@@ -10,12 +12,16 @@ import { type Taint, textOf } from '../../api/taints.ts';
 import type { DaemonSet, Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { knownPods } from '../cluster/state.ts';
+import type { Affine } from '../injection/exclusions.ts';
 import { withTolerationsFor, withoutEntries } from '../injection/injection.ts';
+import { admitExclusions, entryOf, recordedEntries } from '../injection/template-exclusions.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
+import { openPoolsIn } from '../nodes/exclusive-pools.ts';
 import { TaintCounts, movesOf, withheldBy } from '../nodes/limits.ts';
 import { selectionOf } from '../nodes/selection.ts';
 import { type Step, desiredNode, nodePatch } from '../nodes/update.ts';
-import { replacementsFor, unwantedTolerations } from './release.ts';
+import { exclusionsMissedByAdmission, unwantedExclusions } from './exclusions.ts';
+import { type Hold, replacementsFor, unwantedTolerations } from './release.ts';
 import { taintsForAutoscalers, taintsMissedByAdmission } from './repair.ts';
 
 export interface UpdateNode {
@@ -31,15 +37,23 @@ export interface AddTolerations<W extends Workload = Workload> {
   taints: Taint[];
 }
 
-export interface ReleaseTolerations {
-  type: 'ReleaseTolerations';
+export interface AddExclusions {
+  type: 'AddExclusions';
   target: DaemonSet;
-  /** Entries of the DaemonSet's record whose tolerations are to be removed. */
+  exclusions: Exclusion[];
+}
+
+export interface Release {
+  type: 'Release';
+  target: DaemonSet;
+  /** Entries of the DaemonSet's records whose tolerations or exclusions are to be removed. */
   release: string[];
-  /** Entries that are to be forgotten, while their tolerations stay. */
+  /** Entries that are to be forgotten, while what they stand for stays. */
   orphan: string[];
   /** The taints whose tolerations must go on in the same write, in place of a wider one. */
   replacements: Taint[];
+  /** The exclusions that must go on in the same write, in place of outdated ones. */
+  exclusions: Exclusion[];
 }
 
 export interface SetFinalizer {
@@ -49,7 +63,7 @@ export interface SetFinalizer {
 }
 
 /** A finalizer is not among these, as no preview depends on it. */
-export type Action = UpdateNode | AddTolerations | ReleaseTolerations;
+export type Action = UpdateNode | AddTolerations | AddExclusions | Release;
 
 export function nodeUpdate(
   node: Node,
@@ -71,16 +85,36 @@ export function tolerationTopUp(pod: Pod, cluster: Cluster): AddTolerations<Pod>
   return taints.length > 0 ? { type: 'AddTolerations', target: pod, taints } : undefined;
 }
 
-export function tolerationRelease(daemonSet: DaemonSet, cluster: Cluster): ReleaseTolerations | undefined {
-  const { release, orphan } = unwantedTolerations(daemonSet, cluster);
+export function exclusionRepair(daemonSet: DaemonSet, cluster: Cluster): AddExclusions | undefined {
+  const exclusions = exclusionsMissedByAdmission(daemonSet, cluster);
+  return exclusions.length > 0 ? { type: 'AddExclusions', target: daemonSet, exclusions } : undefined;
+}
+
+export function releaseOf(daemonSet: DaemonSet, cluster: Cluster): Release | undefined {
+  const [tolerations, exclusions] = [unwantedTolerations(daemonSet, cluster), unwantedExclusions(daemonSet, cluster)];
+  const [release, orphan] = [
+    [...tolerations.release, ...exclusions.release],
+    [...tolerations.orphan, ...exclusions.orphan],
+  ];
   if (release.length + orphan.length === 0) return undefined;
   return {
-    type: 'ReleaseTolerations',
+    type: 'Release',
     target: daemonSet,
     release,
     orphan,
     replacements: replacementsFor(release, daemonSet, cluster),
+    exclusions: exclusions.replacements,
   };
+}
+
+/** The entries of the DaemonSet's records that no policy wants, and that must stay for now. */
+export function heldOn(daemonSet: DaemonSet, cluster: Cluster): Hold[] {
+  return [...unwantedTolerations(daemonSet, cluster).held, ...unwantedExclusions(daemonSet, cluster).held];
+}
+
+/** The entries that a policy may have in a DaemonSet's records. */
+export function entriesOf(policy: StoredPolicy): string[] {
+  return [...(policy.invalid === undefined ? policy.taintsToPass.map(textOf) : []), entryOf({ policy: policy.name })];
 }
 
 /** The action that is due for one object. A repair that has run into an obstacle is passed over, unless it is to be retried. */
@@ -90,10 +124,12 @@ export function nextAction(
   { retriesRepair = false } = {},
 ): Action | undefined {
   if (object.kind === 'Node') return nodeUpdate(object, cluster);
-  const repair = cluster.state.obstacle(object) && !retriesRepair ? undefined : tolerationRepair(object, cluster);
-  return (
-    repair ?? (object.kind === 'DaemonSet' ? tolerationRelease(object, cluster) : tolerationTopUp(object, cluster))
-  );
+  const mayRepair = retriesRepair || !cluster.state.obstacle(object);
+  const repair = mayRepair ? tolerationRepair(object, cluster) : undefined;
+  if (repair) return repair;
+  if (object.kind === 'Pod') return tolerationTopUp(object, cluster);
+  // Admission adds the missing exclusions to a release, so in this order the DaemonSet is rolled only once.
+  return releaseOf(object, cluster) ?? (mayRepair ? exclusionRepair(object, cluster) : undefined);
 }
 
 /**
@@ -121,15 +157,35 @@ export function* dueActions(cluster: Cluster): Steps<Action[]> {
 }
 
 /** The action's target as it is once the action has been carried out. */
-export function resultOf(action: Action): Node | Workload {
+export function resultOf(action: Action, cluster: Cluster): Node | Workload {
   switch (action.type) {
     case 'UpdateNode':
       return action.desired;
     case 'AddTolerations':
-      return withTolerationsFor(action.taints, action.target);
-    case 'ReleaseTolerations':
-      return withTolerationsFor(action.replacements, withoutEntries(action.target, action));
+      return readmitted(withTolerationsFor(action.taints, action.target), action, cluster);
+    case 'AddExclusions':
+      return readmitted(action.target, action, cluster);
+    case 'Release':
+      return readmitted(
+        withTolerationsFor(action.replacements, withoutEntries(action.target, action)),
+        action,
+        cluster,
+      );
   }
+}
+
+/** Every write to a DaemonSet goes through admission, which sees to its exclusions. */
+function readmitted(
+  subject: Workload,
+  { target: old, ...asked }: Exclude<Action, UpdateNode>,
+  cluster: Cluster,
+): Workload {
+  const namespace = cluster.state.namespaces.get(subject.namespace);
+  if (subject.kind === 'Pod' || !namespace) return subject;
+  const replacesPods = ({ nodeAffinity }: Affine): boolean =>
+    subject.rolls && !isDeepStrictEqual([subject.tolerations, nodeAffinity], [old.tolerations, old.nodeAffinity]);
+  const request = { ...asked, subject, old, replacesPods };
+  return { ...subject, ...admitExclusions(request, namespace, cluster.policies, openPoolsIn(namespace, cluster)) };
 }
 
 export function finalizerChange(policy: StoredPolicy, isPresent: boolean): SetFinalizer | undefined {
@@ -139,9 +195,9 @@ export function finalizerChange(policy: StoredPolicy, isPresent: boolean): SetFi
 
 /** What a policy that is being deleted still has on nodes, or could release from DaemonSets now. */
 export function leftBehindBy(policy: StoredPolicy, cluster: Cluster): { nodes: Node[]; daemonSets: DaemonSet[] } {
-  const entries = policy.invalid === undefined ? policy.taintsToPass.map(textOf) : [];
+  const entries = entriesOf(policy);
   const isUnreleased = (daemonSet: DaemonSet): boolean => {
-    const action = daemonSet.injected.some((entry) => entries.includes(entry)) && tolerationRelease(daemonSet, cluster);
+    const action = recordedEntries(daemonSet).some((entry) => entries.includes(entry)) && releaseOf(daemonSet, cluster);
     return action ? [...action.release, ...action.orphan].some((entry) => entries.includes(entry)) : false;
   };
   return {

@@ -26,7 +26,7 @@ import { whyUnliftable } from '../windows/permit.ts';
 import { entriesWithNothing, isExcused } from './unmatched-entries.ts';
 
 /** The entries of a DaemonSet's record that no policy wants any more, by what is to become of them. */
-interface Unwanted {
+export interface Unwanted {
   release: string[];
   orphan: string[];
   held: Hold[];
@@ -111,8 +111,8 @@ function holdsOn(entries: string[], daemonSet: DaemonSet, cluster: Cluster): Hol
 
 type Wait = Omit<Hold, 'entry'> | undefined;
 
-/** An entry that matches nothing may be a misspelling of the very DaemonSet whose toleration now looks unwanted. */
-function heldByPolicy(policy: Policy, cluster: Cluster): Wait {
+/** An entry that matches nothing may be a misspelling of the very DaemonSet whose toleration or exclusion now looks unwanted. */
+export function heldByPolicy(policy: Policy, cluster: Cluster): Wait {
   if (policy.suspend || !cluster.knowsPodsOf(policy)) return {};
   const entry = entriesWithNothing(policy, cluster).find((one) => !isExcused(one, cluster));
   if (!entry) return undefined;

@@ -15,10 +15,16 @@ export const entriesWithNothing = (policy: Policy, cluster: Cluster): WorkloadEn
 function findUnmatched(policy: Policy, cluster: Cluster): WorkloadEntry[] {
   const all = cluster.protectedPods(policy);
   if (all === 'unknown') return [];
-  const pods = all.filter(
+  const banned = cluster.banned(policy);
+  const pods = [...all, ...banned.pods].filter(
     (pod) => !isDaemon(pod) && !pod.deleting && !(pod.finished && KEPT_RUNNING.includes(pod.owner.kind)),
   );
-  const found: Workload[] = [...cluster.daemonSetsOf(policy), ...pods, ...cluster.state.neighbours('queued')];
+  const found: Workload[] = [
+    ...cluster.daemonSetsOf(policy),
+    ...banned.daemonSets,
+    ...pods,
+    ...cluster.state.neighbours('queued'),
+  ];
   const matched = new Set(found.flatMap((workload) => cluster.entriesFor(policy, workload)));
   // A pod that has finished shows that a Job exists, but not that an agent runs.
   const absent = absentAgents(policy, cluster);

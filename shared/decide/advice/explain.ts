@@ -4,10 +4,11 @@ import { isReserved } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
 import type { ObstacleReason } from '../../api/policy/reasons.ts';
 import { type Taint, keepsPodsOff, textOf } from '../../api/taints.ts';
-import type { Pod, Workload } from '../../api/workload.ts';
+import type { Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesCurrentOrFormerTaint, workloadKey } from '../cluster/matching.ts';
 import type { Observations } from '../cluster/observations.ts';
+import { excluderOf, withoutExclusions } from '../injection/exclusions.ts';
 import { isInjected } from '../injection/injection.ts';
 import { asRequested } from '../injection/new-pod.ts';
 import { obstacleTo } from '../injection/obstacles.ts';
@@ -18,6 +19,8 @@ import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
 import { selects } from '../kubernetes/selectors.ts';
 import { tolerates } from '../kubernetes/tolerations.ts';
+import { bannerOn } from '../nodes/barriers.ts';
+import { isIntruderOn, refuserOf, refuserOn } from '../nodes/exclusive-pools.ts';
 import { planOf } from '../nodes/plan.ts';
 import { type PlannedTaint, appliesTo, presentOn } from '../nodes/planned-taints.ts';
 import { mayOpen } from '../windows/permit.ts';
@@ -46,10 +49,10 @@ const CORDON: Kept = { taint: CORDON_TAINT, keptBy: [] };
 export function explainOn(workload: Workload, node: Node, cluster: Cluster, observed: Observations): Explanation {
   const field = workload.nodeName && workload.nodeName !== node.name ? 'nodeName' : mismatchedField(workload, node);
   if (field) {
-    const own = workload.kind === 'Pod' ? asRequested(workload) : workload;
-    const isOurDoing = field === 'nodeAffinity' && workload.kind === 'Pod' && !mismatchedField(own, node);
+    const own = workload.kind === 'Pod' ? asRequested(workload) : { ...workload, ...withoutExclusions(workload) };
+    const isOurDoing = field === 'nodeAffinity' && !mismatchedField(own, node);
     const reason = isOurDoing
-      ? describeSteering(workload)
+      ? describeSteering(workload, node, cluster)
       : describeMismatch(field === 'nodeName' ? workload : own, field, node);
     return { verdict: 'RuledOut', reasons: [reason], remedies: [] };
   }
@@ -58,7 +61,7 @@ export function explainOn(workload: Workload, node: Node, cluster: Cluster, obse
   const doubt = doubtAbout(workload, node);
   if (doubt && workload.imposed?.isEnforced === undefined)
     return { verdict: 'RuledOut', reasons: [doubt], remedies: [] };
-  const explanation = explainTaints(workload, node, cluster, observed);
+  const explanation = withPolicyRules(explainTaints(workload, node, cluster, observed), workload, node, cluster);
   return doubt ? { ...explanation, reasons: [...explanation.reasons, doubt] } : explanation;
 }
 
@@ -83,8 +86,33 @@ function explainTaints(workload: Workload, node: Node, cluster: Cluster, observe
   };
 }
 
-function describeSteering({ steered }: Pod): string {
-  const policies = readSteering(steered).required?.map(({ policy }) => policy) ?? [];
+/** What `exclusive` and `placement: Never` add, for a workload whose affinity does not rule the node out. */
+function withPolicyRules(found: Explanation, workload: Workload, node: Node, cluster: Cluster): Explanation {
+  const plan = planOf(node, cluster);
+  const banner = bannerOn(plan, workload, cluster);
+  // A pod that exists has been admitted already.
+  const isNew = workload.kind === 'DaemonSet' || !workload.unschedulable;
+  const refuser =
+    isNew && (workload.kind === 'Pod' ? refuserOf(workload, cluster) : refuserOn(node, workload, cluster));
+  if (refuser && found.verdict === 'Allowed') {
+    const reason = `the exclusive policy ${refuser.name} refuses its pods, since they could get onto nodes where no policy lists them`;
+    return { verdict: 'KeptOff', reasons: [reason], remedies: [] };
+  }
+  const pool = plan.selected.find(({ exclusive }) => exclusive);
+  const remark = banner
+    ? `policy ${banner.name} has placement Never for it, but it lacks the node affinity; that policy's status says why`
+    : pool && isIntruderOn(node, workload, cluster) && `it is an intruder in the exclusive pool of policy ${pool.name}`;
+  if (banner && found.verdict !== 'Allowed') return { ...found, verdict: 'KeptOff', remedies: [] };
+  return remark && found.verdict === 'Allowed' ? { ...found, reasons: [...found.reasons, remark] } : found;
+}
+
+function describeSteering(workload: Workload, node: Node, cluster: Cluster): string {
+  const name = excluderOf(workload, node);
+  const excluder = cluster.policies.enforced.find((policy) => policy.name === name);
+  if (excluder?.exclusive && !cluster.bans(excluder, workload))
+    return `it is steered away from the exclusive pool of policy ${name}, which does not list it`;
+  if (name) return `it is kept off the nodes of policy ${name}${excluder ? ', by placement Never' : ''}`;
+  const policies = readSteering(workload.steered).required?.map(({ policy }) => policy) ?? [];
   return `it is steered to the nodes of policy ${policies.join(' or ')}`;
 }
 

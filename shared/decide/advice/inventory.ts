@@ -1,5 +1,6 @@
 // A cluster as a command sees it: lists taken once, and what the reconciler has said in the policies' status.
 import type { Catalog } from '../../api/catalog.ts';
+import { groupBy } from '../../api/group-by.ts';
 import { NO_NEIGHBOURS, type Neighbours } from '../../api/neighbours.ts';
 import type { Namespace, Node } from '../../api/node.ts';
 import type { StoredPolicy } from '../../api/policy/policy.ts';
@@ -12,7 +13,7 @@ import { workloadKey } from '../cluster/matching.ts';
 import { NOTHING_OBSERVED, type Observations } from '../cluster/observations.ts';
 import { type PodScope, isInScope } from '../cluster/pod-scope.ts';
 import { PolicySet } from '../cluster/policy-set.ts';
-import type { History, State } from '../cluster/state.ts';
+import { type History, type Known, type State, orNone } from '../cluster/state.ts';
 import { hiddenFromWebhook } from '../injection/obstacles.ts';
 
 export interface Inventory {
@@ -24,6 +25,10 @@ export interface Inventory {
   podScope: PodScope;
   policies: StoredPolicy[];
   webhook: WebhookConfiguration | undefined;
+  /** Whether the ValidatingWebhookConfiguration exists. Undefined if that was not read. */
+  hasValidatingWebhook?: boolean | undefined;
+  /** The pods on the nodes of exclusive pools, where `pods` lacks some of them. */
+  residents?: Known<Pod[]>;
   catalog?: Catalog;
   neighbours?: Neighbours;
 }
@@ -33,6 +38,9 @@ function reportsIn(policies: readonly StoredPolicy[]): Map<string, WorkloadStatu
   const telling = reports.filter(({ obstacle, backingOff, reason }) => obstacle ?? backingOff ?? reason);
   return new Map(telling.map((one) => [reportKey(one), one]));
 }
+
+const isReportedUnenforced = ({ status }: StoredPolicy): boolean =>
+  status.conditions?.some(({ reason }) => reason === 'ExclusiveNotEnforced') ?? false;
 
 /** `probed` is what the command has found out by requests of its own. */
 export function clusterOf(inventory: Inventory, probed: Partial<History> = {}): Cluster {
@@ -54,10 +62,16 @@ export function clusterOf(inventory: Inventory, probed: Partial<History> = {}): 
   const isIdle =
     probed.isIdle ??
     ((entry) => idle.has(entryKey(entry)) || inventory.catalog?.controllers.get(entryKey(entry))?.replicas === 0);
+  const { residents, webhook, hasValidatingWebhook } = inventory;
+  const byNode = groupBy(orNone(residents ?? []), ({ nodeName }) => [nodeName]);
   const cluster: Cluster = Cluster.of(inventory, new PolicySet(inventory.policies), {
     obstacle,
     knowsPodsIn,
     isIdle,
+    residentsOn: residents && ((node) => (residents === 'unknown' ? residents : (byNode.get(node) ?? []))),
+    ownNamespace: webhook?.webhooks[0]?.namespace,
+    // Whoever may not read the configuration takes the reconciler's word for it.
+    hasValidatingWebhook: () => hasValidatingWebhook ?? !inventory.policies.some(isReportedUnenforced),
     catalog: inventory.catalog,
     neighbours: (kind) => (inventory.neighbours ?? NO_NEIGHBOURS)[kind],
   });

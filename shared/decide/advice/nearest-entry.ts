@@ -17,7 +17,7 @@ export function describeNearestEntry(
   const namespace = cluster.state.namespaces.get(workload.namespace);
   if (!namespace) return undefined;
   const [nearest] = policies
-    .filter((policy) => !cluster.protects(policy, workload))
+    .filter((policy) => cluster.entriesFor(policy, workload).length === 0)
     .flatMap(({ name, workloads }) =>
       workloads.map((entry, i) => ({ name, i, failed: failedTests(entry, workload, namespace) })),
     )
@@ -39,7 +39,7 @@ const weightOf = (failed: Failure[]): number => failed.reduce((sum, { weight }) 
 
 /** Each test is made by `matches` itself, on an entry that has only that field. */
 function failedTests(entry: WorkloadEntry, workload: Workload, namespace: Namespace): Failure[] {
-  const { kind, apiGroup, name, podSelector, podNodeSelector, namespaceSelector } = entry;
+  const { kind, apiGroup, name, podSelector, podNodeSelector, podResource, namespaceSelector } = entry;
   const passes = (part: Partial<WorkloadEntry>): boolean =>
     matches({ templateInjection: 'Enabled', ...part }, workload);
   const owner = topOwner(workload);
@@ -79,6 +79,8 @@ function failedTests(entry: WorkloadEntry, workload: Workload, namespace: Namesp
         fault: `its podNodeSelector (${selectorText(podNodeSelector)}) does not match the pod's nodeSelector (${pairs(workload.nodeSelector)})`,
         weight: UNLIKE,
       },
+    podResource !== undefined &&
+      !passes({ podResource }) && { fault: `no container asks for its podResource, ${podResource}`, weight: UNLIKE },
   ];
   return tests.filter((test) => typeof test === 'object');
 }

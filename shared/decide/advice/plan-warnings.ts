@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { compareText, keyOf } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { entryKey } from '../../api/policy/status.ts';
-import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import { type WorkloadEntry, isNever } from '../../api/policy/workloads.ts';
 import { isWildcard, textOf } from '../../api/taints.ts';
 import { WARNING_KINDS } from '../../api/warning-kinds.ts';
 import { entriesWithNothing, isExcused } from '../actions/unmatched-entries.ts';
@@ -13,9 +13,11 @@ import { orNone, where } from '../cluster/state.ts';
 import { lacksRoom } from '../forecast/comparison.ts';
 import type { DaemonShortfall } from '../forecast/daemon-shortfalls.ts';
 import type { Forecast, Shortfall } from '../forecast/shortfalls.ts';
+import type { ShutOut } from '../forecast/shut-out.ts';
 import { promisesAgent } from '../nodes/agents.ts';
 import { isStanding } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
+import { NOT_ENFORCED } from '../status/status.ts';
 import { blocksOfDaemonSet, worthOpening } from './blocks.ts';
 import { standingTaints } from './pools.ts';
 
@@ -39,6 +41,9 @@ export function policyWarnings(policy: Policy, before: Cluster, after: Cluster):
   const passesCordons = taints.some((taint) => isWildcard(taint) && ['', 'NoSchedule'].includes(taint.effect));
   return [
     ...(poolOf(policy, after).length > 0 ? [] : [about('NoNodesSelected', 'its nodeSelector matches no node')]),
+    ...(policy.exclusive === 'Enforce' && after.state.hasValidatingWebhook() === false
+      ? [about('ExclusiveNotEnforced', NOT_ENFORCED)]
+      : []),
     ...taints.flatMap((taint) =>
       isStanding(policy) && taint.tolerationSeconds !== undefined
         ? about(
@@ -58,7 +63,7 @@ export function policyWarnings(policy: Policy, before: Cluster, after: Cluster):
       return about('NoSuchNamespace', `workloads[${i}] ${fault}`);
     }),
     ...workloads.flatMap((entry, i) =>
-      passesCordons && !promisesAgent(entry)
+      passesCordons && !promisesAgent(entry) && !isNever(entry)
         ? about(
             'WildcardPassesCordons',
             `workloads[${i}] (${entryKey(entry)}) lets pods that are not per-node tolerate any taint, so they would pass cordons ` +
@@ -76,13 +81,20 @@ function entriesThatStopMatching(policy: Policy, before: Cluster, after: Cluster
   const unmatched = entriesWithNothing(policy, after).filter(
     (entry) => !isExcused({ ...entry, optional: false }, after) && !known.some((one) => isDeepStrictEqual(one, entry)),
   );
-  const protectedBefore =
-    old && unmatched.length > 0 ? [...before.daemonSetsOf(old), ...orNone(before.protectedPods(old))] : [];
-  if (protectedBefore.some((workload) => !after.protects(policy, workload))) return unmatched;
+  const matchedBefore =
+    old && unmatched.length > 0
+      ? [before.daemonSetsOf(old), orNone(before.protectedPods(old)), ...Object.values(before.banned(old))].flat()
+      : [];
+  if (matchedBefore.some((workload) => after.entriesFor(policy, workload).length === 0)) return unmatched;
   return policy.until?.workloads ? unmatched.filter(({ optional }) => !optional) : [];
 }
 
-export function changeWarnings(before: Cluster, after: Cluster, { workloads, daemonSets }: Forecast): PlanWarning[] {
+export function changeWarnings(
+  before: Cluster,
+  after: Cluster,
+  { workloads, daemonSets }: Forecast,
+  shutOut: readonly ShutOut[] = [],
+): PlanWarning[] {
   const hasOpenNode = (cluster: Cluster): boolean =>
     cluster.state.nodes
       .values()
@@ -95,10 +107,22 @@ export function changeWarnings(before: Cluster, after: Cluster, { workloads, dae
     ...[...daemonSets, ...strandedNewcomers(before, after)].map(aboutDaemonSet),
     ...workloads.map(aboutWorkload),
   ];
+  const refusals = shutOut.filter(({ fate }) => fate === 'Refused').map(aboutRefusal);
+  // A refusal says more than the forecast can of the same loss. A DaemonSet may lose other nodes for other causes.
+  const isTold = ({ workload }: PlanWarning): boolean =>
+    !workload?.startsWith('DaemonSet ') && refusals.some((one) => one.workload === workload);
   return [
+    ...refusals,
     ...(hasOpenNode(before) && !hasOpenNode(after) ? [closed] : []),
-    ...losses.sort((a, b) => compareText(a.message, b.message)),
+    ...losses.filter((one) => !isTold(one)).sort((a, b) => compareText(a.message, b.message)),
   ];
+}
+
+function aboutRefusal({ workload, policy }: ShutOut): PlanWarning {
+  const message = workload.startsWith('DaemonSet ')
+    ? `would have its pods refused on the nodes of the exclusive policy ${policy}, which also delays its pods on other new nodes; list it in the policy if those nodes need it, or with placement: Never if they do not`
+    : `would have every new pod refused, since it could get onto the nodes of the exclusive policy ${policy}; list it in the policy, take its toleration away, or opt its namespace in so that it is steered away`;
+  return { kind: 'RefusedByPool', workload, policy, message: `${workload} ${message}` };
 }
 
 /** A DaemonSet that is new in the files has no pods to lose, but is meant to have some. */
@@ -114,13 +138,14 @@ function strandedNewcomers(before: Cluster, after: Cluster): DaemonShortfall[] {
 function aboutDaemonSet({ key: workload, fate, nodes, reasons }: DaemonShortfall): PlanWarning {
   const cause = reasons.slice(0, MAX_REASONS).join(' or ');
   const message = {
+    KeptOff: `would be kept off the nodes of policy ${cause}, so its pods there are deleted, and its others are rolled`,
     Stranded: `could not get onto nodes where it belongs, because of ${cause}, so a pod that it has there would not come back after its next rollout; add it to the policy, or keep it off those nodes by its own selector`,
     RolledOff: `would be rolled by this change, and would not get back onto nodes where it runs, because of ${cause}; let it past that first`,
     Pending: `would have a pod that stays Pending, because of ${cause}; such a pod uses up maxUnavailable, and stalls the next rollout`,
     Precarious: `would not get back onto nodes where it runs, because of ${cause}`,
   }[fate];
   return {
-    kind: fate === 'Pending' ? 'DaemonPodPending' : 'StrandedDaemonSet',
+    kind: fate === 'Pending' ? 'DaemonPodPending' : fate === 'KeptOff' ? 'DaemonSetKeptOff' : 'StrandedDaemonSet',
     workload,
     message: `${workload} ${message}`,
     nodes,

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Controller } from '../../api/controller.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import { type WorkloadEntry, isNever } from '../../api/policy/workloads.ts';
 import type { Taint } from '../../api/taints.ts';
 import { type DaemonSet, type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import type { Site } from '../kubernetes/filters/filter.ts';
@@ -64,7 +64,13 @@ export class Cluster {
 
   /** Unlike `protections`, this also answers for a policy that is not in force. */
   protects(policy: Policy, workload: Workload): boolean {
-    return this.entriesFor(policy, workload).length > 0;
+    const entries = this.entriesFor(policy, workload);
+    return entries.length > 0 && !entries.some(isNever);
+  }
+
+  /** Whether the policy keeps the workload off its nodes, by `placement: Never`. */
+  bans(policy: Policy, workload: Workload): boolean {
+    return policy.workloads.some(isNever) && this.entriesFor(policy, workload).some(isNever);
   }
 
   /** The entries of the policy's `workloads` that match the workload. */
@@ -114,7 +120,19 @@ export class Cluster {
   }
 
   protectedPods(policy: Policy): Known<Pod[]> {
-    const lens = this.memo.derive(protectedBy, policy);
+    return this.#podsOf(policy, this.memo.derive(protectedBy, policy));
+  }
+
+  /** The DaemonSets, and the pods that are known, that the policy bans. */
+  banned(policy: Policy): { daemonSets: DaemonSet[]; pods: readonly Pod[] } {
+    if (!policy.workloads.some(isNever)) return { daemonSets: [], pods: [] };
+    return {
+      daemonSets: where(this.state.daemonSets, (one) => !one.deleting && this.bans(policy, one)),
+      pods: orNone(this.#podsOf(policy, this.memo.derive(bannedBy, policy))),
+    };
+  }
+
+  #podsOf(policy: Policy, lens: (pod: Pod) => Pod | undefined): Known<Pod[]> {
     // The pods may yet appear in a namespace that is not there now.
     if (!this.memo.read(() => this.knowsPodsOf(policy), { kind: 'Pod', lens })) return 'unknown';
     return [...namespacesOf(policy, this)].flatMap((name) => orNone(this.state.podsIn(name, lens)).filter(lens));
@@ -136,6 +154,8 @@ export class Cluster {
 
 export const protectedBy = (policy: Policy, cluster: Cluster) => (pod: Pod) =>
   cluster.protects(policy, pod) ? pod : undefined;
+
+const bannedBy = (policy: Policy, cluster: Cluster) => (pod: Pod) => (cluster.bans(policy, pod) ? pod : undefined);
 
 const madeBy =
   ({ namespace, name }: Pick<DaemonSet, 'namespace' | 'name'>) =>

@@ -1,5 +1,5 @@
 // Which entries of a policy's `workloads` match which pods, and which of its `taints` match which taints of a node. A
-// policy protects the pods that its entries match.
+// policy protects the pods that its entries match, unless one of those entries has `placement: Never`. It then bans them.
 import { own } from '../../api/meta.ts';
 import type { Namespace } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
@@ -56,7 +56,7 @@ export function pointsTo(entry: WorkloadEntry, namespace: Namespace): boolean {
 
 /** Whether the entry matches the subject. The caller has checked the namespace with `pointsTo`. */
 export function matches(entry: WorkloadEntry, subject: Subject): boolean {
-  const { kind, apiGroup, name, podSelector, podNodeSelector } = entry;
+  const { kind, apiGroup, name, podSelector, podNodeSelector, podResource } = entry;
   // This cheap test rules out most entries. A ReplicaSet's or Job's name starts with that of its own controller.
   if (name !== undefined && !subject.owner.name.startsWith(name.slice(0, LEAST_PREFIX))) return false;
   const owner = kind === undefined || kind === subject.owner.kind ? subject.owner : topOwner(subject);
@@ -66,9 +66,14 @@ export function matches(entry: WorkloadEntry, subject: Subject): boolean {
     (apiGroup ?? KNOWN_GROUPS.get(kind ?? '') ?? owner.apiGroup) === owner.apiGroup &&
     (name === undefined || (mayBeCut ? name.startsWith(owner.name) : name === owner.name)) &&
     (!podSelector || selects(podSelector, subject.labels)) &&
-    (!podNodeSelector || selects(podNodeSelector, subject.nodeSelector))
+    (!podNodeSelector || selects(podNodeSelector, subject.nodeSelector)) &&
+    (!podResource || asksFor(subject, podResource))
   );
 }
+
+/** Charts write `nvidia.com/gpu: 0` for a pod that needs none. */
+const asksFor = ({ requests }: Subject, resource: string): boolean =>
+  Object.hasOwn(requests, resource) && Boolean(requests[resource]);
 
 export function matchesCurrentTaint({ taints }: Policy, taint: Taint): boolean {
   return taints.some((policyTaint) => covers(policyTaint, taint));

@@ -2,7 +2,7 @@
 import { compareText } from '../../api/meta.ts';
 import type { Namespace } from '../../api/node.ts';
 import type { Policy, StoredPolicy } from '../../api/policy/policy.ts';
-import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import { type WorkloadEntry, isNever } from '../../api/policy/workloads.ts';
 import type { Subject } from '../../api/workload.ts';
 import { matches, perNodeReason, pointsTo } from './matching.ts';
 
@@ -14,8 +14,11 @@ export interface Protection {
   /** False if any policy disables it, since an operator that replaces a changed pod does not care who changed it. */
   podInjection: boolean;
   /** The stronger one, if entries differ. Undefined if the pod is made for one node, by this or any other policy's word. */
-  placement: WorkloadEntry['placement'];
+  placement: (typeof PLACEMENTS)[number] | undefined;
 }
+
+/** A policy, and some of its entries. */
+export type Listing = Pick<Protection, 'policy' | 'entries'>;
 
 const PLACEMENTS = ['Required', 'Preferred'] as const;
 
@@ -33,8 +36,10 @@ export class PolicySet {
   /** The policies in force that are not suspended. Only these change nodes. */
   readonly unsuspended: readonly Policy[];
   readonly suspended: readonly Policy[];
+  /** The policies in force that have `exclusive`. */
+  readonly exclusive: readonly Policy[];
   readonly #byName: ReadonlyMap<string, StoredPolicy>;
-  readonly #byNamespace = new WeakMap<Namespace, { policy: Policy; entries: WorkloadEntry[] }[]>();
+  readonly #byNamespace = new WeakMap<Namespace, Record<'all' | 'never', Listing[]>>();
 
   constructor(policies: Iterable<StoredPolicy>) {
     this.stored = [...policies].sort((a, b) => compareText(a.created, b.created) || compareText(a.name, b.name));
@@ -42,6 +47,7 @@ export class PolicySet {
     this.enforced = this.valid.filter((policy) => policy.mode === 'Enforce' && !policy.deleting);
     this.unsuspended = this.enforced.filter(({ suspend }) => !suspend);
     this.suspended = this.enforced.filter(({ suspend }) => suspend);
+    this.exclusive = this.enforced.filter(({ exclusive }) => exclusive);
     this.#byName = new Map(this.stored.map((policy) => [policy.name, policy]));
   }
 
@@ -62,11 +68,7 @@ export class PolicySet {
 
   /** The enforced policies that protect the subject, oldest first. */
   protections(subject: Subject, namespace: Namespace): Protection[] {
-    const found: { policy: Policy; entries: WorkloadEntry[] }[] = [];
-    for (const { policy, entries } of this.#pointingTo(namespace)) {
-      if (entries.some((entry) => matches(entry, subject)))
-        found.push({ policy, entries: entries.filter((entry) => matches(entry, subject)) });
-    }
+    const found = matching(this.#pointingTo(namespace).all, subject).filter(({ entries }) => !entries.some(isNever));
     const podInjection = found.every(({ entries }) => entries.every((entry) => entry.podInjection !== 'Disabled'));
     const isPerNode = found.some(({ entries }) => perNodeReason(subject, entries));
     return found.map(({ policy, entries }) => ({
@@ -78,14 +80,33 @@ export class PolicySet {
     }));
   }
 
-  #pointingTo(namespace: Namespace): { policy: Policy; entries: WorkloadEntry[] }[] {
+  /** The enforced policies that keep the subject off their nodes, oldest first, each with the entries that say so. */
+  bans(subject: Subject, namespace: Namespace): Listing[] {
+    return matching(this.#pointingTo(namespace).never, subject);
+  }
+
+  #pointingTo(namespace: Namespace): Record<'all' | 'never', Listing[]> {
     let found = this.#byNamespace.get(namespace);
     if (!found) {
-      found = this.enforced
-        .map((policy) => ({ policy, entries: policy.workloads.filter((entry) => pointsTo(entry, namespace)) }))
-        .filter(({ entries }) => entries.length > 0);
+      const listings = (test: (entry: WorkloadEntry) => boolean): Listing[] =>
+        this.enforced
+          .map((policy) => ({
+            policy,
+            entries: policy.workloads.filter((one) => pointsTo(one, namespace) && test(one)),
+          }))
+          .filter(({ entries }) => entries.length > 0);
+      found = { all: listings(() => true), never: listings(isNever) };
       this.#byNamespace.set(namespace, found);
     }
     return found;
   }
+}
+
+function matching(listings: readonly Listing[], subject: Subject): Listing[] {
+  const found: Listing[] = [];
+  for (const { policy, entries } of listings) {
+    if (entries.some((entry) => matches(entry, subject)))
+      found.push({ policy, entries: entries.filter((entry) => matches(entry, subject)) });
+  }
+  return found;
 }

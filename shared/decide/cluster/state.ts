@@ -2,6 +2,7 @@
 import { type Catalog, NOTHING_READ } from '../../api/catalog.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { type Meta, keyOf } from '../../api/meta.ts';
+import { DEFAULT_NAMESPACE } from '../../api/names.ts';
 import { NO_NEIGHBOURS, type Neighbours } from '../../api/neighbours.ts';
 import type { Namespace, Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
@@ -55,6 +56,12 @@ export interface State extends History {
    * does not show that a workload has no pod there: ask `Cluster`, which can answer 'unknown'.
    */
   knownPodsOn(node: string, lens?: Lens<Pod>): readonly Pod[];
+  /** The pods of all namespaces that are on a node of an exclusive pool. For `UNSCHEDULED`, those that were steered away. */
+  residentsOn: (node: string) => Known<readonly Pod[]>;
+  /** The namespace in which taintkeeper is installed. */
+  ownNamespace: string;
+  /** Whether the validating webhook is configured. Undefined if that is not known. */
+  hasValidatingWebhook: () => boolean | undefined;
   /** A number that changes whenever any of the answers above may have. Undefined for a state that never changes. */
   revision(): number | undefined;
 }
@@ -86,7 +93,10 @@ export interface Objects {
 }
 
 /** What plain lists do not tell. By default the pods are complete, and there is no history. */
-export type Background = Partial<History & Pick<State, 'knowsPodsIn' | 'catalog' | 'neighbours'>>;
+export type Background = Partial<
+  History &
+    Pick<State, 'knowsPodsIn' | 'catalog' | 'neighbours' | 'residentsOn' | 'ownNamespace' | 'hasValidatingWebhook'>
+>;
 
 export function snapshot(
   { nodes = [], namespaces = [], daemonSets = [], pods = [] }: Partial<Objects>,
@@ -97,6 +107,9 @@ export function snapshot(
     obstacle = () => undefined,
     gateProgress = () => undefined,
     isIdle = () => false,
+    residentsOn,
+    ownNamespace = DEFAULT_NAMESPACE,
+    hasValidatingWebhook = () => undefined,
   }: Background = {},
 ): State {
   const [byNamespace, byNode] = [groupBy(pods, (pod) => [pod.namespace]), groupBy(pods, nodesOf)];
@@ -109,6 +122,9 @@ export function snapshot(
     knowsPodsIn,
     podsIn: (namespace) => (knowsPodsIn(namespace) ? (byNamespace.get(namespace) ?? []) : 'unknown'),
     knownPodsOn: (node) => byNode.get(node) ?? [],
+    residentsOn: residentsOn ?? ((node) => byNode.get(node) ?? []),
+    ownNamespace,
+    hasValidatingWebhook,
     obstacle,
     gateProgress,
     isIdle,

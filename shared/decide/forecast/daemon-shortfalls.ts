@@ -6,6 +6,7 @@ import type { Node } from '../../api/node.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
+import { excluderOf, withoutExclusions } from '../injection/exclusions.ts';
 import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
 import { scarceResource } from '../kubernetes/filters/resources.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
@@ -21,9 +22,9 @@ export interface DaemonShortfall {
   /**
    * 'Stranded': its controller would make no pod there any more. 'RolledOff': it would not now either, but the change replaces
    * the pod that it has. 'Pending': its controller would make a pod that cannot run there. 'Precarious': it has a pod that
-   * would not come back, with or without the change.
+   * would not come back, with or without the change. 'KeptOff': a new exclusion rules the node out.
    */
-  fate: 'Stranded' | 'RolledOff' | 'Pending' | 'Precarious';
+  fate: 'KeptOff' | 'Stranded' | 'RolledOff' | 'Pending' | 'Precarious';
   nodes: string[];
   reasons: string[];
 }
@@ -32,7 +33,9 @@ export interface DaemonShortfall {
 function rolledBy(before: Cluster, after: Cluster): DaemonSet[] {
   return after.state.daemonSets.values().filter((one) => {
     const old = before.state.daemonSets.get(keyOf(one));
-    return one.rolls && old && !isDeepStrictEqual(old.tolerations, one.tolerations);
+    return (
+      one.rolls && old && !isDeepStrictEqual([old.tolerations, old.nodeAffinity], [one.tolerations, one.nodeAffinity])
+    );
   });
 }
 
@@ -59,6 +62,7 @@ export function* daemonShortfalls(
       after.inItsNamespace(stored),
       before.state.daemonSets.get(keyOf(stored)),
     ];
+    const own = { ...stored, ...withoutExclusions(stored) };
     const oldPod = old && daemonPodOf(old, before);
     const couldRunOn = (node: Node): boolean => {
       const template = old && before.inItsNamespace(old);
@@ -72,8 +76,11 @@ export function* daemonShortfalls(
       const loss = (fate: DaemonShortfall['fate'], reason = '') => ({ fate, reason, node: node.name });
       const entry = entryTo(daemonSet, recovered(node, after), after);
       const was = before.state.nodes.get(node.name) ?? node;
-      // Its own manifest takes it off the node.
-      if (old && mismatchedField(stored, was) && !mismatchedField(old, was)) return [];
+      if (old && mismatchedField(stored, was) && !mismatchedField(old, was)) {
+        // Its own manifest may take it off the node.
+        const isOurDoing = !mismatchedField(own, was) && (runsOn(stored, was, before) || couldRunOn(was));
+        return isOurDoing ? loss('KeptOff', excluderOf(stored, was)) : [];
+      }
       if (!isEntered(entry) && couldRunOn(was)) return loss('Stranded', entry.reason);
       const now = entryTo(daemonSet, node, after);
       if (isEntered(now))

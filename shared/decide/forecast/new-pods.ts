@@ -11,7 +11,8 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
 import { knownPods } from '../cluster/state.ts';
 import { ourTolerations } from '../injection/injection.ts';
-import { asAdmitted, asRequested } from '../injection/new-pod.ts';
+import { asRequested } from '../injection/new-pod.ts';
+import { asAdmitted } from '../placement/next-pod.ts';
 import { wayInOf } from '../status/causes.ts';
 
 /** Something that new pods would gain or lose. `what` completes "its new pods ...". */
@@ -24,8 +25,10 @@ export interface NewPodChange {
 const passing = (taint: string, seconds: number | null | undefined): string =>
   typeof seconds === 'number' ? `stay ${seconds} s under ${taint}` : `pass ${taint}`;
 
-const steering = (placement: 'Required' | 'Preferred', { name, nodeSelector }: Policy): string =>
-  `${placement === 'Required' ? 'run only on' : 'prefer'} the nodes of policy ${name} (${selectorText(nodeSelector)})`;
+const VERBS = { Required: 'run only on', Preferred: 'prefer', Never: 'stay off' };
+
+const steering = (placement: keyof typeof VERBS, { name, nodeSelector }: Policy): string =>
+  `${VERBS[placement]} the nodes of policy ${name} (${selectorText(nodeSelector)})`;
 
 function differences(who: string, before: readonly string[], after: readonly string[]): NewPodChange[] {
   return [
@@ -39,14 +42,16 @@ export function changedGrants(before: Policy | undefined, after: Policy): NewPod
   const grantsOf = (policy: Policy | undefined): Map<string, string[]> => {
     const entries = groupBy(policy?.workloads ?? [], (entry) => [entryKey(entry)]);
     const grants = ({ placement, podInjection }: WorkloadEntry): string[] => [
-      ...(policy?.taints ?? []).map((taint) =>
+      ...((placement !== 'Never' && policy?.taints) || []).map((taint) =>
         podInjection === 'Disabled'
           ? `pass ${textOf(taint)} by windows only`
           : passing(textOf(taint), taint.tolerationSeconds),
       ),
       ...(policy && placement && podInjection !== 'Disabled' ? [steering(placement, policy)] : []),
     ];
-    return new Map([...entries].map(([who, alike]) => [who, [...new Set(alike.flatMap(grants))]]));
+    const byEntry = [...entries].map(([who, alike]): [string, string[]] => [who, [...new Set(alike.flatMap(grants))]]);
+    const others = policy?.exclusive && `are ${policy.exclusive === 'Report' ? 'reported in' : 'kept out of'} the pool`;
+    return new Map([...byEntry, ['pods that no policy lists there', others ? [others] : []]]);
   };
   const [old, grants] = [grantsOf(before), grantsOf(after)];
   return [...new Set([...old.keys(), ...grants.keys()])].flatMap((who) =>
@@ -54,28 +59,32 @@ export function changedGrants(before: Policy | undefined, after: Policy): NewPod
   );
 }
 
+/** By `workloadKey`, in order: a pod as each workload's controller would ask for it. DaemonSets are left out. */
+export function nextPodsIn(cluster: Cluster): [string, Pod][] {
+  const running = knownPods(cluster.state).filter((pod) => isLive(pod) && !isDaemon(pod));
+  const samples = new Map<string, Pod>();
+  for (const [key, pod] of new Map(running.map((one) => [workloadKey(one), one])))
+    samples.set(key, { ...asRequested(pod), nodeName: cluster.controllerOf(pod)?.template.nodeName ?? '' });
+  for (const [key, { template, job }] of cluster.state.catalog.controllers)
+    if (!job && !samples.has(key)) samples.set(key, template);
+  return [...samples].sort(([a], [b]) => compareText(a, b));
+}
+
 /** By workload, under all policies together. A DaemonSet's change is that of its template. */
 export function changesForNewPods(before: Cluster, after: Cluster): NewPodChange[] {
-  const samples = new Map(
-    knownPods(before.state).flatMap((pod) =>
-      isLive(pod) && !isDaemon(pod) ? [[workloadKey(pod), asRequested(pod)] as const] : [],
-    ),
-  );
-  for (const [key, { template, job }] of before.state.catalog.controllers)
-    if (!job && !samples.has(key)) samples.set(key, template);
-  return [...samples]
-    .sort(([a], [b]) => compareText(a, b))
-    .flatMap(([who, pod]) => differences(who, givenTo(pod, before), givenTo(pod, after)));
+  return nextPodsIn(before).flatMap(([who, pod]) => differences(who, givenTo(pod, before), givenTo(pod, after)));
 }
 
 function givenTo(pod: Pod, cluster: Cluster): string[] {
   const protections = cluster.protections(pod);
-  if (protections.length === 0) return [];
   const admitted = asAdmitted(pod, cluster);
-  const { required = [], preferred = [] } = readSteering(admitted.steered);
+  const { required = [], preferred = [], away = [] } = readSteering(admitted.steered);
   const isSteered = ({ name }: Policy): boolean => [...required, ...preferred].some(({ policy }) => policy === name);
   return [
     ...[...ourTolerations(admitted)].map(([taint, { tolerationSeconds }]) => passing(taint, tolerationSeconds)),
+    ...cluster.policies.enforced.flatMap((policy) =>
+      away.some((one) => one.policy === policy.name) ? steering('Never', policy) : [],
+    ),
     ...protections.flatMap(({ policy, placement }) => [
       ...(wayInOf(admitted, policy, cluster).wayIn === 'Window'
         ? [`get onto the nodes of policy ${policy.name} by windows`]

@@ -1,5 +1,6 @@
 // What would happen under other policies. The reconciler's own actions are applied to a copy of the cluster until
 // none is due, and the copy is then compared with the original.
+import { isDeepStrictEqual } from 'node:util';
 import { compareText, keyOf } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import { decidesAlike, withStatus } from '../../api/policy/policy.ts';
@@ -9,6 +10,7 @@ import { dueActions, resultOf } from '../actions/actions.ts';
 import { Cluster } from '../cluster/cluster.ts';
 import { PolicySet } from '../cluster/policy-set.ts';
 import { type Background, type Objects, type State, knownPods, where } from '../cluster/state.ts';
+import { exclusionsOf } from '../injection/exclusions.ts';
 import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
 import { blockingTaints } from '../kubernetes/filters/taints.ts';
 import { closedTaints } from '../kubernetes/lift.ts';
@@ -20,11 +22,14 @@ import { planOf } from '../nodes/plan.ts';
 import { appliedTaints } from '../status/applied-taints.ts';
 import { type Candidate, chooseWindows } from '../windows/candidates.ts';
 
-/** Tolerations that one DaemonSet's template, or one live pod, would gain and lose. */
+/** The tolerations that one DaemonSet's template, or one live pod, would gain and lose. */
 export interface Retolerated {
   workload: Workload;
   added: string[];
   removed: string[];
+  /** The policies whose nodes a template would newly rule out, or no longer. One whose selector changes is in both. */
+  keptOff?: string[];
+  letBack?: string[];
 }
 
 export interface Preview {
@@ -88,7 +93,9 @@ export function* settled({ state, policies }: Cluster): Steps<Cluster> {
   let cluster = Cluster.of(objectsOf(state), policies, background);
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const results = new Map<object, object>();
-    yield* forEachInSteps(yield* dueActions(cluster), (action) => results.set(action.target, resultOf(action)));
+    yield* forEachInSteps(yield* dueActions(cluster), (action) =>
+      results.set(action.target, resultOf(action, cluster)),
+    );
     // By the next round, the DaemonSet controller has seen each template.
     for (const one of cluster.state.daemonSets.values().filter(({ observed }) => !observed))
       results.set(one, { ...(results.get(one) ?? one), observed: true });
@@ -129,13 +136,19 @@ function changesTo(node: Node, was: Node): Preview['nodes'] {
 
 function retolerated(after: Iterable<Workload>, before: { get(key: string): Workload | undefined }): Retolerated[] {
   return [...after]
-    .flatMap((workload) => {
+    .flatMap((workload): Retolerated | [] => {
       const was = before.get(keyOf(workload)) ?? workload;
       if (was === workload) return [];
       const [had, has] = [was.tolerations.map(textOf), workload.tolerations.map(textOf)];
-      return { workload, added: without(has, had), removed: without(had, has) };
+      const [added, removed] = [without(has, had), without(had, has)];
+      if (isDeepStrictEqual(was.nodeAffinity, workload.nodeAffinity))
+        return added.length + removed.length > 0 ? { workload, added, removed } : [];
+      const onlyIn = (one: Workload, other: Workload): string[] =>
+        exclusionsOf(one).flatMap((exclusion) =>
+          exclusionsOf(other).some((same) => isDeepStrictEqual(same, exclusion)) ? [] : exclusion.policy,
+        );
+      return { workload, added, removed, keptOff: onlyIn(workload, was), letBack: onlyIn(was, workload) };
     })
-    .filter(({ added, removed }) => added.length + removed.length > 0)
     .sort((a, b) => byKey(a.workload, b.workload));
 }
 

@@ -10,10 +10,11 @@ import { volumeOf } from '../kubernetes/filters/volumes.ts';
 import { matchesTerm } from '../kubernetes/selectors.ts';
 import { type Steps, forEachInSteps } from '../kubernetes/steps.ts';
 import { isTolerated } from '../kubernetes/tolerations.ts';
+import { refuserOf } from '../nodes/exclusive-pools.ts';
 import { planOf } from '../nodes/plan.ts';
 import { bare, presentOn } from '../nodes/planned-taints.ts';
 import { shapeOf } from '../windows/candidates.ts';
-import { entryTo, isEntered, needsWindows } from '../windows/entry.ts';
+import { entryTo, isEntered, needsWindows, refusalBy } from '../windows/entry.ts';
 import { draw, seedOf } from './draws.ts';
 
 export interface Reach {
@@ -56,14 +57,16 @@ const reachesOf = (): Map<string, Reach> => new Map();
 export function* reachOf(pod: Pod, cluster: Cluster): Steps<Reach> {
   const { nodeName, nodeSelector, nodeAffinity, preferences, imposed, tolerations, constraints, requests, claims } =
     pod;
+  const refusal = refusalBy(refuserOf(pod, cluster));
   const question = JSON.stringify([
+    refusal,
     [nodeName, nodeSelector, nodeAffinity, preferences, imposed, tolerations, constraints.os],
     Object.keys(requests).filter((name) => requests[name]),
     claims.flatMap((claim) => volumeOf(pod, claim, cluster.state.catalog)?.nodeAffinity ?? []),
     needsWindows(pod, cluster) && shapeOf(pod, cluster),
   ]);
   const known = cluster.memo.derive(reachesOf, cluster);
-  const reach = known.get(question) ?? (yield* findReach(pod, cluster));
+  const reach = known.get(question) ?? (yield* findReach(pod, refusal, cluster));
   known.set(question, reach);
   return reach;
 }
@@ -74,7 +77,7 @@ function shuffledNodes({ state }: Cluster): Node[] {
   return drawn.sort((a, b) => a.turn - b.turn).map(({ node }) => node);
 }
 
-function* findReach(pod: Pod, cluster: Cluster): Steps<Reach> {
+function* findReach(pod: Pod, refusal: Misfit | undefined, cluster: Cluster): Steps<Reach> {
   const reach: Reach = {
     open: [],
     byPreference: [],
@@ -87,6 +90,7 @@ function* findReach(pod: Pod, cluster: Cluster): Steps<Reach> {
     ? [cluster.state.nodes.get(pod.nodeName) ?? []].flat()
     : cluster.memo.derive(shuffledNodes, cluster);
   yield* forEachInSteps(nodes, (node) => {
+    if (refusal) return countMisfit(reach.misfits, refusal);
     const entry = entryTo(pod, node, cluster);
     if (isEntered(entry)) (entry === 'Open' ? reach.open : reach.byWindow).push(node);
     else countMisfit(reach.misfits, entry);

@@ -8,10 +8,11 @@ import { type DaemonSet, type Pod, type Workload, isDaemon, isLive, revisionOf }
 import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
 import { knownPods, orNone } from '../cluster/state.ts';
-import { asAdmitted, asRequested } from '../injection/new-pod.ts';
+import { asRequested } from '../injection/new-pod.ts';
 import { withRuntimeClass } from '../kubernetes/filters/runtime-class.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
+import { asAdmitted } from '../placement/next-pod.ts';
 import { entryTo, isEntered } from '../windows/entry.ts';
 import { type Misfits, type Reach, reachOf } from './reach.ts';
 import { podsFrom } from './templates.ts';
@@ -91,8 +92,13 @@ function fromTemplate(key: string, controller: Controller, pods: readonly Pod[],
   }));
 }
 
-/** Another API group's DaemonSet chooses nodes from its own template, to which nothing is added. */
-const admit = (pod: Pod, cluster: Cluster): Pod => (pod.owner.kind === 'DaemonSet' ? pod : asAdmitted(pod, cluster));
+/** Another API group's DaemonSet chooses nodes from its own template, which has none of our tolerations. */
+function admit(pod: Pod, cluster: Cluster): Pod {
+  const admitted = asAdmitted(pod, cluster);
+  return pod.owner.kind === 'DaemonSet'
+    ? { ...pod, nodeAffinity: admitted.nodeAffinity, steered: admitted.steered }
+    : admitted;
+}
 
 export const admittedIn = (pod: Pod, cluster: Cluster): Pod => cluster.memo.derive(admit, pod);
 

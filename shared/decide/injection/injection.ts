@@ -43,7 +43,7 @@ export interface Want {
   bans: Why<ObstacleReason>[];
 }
 
-const TEMPLATE_DISABLED: Why<ObstacleReason> = {
+export const TEMPLATE_DISABLED: Why<ObstacleReason> = {
   reason: 'TemplateInjectionDisabled',
   message: 'templateInjection is Disabled',
 };
@@ -139,7 +139,7 @@ export function droppedTolerations(subject: Injection, old: Injection): Tolerati
   return old.tolerations.filter((one) => dropped.has(one));
 }
 
-interface AdmissionRequest {
+export interface AdmissionRequest {
   /** A DaemonSet. */
   subject: Subject;
   /** The stored DaemonSet, on an update. */

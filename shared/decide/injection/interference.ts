@@ -3,6 +3,8 @@ import { groupBy } from '../../api/group-by.ts';
 import { HAND_OVER } from '../../api/names.ts';
 import type { ObstacleReason, Why } from '../../api/policy/reasons.ts';
 import { textOf } from '../../api/taints.ts';
+import type { Subject } from '../../api/workload.ts';
+import { exclusionsOf, lacking } from './exclusions.ts';
 import { type Injection, ourTolerations } from './injection.ts';
 
 /** The entries that admission recorded, and whose toleration is gone. Our webhook always adds the two together. */
@@ -25,6 +27,13 @@ export const TOLERATION_REMOVED: Why<ObstacleReason> = {
   message:
     'another mutating webhook or admission policy removes the toleration again (have it leave the toleration, or opt the namespace out)',
 };
+
+/** What the answer to a dry run shows of another webhook that takes away what ours added. */
+export function whyUndone(admitted: Subject): Why<ObstacleReason> | undefined {
+  if (injectionsUndone(admitted).length > 0) return TOLERATION_REMOVED;
+  const message = 'another mutating webhook or admission policy removes the node affinity again (have it leave that)';
+  return lacking(admitted, exclusionsOf(admitted)).length > 0 ? { ...TOLERATION_REMOVED, message } : undefined;
+}
 
 export function describeUndoneRelease(entries: readonly string[]): string {
   return (

@@ -1,12 +1,13 @@
 // Everything that admission gives a new pod.
 import { isDeepStrictEqual } from 'node:util';
-import { PREFERRED, REQUIRED, readSteering } from '../../api/affinity.ts';
+import { type Exclusion, readSteering, termsOf, withTerms } from '../../api/affinity.ts';
 import type { Namespace } from '../../api/node.ts';
 import { type Pod, type Subject, type Workload, isDaemon } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { PolicySet } from '../cluster/policy-set.ts';
 import { withRuntimeClass } from '../kubernetes/filters/runtime-class.ts';
 import { withDefaultTolerations, withImposedSelector } from '../kubernetes/namespace-defaults.ts';
+import { type Affine, type OpenPools, wantedExclusions, withExclusions, withoutExclusions } from './exclusions.ts';
 import { type Injection, injectableTaints, withOwnTolerations } from './injection.ts';
 import { newPodTolerations } from './pod-tolerations.ts';
 import { type Steerable, preferenceFor, steer, withoutAdditions } from './steering.ts';
@@ -14,6 +15,8 @@ import { leadingTaints } from './time-limits.ts';
 
 export interface AdmittedPod extends Injection {
   steering: Steerable;
+  /** The exclusions that it was to be given. */
+  exclusions: Exclusion[];
 }
 
 export function admitPod(
@@ -21,6 +24,7 @@ export function admitPod(
   steering: Steerable,
   namespace: Namespace,
   policies: PolicySet,
+  openPools?: OpenPools,
 ): AdmittedPod {
   const protections = policies.protections(subject, namespace);
   const { kind, tolerations, injected, timeLimits } = subject;
@@ -30,8 +34,26 @@ export function admitPod(
     { kind, tolerations, injected, timeLimits, mayBeMerged: !subject.isBestEffort && !isDaemon(subject) },
   );
   // A kubelet refuses a pod that names its node, if the affinity does not fit.
-  const maySteer = namespace.optedIn && !subject.nodeName;
-  return { ...injection, steering: maySteer ? steer(steering, protections) : steering };
+  if (!namespace.optedIn || subject.nodeName) return { ...injection, steering, exclusions: [] };
+  const affine = ({ affinity, steered }: Steerable): Affine => ({
+    nodeSelector: subject.nodeSelector,
+    nodeAffinity: termsOf(affinity),
+    steered,
+  });
+  // A pod may carry an earlier answer: another webhook has changed it since, or it is a copy of an older pod.
+  const own = steering.steered === undefined ? steering : changedTo(steering, withoutExclusions(affine(steering)));
+  const steered = steer(own, protections);
+  // A pod that is made for one node would stay Pending for good, and stall its DaemonSet's rollouts.
+  const isExposed = subject.owner.kind !== 'DaemonSet' && policies.exclusive.length > 0;
+  const pools = isExposed ? openPools?.({ ...subject, ...injection, ...affine(steered) }) : [];
+  const exclusions = isDaemon(subject) ? [] : wantedExclusions(subject, namespace, policies, pools);
+  const after = exclusions.length > 0 ? changedTo(steered, withExclusions(affine(steered), exclusions)) : steered;
+  const isSame = own !== steering && isDeepStrictEqual(after, steering);
+  return { ...injection, steering: isSame ? steering : after, exclusions };
+}
+
+function changedTo(before: Steerable, { nodeAffinity, steered }: Affine): Steerable {
+  return steered === before.steered ? before : { affinity: withTerms(before.affinity, nodeAffinity), steered };
 }
 
 /** The pod as its controller would make it again, before admission. */
@@ -41,28 +63,9 @@ export function asRequested(pod: Pod): Pod {
   return {
     ...withOwnTolerations(pod),
     nodeName: '',
-    nodeAffinity: withoutAdditions(pod.nodeAffinity, required),
+    nodeAffinity: withoutAdditions(withoutExclusions(pod).nodeAffinity, required),
     preferences: pod.preferences?.filter((one) => !ours.some((added) => isDeepStrictEqual(added, one))),
     steered: undefined,
-  };
-}
-
-/** The pod as the webhook would admit it now. */
-export function asAdmitted(pod: Pod, { state, policies }: Cluster): Pod {
-  const namespace = state.namespaces.get(pod.namespace);
-  if (!namespace) return pod;
-  const affinity = {
-    ...(pod.nodeAffinity && { [REQUIRED]: { nodeSelectorTerms: pod.nodeAffinity } }),
-    ...(pod.preferences?.length && { [PREFERRED]: pod.preferences }),
-  };
-  const { steering, ...injection } = admitPod(pod, { affinity, steered: pod.steered }, namespace, policies);
-  return {
-    ...pod,
-    ...injection,
-    kind: 'Pod',
-    nodeAffinity: steering.affinity[REQUIRED]?.nodeSelectorTerms ?? undefined,
-    preferences: steering.affinity[PREFERRED] ?? undefined,
-    steered: steering.steered,
   };
 }
 

@@ -2,19 +2,13 @@
 // manifest again drops what we added to them, and would be refused. This puts it back. It reads only the stored pod, so
 // it works after the policy is gone.
 import { isDeepStrictEqual } from 'node:util';
-import {
-  type Addition,
-  type NodeAffinity,
-  type NodeSelectorTerm,
-  PREFERRED,
-  REQUIRED,
-  readSteering,
-} from '../../api/affinity.ts';
+import { type NodeAffinity, type NodeSelectorTerm, PREFERRED, REQUIRED, readSteering } from '../../api/affinity.ts';
 import type { Toleration } from '../../api/taints.ts';
 import { readTimeLimits } from '../../api/time-limits.ts';
 import { differsOnlyInTime, includes, isSameToleration } from '../kubernetes/toleration-merge.ts';
+import { combined } from './exclusions.ts';
 import { type Injection, ourTolerations } from './injection.ts';
-import { type Steerable, isEmpty, preferenceFor } from './steering.ts';
+import { type Added, type Steerable, isEmpty, preferenceFor } from './steering.ts';
 
 /**
  * The requested tolerations in the stored order, with ours among them. One of the pod's own that the request drops stays
@@ -44,10 +38,10 @@ export function keptTolerations(requested: readonly Toleration[], old: Injection
 
 /** The requested node affinity, with what steering added to the stored one. */
 export function keptAffinity(requested: NodeAffinity, old: Steerable): NodeAffinity {
-  const { required = [], preferred = [] } = readSteering(old.steered);
+  const { required = [], preferred = [], away = [] } = readSteering(old.steered);
   const affinity = { ...requested };
   const stored = old.affinity[REQUIRED]?.nodeSelectorTerms;
-  const terms = stored && keptTerms(requested[REQUIRED]?.nodeSelectorTerms ?? [{}], stored, required);
+  const terms = stored && keptTerms(requested[REQUIRED]?.nodeSelectorTerms ?? [{}], stored, combined(away, required));
   if (terms) affinity[REQUIRED] = { nodeSelectorTerms: terms };
   const has = (one: NodeAffinity, wanted: object): boolean =>
     one[PREFERRED]?.some((preference) => isDeepStrictEqual(preference, wanted)) ?? false;
@@ -66,7 +60,7 @@ const onlyAddsTo = (term: NodeSelectorTerm | undefined, base: NodeSelectorTerm):
 function keptTerms(
   requested: NodeSelectorTerm[],
   stored: NodeSelectorTerm[],
-  additions: Addition[],
+  additions: readonly Added[],
 ): NodeSelectorTerm[] | undefined {
   if (additions.length === 0 || stored.every((term, i) => onlyAddsTo(requested[i], term))) return undefined;
   // Steering has repeated each of the pod's terms, unless it is empty, for each policy.

@@ -9,6 +9,7 @@ import {
   type Requirement,
   readSteering,
   requirementsOf,
+  termsOf,
 } from '../../api/affinity.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Protection } from '../cluster/policy-set.ts';
@@ -19,6 +20,8 @@ export interface Steerable {
   steered: string | undefined;
 }
 
+export type Added = Pick<Addition, 'matchExpressions'>;
+
 /** The most that Kubernetes allows. */
 const WEIGHT = 100;
 
@@ -26,7 +29,7 @@ const WEIGHT = 100;
 const ON_EVERY_NODE = ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch'];
 
 /** What steers a pod to the policy's nodes. Empty if it selects every node. */
-function steeringTo({ nodeSelector: { matchLabels = {}, matchExpressions = [] } }: Policy): Requirement[] {
+export function steeringTo({ nodeSelector: { matchLabels = {}, matchExpressions = [] } }: Policy): Requirement[] {
   const telling = matchExpressions.filter(({ key, operator }) => operator !== 'Exists' || !ON_EVERY_NODE.includes(key));
   // The API server drops an empty list, and the requirement must be recognised when the pod is admitted again.
   return [
@@ -65,7 +68,7 @@ function withSteering(before: Steerable, protections: readonly Protection[]): St
   const affinity = { ...before.affinity };
 
   const required = additionsOf(protections, 'Required');
-  const terms = affinity[REQUIRED] ? (affinity[REQUIRED].nodeSelectorTerms ?? []) : undefined;
+  const terms = termsOf(affinity);
   // A pod may carry an earlier answer: another webhook has relabelled it since, or it is a copy of an older pod.
   const own = required.length > 0 ? withoutAdditions(terms, record.required) : terms;
   const isSettled = isDeepStrictEqual(record.required, required) && keepsTo(terms, required);
@@ -100,7 +103,7 @@ function keepsTo(terms: NodeSelectorTerm[] | undefined, additions: Addition[]): 
 }
 
 /** Terms are alternatives, so each of the pod's terms is repeated for each policy. */
-function withAdditions(terms: NodeSelectorTerm[] | undefined, additions: Addition[]): NodeSelectorTerm[] {
+export function withAdditions(terms: NodeSelectorTerm[] | undefined, additions: readonly Added[]): NodeSelectorTerm[] {
   const joined = (term: NodeSelectorTerm): NodeSelectorTerm[] =>
     additions.map(({ matchExpressions }) => ({
       ...term,
@@ -112,7 +115,7 @@ function withAdditions(terms: NodeSelectorTerm[] | undefined, additions: Additio
 /** Undoes `withAdditions`. Terms that are not exactly as it left them stay whole, since someone else has edited them. */
 export function withoutAdditions(
   terms: NodeSelectorTerm[] | undefined,
-  additions: Addition[] = [],
+  additions: readonly Added[] = [],
 ): NodeSelectorTerm[] | undefined {
   const [first] = additions;
   if (!terms || !first) return terms;

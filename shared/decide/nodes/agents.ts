@@ -6,7 +6,7 @@ import { groupBy } from '../../api/group-by.ts';
 import { own } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { type WorkloadStatus, entryKey } from '../../api/policy/status.ts';
-import { type WorkloadEntry, describeEntry } from '../../api/policy/workloads.ts';
+import { type WorkloadEntry, describeEntry, isNever } from '../../api/policy/workloads.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import { type Cluster, protectedBy } from '../cluster/cluster.ts';
 import { identify, perNodeReason } from '../cluster/matching.ts';
@@ -22,7 +22,8 @@ export interface Agent extends Pick<WorkloadStatus, 'namespace' | 'kind' | 'name
 
 type Identity = Omit<Agent, 'template' | 'isOptional'>;
 
-export const promisesAgent = ({ perNode, kind }: WorkloadEntry): boolean => perNode === true || kind === 'DaemonSet';
+export const promisesAgent = (entry: WorkloadEntry): boolean =>
+  !isNever(entry) && (entry.perNode === true || entry.kind === 'DaemonSet');
 
 /** Whether the policy could have an agent that only its pods show. */
 export function mayHavePodAgents({ workloads }: Policy): boolean {
@@ -63,7 +64,7 @@ function findAgents(policy: Policy, cluster: Cluster): Agent[] {
 /** The agent that a pod belongs to, unless that is a built-in DaemonSet. */
 export function agentOfPod(pod: Pod, policy: Policy, cluster: Cluster): Identity | undefined {
   const entries = isDaemon(pod) ? [] : cluster.entriesFor(policy, pod);
-  const reason = entries.length > 0 ? perNodeReason(pod, entries) : undefined;
+  const reason = entries.length > 0 && !entries.some(isNever) ? perNodeReason(pod, entries) : undefined;
   // Each pod of a `perNode` entry may have an owner of its own, or none, so the entry is what makes them one workload.
   if (typeof reason === 'object') return { key: entryKey(reason), ...describeEntry(reason) };
   return reason === 'DaemonSet' ? identify(pod) : undefined;
@@ -122,6 +123,6 @@ export function absentAgents(policy: Policy, cluster: Cluster): WorkloadEntry[] 
 
 /** Whether the policy's gate waits for agents although it has none, and is not told that it can do without. */
 export function lacksAgents(policy: Policy, cluster: Cluster): boolean {
-  if (!policy.until?.workloads || policy.workloads.every(({ optional }) => optional)) return false;
+  if (!policy.until?.workloads || policy.workloads.every((one) => one.optional ?? isNever(one))) return false;
   return agentsOf(policy, cluster).length === 0;
 }

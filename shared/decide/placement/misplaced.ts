@@ -8,19 +8,23 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { Taint } from '../../api/taints.ts';
 import { type Pod, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { asAdmitted, asRequested } from '../injection/new-pod.ts';
+import { asRequested } from '../injection/new-pod.ts';
 import { blockingTaints } from '../kubernetes/filters/taints.ts';
+import { isIntruderOn } from '../nodes/exclusive-pools.ts';
 import { planOf } from '../nodes/plan.ts';
 import { bare, keptOn } from '../nodes/planned-taints.ts';
 import { selectionOf } from '../nodes/selection.ts';
+import { asAdmitted } from './next-pod.ts';
 import { requirers } from './pool.ts';
 
 /**
  * 'Unprotected': it is on one of the policy's nodes, does not tolerate the policy's taints, and is not protected.
  * 'OutsidePool': the policy requires it on its nodes, and it runs elsewhere.
  * 'SteeredElsewhere': it finds no node, and was steered in a way that a new pod would not be.
+ * 'Banned': it is on one of the policy's nodes, although an entry says `placement: Never`.
+ * 'Intruder': it is on a node of the policy's exclusive pool, and no policy that selects the node protects it.
  */
-export type Misplacement = 'Unprotected' | 'OutsidePool' | 'SteeredElsewhere';
+export type Misplacement = 'Unprotected' | 'OutsidePool' | 'SteeredElsewhere' | 'Banned' | 'Intruder';
 
 export interface Misplaced {
   pod: Pod;
@@ -37,6 +41,9 @@ export function reservingTaints(policy: Policy, node: Node, cluster: Cluster): T
 
 export function misplacementOn(node: Node, pod: Pod, policy: Policy, cluster: Cluster): Misplacement | undefined {
   if (!cluster.protects(policy, pod)) {
+    const isInPool = selectionOf(node, cluster).selected.includes(policy);
+    if (isInPool && cluster.bans(policy, pod)) return 'Banned';
+    if (isInPool && policy.exclusive && isIntruderOn(node, pod, cluster)) return 'Intruder';
     const blocking = blockingTaints(pod, reservingTaints(policy, node, cluster));
     return blocking.every((taint) => cluster.letsPass(pod, taint)) ? undefined : 'Unprotected';
   }
@@ -50,9 +57,11 @@ const selectionLens = (_: Policy, cluster: Cluster) => (node: Node) => selection
 
 /** The names of the policies that steered a waiting pod, or would now, if a new pod would get another affinity than it has. */
 export function outdatedSteerers(pod: Pod, cluster: Cluster): string[] {
-  const { required } = pod.unschedulable && isLive(pod) ? readSteering(pod.steered) : {};
-  if (!required || isDeepStrictEqual(asAdmitted(asRequested(pod), cluster).nodeAffinity, pod.nodeAffinity)) return [];
-  return [...new Set([...required.map(({ policy }) => policy), ...requirers(pod, cluster).map(({ name }) => name)])];
+  const { required = [], away = [] } = pod.unschedulable && isLive(pod) ? readSteering(pod.steered) : {};
+  const steerers = [...required, ...away].map(({ policy }) => policy);
+  if (steerers.length === 0 || isDeepStrictEqual(asAdmitted(asRequested(pod), cluster).nodeAffinity, pod.nodeAffinity))
+    return [];
+  return [...new Set([...steerers, ...requirers(pod, cluster).map(({ name }) => name)])];
 }
 
 /** A policy that is gone is known only by its name, in the records of the pods that it steered. */
@@ -60,7 +69,7 @@ export type Steerer = Policy | Pick<Policy, 'name'>;
 
 export const exists = (policy: Steerer): policy is Policy => 'taints' in policy;
 
-/** A per-node pod is never misplaced, since it would only come back. */
+/** A per-node pod would only come back, so it is misplaced only where a policy says that it must not be. */
 export function misplacementOf(pod: Pod, policy: Steerer, cluster: Cluster): Misplacement | undefined {
   if (!pod.nodeName) return outdatedSteerers(pod, cluster).includes(policy.name) ? 'SteeredElsewhere' : undefined;
   if (!exists(policy)) return undefined;
@@ -69,7 +78,7 @@ export function misplacementOf(pod: Pod, policy: Steerer, cluster: Cluster): Mis
     cluster.protects(policy, pod) ? cluster.memo.derive(selectionLens, policy) : undefined,
   );
   const why = node && isLive(pod) ? misplacementOn(node, pod, policy, cluster) : undefined;
-  return why && !cluster.isPerNode(pod) ? why : undefined;
+  return why === 'Banned' || why === 'Intruder' || (why && !cluster.isPerNode(pod)) ? why : undefined;
 }
 
 export function misplacedAmong(pods: readonly Pod[], policy: Steerer, cluster: Cluster): Misplaced[] {

@@ -9,13 +9,16 @@ import { type Pod, isBare } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { topOwner } from '../cluster/matching.ts';
 import { orNone } from '../cluster/state.ts';
-import { asAdmitted, asRequested } from '../injection/new-pod.ts';
+import { asRequested } from '../injection/new-pod.ts';
+import { blockingTaints } from '../kubernetes/filters/taints.ts';
 import { volumeOf } from '../kubernetes/filters/volumes.ts';
 import { doubtOf } from '../kubernetes/scheduler.ts';
+import { refuserOf } from '../nodes/exclusive-pools.ts';
 import { poolOf } from '../nodes/selection.ts';
 import { entryTo } from '../windows/entry.ts';
 import { riskToJob } from './jobs.ts';
-import { type Misplaced, type Steerer, exists, misplacementOn } from './misplaced.ts';
+import { type Misplaced, type Steerer, exists, misplacementOn, reservingTaints } from './misplaced.ts';
+import { asAdmitted } from './next-pod.ts';
 import { requirers, steeringFault } from './pool.ts';
 import { Room } from './room.ts';
 
@@ -67,6 +70,8 @@ const PENDING = 'if an autoscaler will add a node, --allow-pending moves it all 
 export function moveOf(misplaced: Misplaced, policy: Steerer, room: Room, consent: Consent, probed: Probed = {}): Move {
   const [{ pod, why }, { cluster }] = [misplaced, room];
   const controller = probed.controller ?? cluster.controllerOf(pod);
+  if (pod.nodeName && cluster.isPerNode(pod))
+    return stay('it was made for its node, so only a change of its DaemonSet or controller takes it off');
   const loss = lossFrom(pod, controller, room, consent);
   if (loss) return loss;
   // The pod may have been resized in place, or be older than a default.
@@ -79,9 +84,25 @@ export function moveOf(misplaced: Misplaced, policy: Steerer, room: Room, consen
   const refusal = probed.admission && !consent.force ? stay(probed.admission.message, FORCE) : undefined;
   if (why === 'SteeredElsewhere' || !exists(policy)) return refusal ?? { how: 'Evict', next, node: undefined };
 
-  const futility = whyFutile(misplaced, next, controller, policy, cluster);
+  const futility = whyFutile(misplaced, next, controller, cluster);
   if (futility) return stay(futility);
-  return wayToGo(misplaced, next, room, consent, { ...probed, controller }, refusal);
+  const move = wayToGo(misplaced, next, room, consent, { ...probed, controller }, refusal);
+  return whyItMayReturn(misplaced, next, move, policy, room) ?? move;
+}
+
+/** Under `exclusive: Report` nothing steers the replacement. A surge is worth a try all the same, since it can be undone. */
+function whyItMayReturn({ why }: Misplaced, next: Pod, move: Move, policy: Policy, room: Room): Stay | undefined {
+  if (why === 'OutsidePool' || move.how === 'Stay') return undefined;
+  const { cluster } = room;
+  const isWrong = (node: Node): boolean => misplacementOn(node, next, policy, cluster) !== undefined;
+  const open = poolOf(policy, cluster).find((node) => entryTo(next, node, cluster) === 'Open' && isWrong(node));
+  if (!open) return undefined;
+  if (blockingTaints(next, reservingTaints(policy, open, cluster)).length > 0 && why !== 'Banned')
+    return stay(`node ${open.name} does not have the policy's taints yet, so the pod could come back`);
+  if (why === 'Intruder' && move.how === 'Surge' && !room.waysFor(next).every(isWrong)) return undefined;
+  const remedy =
+    why === 'Banned' ? "the policy's status says why" : 'take its toleration away, or set exclusive: Enforce';
+  return stay(`its replacement is not steered away, and could come back to ${open.name}; ${remedy}`);
 }
 
 function wayToGo(misplaced: Misplaced, next: Pod, room: Room, consent: Consent, probed: Probed, refusal?: Stay): Move {
@@ -135,7 +156,6 @@ function whyFutile(
   { pod, why }: Misplaced,
   next: Pod,
   controller: Controller | undefined,
-  policy: Policy,
   cluster: Cluster,
 ): string | undefined {
   if (controller?.template.nodeName) return `its template names the node ${controller.template.nodeName}`;
@@ -149,14 +169,11 @@ function whyFutile(
         ),
     );
   if (next.claims.some(isLocal)) return `its volume ties it to the node ${pod.nodeName}`;
-  if (why === 'OutsidePool') {
-    const fault = steeringFault(pod, requirers(pod, cluster), cluster);
-    return fault?.reason === 'NoNodesSelected' ? undefined : fault?.message;
-  }
-  const open = poolOf(policy, cluster).find(
-    (node) => entryTo(next, node, cluster) === 'Open' && misplacementOn(node, next, policy, cluster),
-  );
-  return open && `node ${open.name} does not have the policy's taints yet, so the pod could come back`;
+  const refuser = refuserOf(next, cluster);
+  if (refuser)
+    return `the exclusive policy ${refuser.name} would refuse its replacement; take its toleration away, or opt its namespace in`;
+  const fault = why === 'OutsidePool' ? steeringFault(pod, requirers(pod, cluster), cluster) : undefined;
+  return fault?.reason === 'NoNodesSelected' ? undefined : fault?.message;
 }
 
 /** Empty for a pod that is not a Deployment's, since that needs no saying. */

@@ -38,6 +38,7 @@ export function namespaceFault(
 ): Why | undefined {
   const ban = injectionBan(namespace, podInjection);
   if (ban) return { reason: ban.reason, message: `its pods are not steered, because ${ban.message}` };
+  if (policies.length === 0) return undefined;
   const pool = policies.flatMap((policy) => poolOf(policy, cluster));
   if (pool.length === 0) {
     return {

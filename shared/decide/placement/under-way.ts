@@ -4,9 +4,10 @@ import { type Pod, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { ownerKey, workloadKey } from '../cluster/matching.ts';
 import { knownPods } from '../cluster/state.ts';
-import { asAdmitted, asDefaulted } from '../injection/new-pod.ts';
+import { asDefaulted } from '../injection/new-pod.ts';
 import { needsWindows } from '../windows/entry.ts';
 import { replacementFor } from './moves.ts';
+import { asAdmitted } from './next-pod.ts';
 
 export function podsUnderWay(cluster: Cluster): Pod[] {
   const pods = knownPods(cluster.state).filter((pod) => !cluster.isPerNode(pod));

@@ -19,6 +19,8 @@ export interface Coverage extends Omit<WorkloadStatus, 'reason' | 'message' | 'm
   covered: boolean;
   /** Whether every pod that it lacks is on its way. */
   isScalingUp?: boolean;
+  /** Whether the policy wants it off its nodes, rather than on them. */
+  isBanned?: true;
   missingNodes: string[];
   why: Why | undefined;
 }

@@ -5,15 +5,15 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Reason, Why } from '../../api/policy/reasons.ts';
 import { MAX_WORKLOADS, entryKey, reportKey } from '../../api/policy/status.ts';
-import { type WorkloadEntry, describeEntry } from '../../api/policy/workloads.ts';
-import { textOf } from '../../api/taints.ts';
+import { type WorkloadEntry, describeEntry, isNever } from '../../api/policy/workloads.ts';
 import { type Pod, isDaemon, isLive } from '../../api/workload.ts';
-import { unwantedTolerations } from '../actions/release.ts';
+import { entriesOf, heldOn } from '../actions/actions.ts';
 import { entriesWithNothing, isExcused } from '../actions/unmatched-entries.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { identify, workloadKey } from '../cluster/matching.ts';
 import { type Known, where } from '../cluster/state.ts';
 import { commandToFree, describeFrozen, mayBeFrozen } from '../injection/frozen-pods.ts';
+import { describeEntries, recordedEntries } from '../injection/template-exclusions.ts';
 import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
 import { type Steps, filterInSteps } from '../kubernetes/steps.ts';
 import { agentOfPod, agentsOf, lacksAgents, promisesAgent } from '../nodes/agents.ts';
@@ -22,8 +22,10 @@ import { appliesTo } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
 import { Room } from '../placement/room.ts';
 import { agentCoverage } from './agent-coverage.ts';
+import { banCoverage } from './ban-coverage.ts';
 import { type Basis, type Coverage, setbacks, wayInOf, whyMissing, withLostLabel } from './causes.ts';
 import { POD_FIGHT } from './fights.ts';
+import { intruderCoverage } from './intruder-coverage.ts';
 import { withEntryPlacement, withPlacement } from './placement-coverage.ts';
 import { queuedCoverage, withFlavorWarning } from './queue-coverage.ts';
 import { isOnItsWay } from './scale-up.ts';
@@ -31,7 +33,8 @@ import { withTimeLimitFaults } from './time-limit-coverage.ts';
 
 export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps<Known<Coverage[]>> {
   const pods = cluster.protectedPods(policy);
-  if (pods === 'unknown') return pods;
+  const intruders = yield* intruderCoverage(policy, cluster);
+  if (pods === 'unknown' || intruders === 'unknown') return 'unknown';
   const replicas = yield* filterInSteps(
     pods,
     (pod) => !isDaemon(pod) && isLive(pod) && !agentOfPod(pod, policy, cluster),
@@ -60,7 +63,11 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
     yield;
   }
   const listed = new Set(all.map(({ key }) => key));
-  for (const one of queuedCoverage(policy, cluster)) {
+  const banned = yield* banCoverage({ policy, cluster, basis, room: roomForAdvice });
+  // A selector may protect some pods of a workload and not others. Its trouble must not hide behind those that it does.
+  for (const one of [...banned, ...intruders, ...queuedCoverage(policy, cluster)]) {
+    const twin = listed.has(one.key) && one.isBanned && !one.covered ? all.findIndex(({ key }) => key === one.key) : -1;
+    if (all[twin]?.covered) all[twin] = one;
     if (!listed.has(one.key)) all.push(one);
     listed.add(one.key);
   }
@@ -73,7 +80,7 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
 }
 
 /** Where a workload that is not covered is listed. A held release is usually the result of another fault. */
-const RANKS: Partial<Record<Reason, number>> = { OperatorFight: 0, ReleaseHeld: 2 };
+const RANKS: Partial<Record<Reason, number>> = { OperatorFight: 0, Intruders: 0.5, ReleaseHeld: 2 };
 
 const NO_PODS = { wayIn: 'None', desired: 0, placed: 0, missingNodes: [] } satisfies Partial<Coverage>;
 
@@ -101,20 +108,20 @@ function troublesOf(policy: Policy, cluster: Cluster, { observed }: Basis): Trou
     name,
     why: { reason: 'OperatorFight', message: POD_FIGHT },
   }));
-  const entries = policy.taintsToPass.map(textOf);
+  const entries = entriesOf(policy);
   const unreleased = where(
     cluster.state.daemonSets,
     (one) =>
-      one.injected.length > 0 &&
-      (cluster.protects(policy, one) || one.injected.some((entry) => entries.includes(entry))),
+      recordedEntries(one).some((entry) => entries.includes(entry)) ||
+      (one.injected.length > 0 && cluster.protects(policy, one)),
   ).flatMap((daemonSet): Trouble | [] => {
     const failure = observed.releaseFailure(daemonSet);
     if (failure) return { ...identify(daemonSet), why: { reason: 'ReleaseFailed', message: failure } };
     const { entry, cause } =
-      unwantedTolerations(daemonSet, cluster).held.find(
+      heldOn(daemonSet, cluster).find(
         (hold) => hold.cause && (hold.cause.policies.includes(policy) || entries.includes(hold.entry)),
       ) ?? {};
-    const message = `it keeps its toleration for ${entry}, because ${cause?.message}`;
+    const message = `it keeps ${describeEntries([entry ?? ''])}, because ${cause?.message}`;
     return cause ? { ...identify(daemonSet), why: { reason: 'ReleaseHeld', message } } : [];
   });
   return [...unreleased, ...replaced];
@@ -149,7 +156,7 @@ function ofEntry(entry: WorkloadEntry, cluster: Cluster): Coverage {
     ? '; a controller makes no pod for a node whose taints its own template does not tolerate'
     : '';
   const fact = isBuiltIn ? 'it does not exist' : `it does not exist, or has no pods${hint}`;
-  const message = `${fact}; the policy releases no toleration until this entry matches, is optional or is removed`;
+  const message = `${fact}; the policy releases no ${isNever(entry) ? 'node affinity' : 'toleration'} until this entry matches, is optional or is removed`;
   const why: Why | undefined = covered ? undefined : { reason: 'WorkloadNotFound', message };
   return { ...NO_PODS, key: entryKey(entry), ...describeEntry(entry), covered, why };
 }

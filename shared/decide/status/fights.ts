@@ -24,6 +24,8 @@ export const WINDOWS_COST =
 export const TEMPLATE_FIGHT =
   "its operator keeps trying to remove the toleration; use the operator's own setting for tolerations, " +
   `or set templateInjection: Disabled. ${WINDOWS_COST}`;
+export const AFFINITY_FIGHT =
+  "its operator keeps trying to remove the node affinity; use the operator's own setting for affinity, if it has one";
 export const POD_FIGHT =
   'its pods keep being replaced soon after they are created, as by an operator that objects to the injected ' +
   "toleration; use the operator's own setting for tolerations, or set podInjection: Disabled. " +

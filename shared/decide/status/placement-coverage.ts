@@ -2,7 +2,7 @@
 import type { Namespace } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
-import type { WorkloadEntry } from '../../api/policy/workloads.ts';
+import { type WorkloadEntry, isNever } from '../../api/policy/workloads.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { pointsTo } from '../cluster/matching.ts';
@@ -24,15 +24,8 @@ export function withPlacement(
   const placementOf = (pod: Pod) => cluster.protections(pod).find((one) => one.policy === policy)?.placement;
   const steers = policy.workloads.some(({ placement }) => placement);
   const misplaced = misplacedAmong(steers ? pods : pods.filter(({ nodeName }) => !nodeName), policy, cluster);
-  const waiting = misplaced.filter(({ why }) => why === 'SteeredElsewhere');
-  if (waiting[0]) {
-    const fact = `${waiting.length} of its pods ${waiting.length === 1 ? 'waits' : 'wait'} for a pool that has changed, such as ${waiting[0].pod.name}`;
-    return {
-      ...found,
-      covered: false,
-      why: { reason: 'Misplaced', message: `${fact}${adviceOn(waiting, policy, room())}` },
-    };
-  }
+  const outdated = whyOutdated(misplaced, policy, room);
+  if (outdated) return { ...found, covered: false, why: outdated };
   const stray = misplaced[0]?.pod;
   const sample = steers
     ? (pods.find((pod) => !pod.nodeName && placementOf(pod)) ?? stray ?? pods.find(placementOf))
@@ -54,7 +47,19 @@ export function withPlacement(
   return { ...found, placed: found.placed - misplaced.length, covered: false, why };
 }
 
-function adviceOn(misplaced: readonly Misplaced[], policy: Policy, room: Room | undefined): string {
+/** For the pods that wait with node affinity which a new pod would not be given. */
+export function whyOutdated(
+  misplaced: readonly Misplaced[],
+  policy: Policy,
+  room: () => Room | undefined,
+): Why | undefined {
+  const waiting = misplaced.filter(({ why }) => why === 'SteeredElsewhere');
+  if (!waiting[0]) return undefined;
+  const fact = `${waiting.length} of its pods ${waiting.length === 1 ? 'waits' : 'wait'} for a pool that has changed, such as ${waiting[0].pod.name}`;
+  return { reason: 'Misplaced', message: `${fact}${adviceOn(waiting, policy, room())}` };
+}
+
+export function adviceOn(misplaced: readonly Misplaced[], policy: Policy, room: Room | undefined): string {
   if (!room) return '';
   const obstacles = planMoves(misplaced, policy, room).map((one) => obstacleToMove(one, one.move));
   const obstacle = obstacles.every(Boolean) ? obstacles[0] : undefined;
@@ -68,9 +73,11 @@ function adviceOn(misplaced: readonly Misplaced[], policy: Policy, room: Room | 
 /** For an entry that has no pods, so that a fault shows before the first pod runs into it. */
 export function withEntryPlacement(found: Coverage, entry: WorkloadEntry, policy: Policy, cluster: Cluster): Coverage {
   if (!entry.placement) return found;
+  // A ban needs no pool to send its pods to.
+  const pools = isNever(entry) ? [] : [policy];
   const faultIn = (namespace: Namespace): Why | undefined =>
     pointsTo(entry, namespace)
-      ? namespaceFault(namespace, [policy], cluster, entry.podInjection !== 'Disabled')
+      ? namespaceFault(namespace, pools, cluster, entry.podInjection !== 'Disabled')
       : undefined;
   const fault = cluster.state.namespaces.values(faultIn).map(faultIn).find(Boolean);
   return found.covered && entry.placement === 'Required'

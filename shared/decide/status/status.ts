@@ -8,7 +8,7 @@ import { appliedTaints } from './applied-taints.ts';
 import type { Basis, Coverage } from './causes.ts';
 import { coverage } from './coverage.ts';
 import { type NodeProblem, surveyNodes } from './node-survey.ts';
-import { type Undeclared, undeclaredTaints } from './undeclared-taints.ts';
+import { undeclaredTaints } from './undeclared-taints.ts';
 import * as api from '../../api/policy/status.ts';
 
 export interface StatusBasis extends Basis {
@@ -42,7 +42,7 @@ export function* statusOf(policy: Policy, cluster: Cluster, basis: StatusBasis):
       (one) => one.type === type && one.status === 'True' && one.observedGeneration === policy.generation,
     ) ?? false;
   const lasting = wasTrue('Ready') ? problems.filter(({ isScalingUp }) => !isScalingUp) : problems;
-  const ready = readiness(policy, nodes, lasting, undeclaredTaints(policy, cluster));
+  const ready = readiness(policy, nodes, lasting, cluster);
   const conditions = [
     condition(previous, 'Ready', blindness ?? ready, now),
     condition(previous, 'WorkloadsCovered', blindness ?? coveredness(workloads, wasTrue('WorkloadsCovered')), now),
@@ -113,8 +113,9 @@ function readiness(
   policy: Policy,
   { selected, upToDate }: { selected: number; upToDate: number },
   problems: NodeProblem[],
-  [undeclared]: Undeclared[],
+  cluster: Cluster,
 ): Verdict {
+  const [undeclared] = undeclaredTaints(policy, cluster);
   const [worst] = problems;
   const others = new Set(problems.map(({ node }) => node)).size - 1;
   const detail = worst && `node ${worst.node}${others > 0 ? ` (and ${others} more)` : ''}: ${worst.message}`;
@@ -126,10 +127,12 @@ function readiness(
       status: 'False',
       reason: 'Suspended',
       message:
-        'no node is written, no window opens and nothing is released, but new pods are still given tolerations and steered; ' +
+        'no node is written, no window opens, nothing is released and nothing is refused, but new pods are still given tolerations and steered; ' +
         'to undo the policy, correct it and resume it, or delete it, which no limit slows down',
     };
   }
+  if (policy.exclusive === 'Enforce' && cluster.state.hasValidatingWebhook() !== true && !worst)
+    return unenforced(cluster);
   if (undeclared && (!worst || worst.reason === 'Progressing'))
     return {
       status: 'False',
@@ -140,6 +143,19 @@ function readiness(
   if (selected === 0) return { status: 'True', reason: 'NoNodesSelected', message: 'nodeSelector matches no node' };
   const message = `${upToDate} of ${selected} nodes are as the policy wants them`;
   return { status: 'True', reason: upToDate < selected ? 'ScalingUp' : 'NodesUpToDate', message };
+}
+
+export const NOT_ENFORCED =
+  "the validating webhook is not installed, so nothing refuses an intruder; set the chart's value exclusive.enabled";
+
+function unenforced({ state }: Cluster): Verdict {
+  return state.hasValidatingWebhook() === undefined
+    ? {
+        status: 'Unknown',
+        reason: 'Progressing',
+        message: 'it is not known yet whether the validating webhook is installed',
+      }
+    : { status: 'False', reason: 'ExclusiveNotEnforced', message: NOT_ENFORCED };
 }
 
 function coveredness(workloads: Coverage[] | undefined, wasTrue: boolean): Verdict {
@@ -160,13 +176,13 @@ function coveredness(workloads: Coverage[] | undefined, wasTrue: boolean): Verdi
   return { status: 'True', reason: 'AllCovered', message };
 }
 
-function describeGap({ key, desired, placed, missingNodes, why }: Coverage): string {
+function describeGap({ key, desired, placed, missingNodes, why, isBanned }: Coverage): string {
   const names =
     missingNodes.slice(0, api.MAX_SAMPLES).join(', ') + (missingNodes.length > api.MAX_SAMPLES ? ', ...' : '');
   const counts = names
     ? ` is on ${placed} of ${desired} nodes, missing from ${names}`
     : ` has ${placed} of ${desired} pods ${why?.reason === 'Misplaced' ? 'in place' : 'bound'}`;
-  return `${key}${desired > 0 ? counts : ''}: ${why?.message ?? ''}`;
+  return `${key}${desired > 0 && !isBanned ? counts : ''}: ${why?.message ?? ''}`;
 }
 
 function toWorkloadStatus({ missingNodes, why, obstacle, backingOff, ...rest }: Coverage): api.WorkloadStatus {

@@ -8,13 +8,14 @@ import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { perNodeReason } from '../cluster/matching.ts';
 import { isInjected, wantedTolerations } from '../injection/injection.ts';
-import { asAdmitted, asRequested } from '../injection/new-pod.ts';
+import { asRequested } from '../injection/new-pod.ts';
 import { hasTimeLimit, leadingTaints, setsTimeLimit } from '../injection/time-limits.ts';
 import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
 import { covers, staysUnder, tolerates } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
 import { isStanding, nextOn } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
+import { asAdmitted } from '../placement/next-pod.ts';
 import type { Coverage } from './causes.ts';
 
 export function withTimeLimitFaults(found: Coverage, all: readonly Pod[], policy: Policy, cluster: Cluster): Coverage {

@@ -210,6 +210,7 @@ export function shapeOf(pod: Pod, cluster: Cluster): string {
   return JSON.stringify([
     namespace,
     policies,
+    cluster.policies.enforced.flatMap((policy) => (cluster.bans(policy, pod) ? policy.name : [])),
     cluster.state.obstacle(pod)?.reason,
     nodeSelector,
     nodeAffinity,

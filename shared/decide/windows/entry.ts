@@ -1,10 +1,12 @@
 // Whether a pod gets onto a node by itself, by a window, or not at all, whatever other pods are there.
 import type { Node } from '../../api/node.ts';
+import type { Policy } from '../../api/policy/policy.ts';
 import type { Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Misfit } from '../kubernetes/filters/filter.ts';
 import { unselected } from '../kubernetes/filters/node-affinity.ts';
 import { closedTo, ruledOut } from '../kubernetes/scheduler.ts';
+import { refuserOn } from '../nodes/exclusive-pools.ts';
 import { isStuck } from './candidates.ts';
 import { mayOpen } from './permit.ts';
 
@@ -13,9 +15,12 @@ export function entryTo(workload: Workload, node: Node, cluster: Cluster): 'Open
   const misfit = workload.kind === 'Pod' ? ruledOut(workload, node, cluster.site) : unselected(workload, node);
   if (misfit) return misfit;
   const closed = closedTo(workload, node);
-  if (!closed) return 'Open';
+  if (!closed) return (workload.kind === 'DaemonSet' && refusalBy(refuserOn(node, workload, cluster))) || 'Open';
   return needsWindows(workload, cluster) && 'taints' in mayOpen(workload, node, cluster) ? 'Window' : closed;
 }
+
+export const refusalBy = (policy: Policy | undefined): Misfit | undefined =>
+  policy && { filter: 'Admission', reason: `its refusal by the exclusive policy ${policy.name}` };
 
 export const needsWindows = (workload: Workload, cluster: Cluster): boolean => cluster.memo.derive(isStuck, workload);
 

@@ -12,6 +12,7 @@ import { scarceResource } from '../kubernetes/filters/resources.ts';
 import { isBlockedBy } from '../kubernetes/filters/taints.ts';
 import { doubtAbout } from '../kubernetes/namespace-defaults.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
+import { bannerOn } from '../nodes/barriers.ts';
 import { isRepair, movesOf, withheldBy } from '../nodes/limits.ts';
 import { type NodePlan, planOf } from '../nodes/plan.ts';
 import { type PlannedTaint, bare, marksRemoval, nextOn } from '../nodes/planned-taints.ts';
@@ -31,6 +32,8 @@ export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permi
   const plan = cluster.memo.derive(planWithoutLimitedChanges, node);
   const misfit = ruledOut(workload, node, cluster.site);
   if (misfit) return { reason: 'NodeDoesNotFit', message: `${misfit.reason} rules the node out` };
+  const banner = bannerOn(plan, workload, cluster);
+  if (banner) return { reason: 'NodeDoesNotFit', message: `policy ${banner.name} keeps it off the node` };
   // With no pod to tell by, a window would most likely make one that stays Pending for good.
   const doubt = workload.imposed?.isEnforced === undefined && doubtAbout(workload, node);
   if (doubt) return { reason: 'NodeDoesNotFit', message: doubt };

@@ -14,7 +14,9 @@ export interface Misfit {
     | 'Resources'
     | 'HostPorts'
     | 'TopologySpread'
-    | 'PodAffinity';
+    | 'PodAffinity'
+    /** Not the scheduler's: an exclusive pool refuses the pod when it is created. */
+    | 'Admission';
   /** It completes the sentence "... rules the node out". */
   reason: string;
 }

@@ -1,12 +1,12 @@
 // A pod's node selector and required node affinity.
 import type { Node } from '../../../api/node.ts';
-import type { Workload } from '../../../api/workload.ts';
+import type { Subject, Workload } from '../../../api/workload.ts';
 import { matchesTerm, selects } from '../selectors.ts';
 import type { Misfit } from './filter.ts';
 
 /** The field of the pod's spec that rules the node out, if one does. */
 export function mismatchedField(
-  workload: Workload,
+  workload: Subject & Pick<Workload, 'imposed'>,
   { name, labels }: Pick<Node, 'name' | 'labels'>,
 ): 'nodeName' | 'nodeSelector' | 'nodeAffinity' | "namespace's node selector" | undefined {
   if (workload.kind === 'DaemonSet' && workload.nodeName && workload.nodeName !== name) return 'nodeName';
