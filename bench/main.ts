@@ -11,6 +11,7 @@ import { benchChanges } from './changes.ts';
 import { imageNode } from './measure.ts';
 import * as nodes from './nodes.ts';
 import { benchPlan } from './plan.ts';
+import { benchPools } from './pools.ts';
 import { benchStalls } from './stalls.ts';
 import { benchWebhook } from './webhook.ts';
 import { benchWindows } from './windows.ts';
@@ -23,6 +24,7 @@ const PARTS = {
   batches: [benchBatches, { stockScheduler: true }],
   audit: [benchAudit, { controllers: false }],
   plan: [benchPlan, { controllers: false }],
+  pools: [benchPools, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
   changes: [benchChanges, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
   stalls: [benchStalls, { controllers: false, apiServerFlags: nodes.API_SERVER_FLAGS }],
 };

@@ -11,6 +11,7 @@ import { PROBE, probeSpec } from './probes.ts';
 const NAMESPACE = 'default';
 
 export async function checkExclusivePools(client: Client, own: string, { exclusive }: PolicySet): Promise<Finding[]> {
+  if (exclusive.length === 0) return [];
   if (!(await read(client, VALIDATING_CONFIGURATIONS, { name: NAME }))) {
     const fix = "set the chart's value exclusive.enabled";
     const lack = `ValidatingWebhookConfiguration ${NAME} does not exist, so nothing`;
@@ -30,9 +31,7 @@ export async function checkExclusivePools(client: Client, own: string, { exclusi
   if (answer instanceof ApiError && answer.message.includes(POOL_PROOF.message)) return [ok(POOL_PROOF.message)];
   if (isRefusal(answer)) {
     const fix = `have that rule allow dry runs named ${PROBE} in namespace ${NAMESPACE}`;
-    return [
-      (exclusive.length > 0 ? unchecked : warning)(`cannot check the validating webhook: ${answer.message}`, fix),
-    ];
+    return [unchecked(`cannot check the validating webhook: ${answer.message}`, fix)];
   }
   const cause = answer instanceof ApiError ? answer.message : 'a dry run that it would refuse was admitted';
   const fix = `${seePods(own, 'webhook')}; the API server must be able to reach their port, and the configuration needs the CA`;

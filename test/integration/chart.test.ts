@@ -38,6 +38,7 @@ const EVERY_OPTION = {
     { name: 'B', value: '1' },
   ],
   reconciler: { extraEnv: [{ name: 'B', value: '2' }] },
+  exclusive: { enabled: true, failurePolicy: 'Fail' },
   fence: { allow: ["metadata.annotations.it's"] },
   metrics: { serviceMonitor: true, alerts: true, dashboard: true, labels: { release: 'monitoring' } },
   networkPolicy: { enabled: true, webhookFrom: [{ ipBlock: { cidr: '10.0.0.0/28' } }] },
@@ -114,12 +115,41 @@ await t.test("cert-manager keeps the CA's key, and is given both CAs while that 
   });
 });
 
+await t.test(
+  'the validating webhook is installed only when asked for, and gets its CA as the other does',
+  async (t) => {
+    const kinds = ['MutatingWebhookConfiguration', 'ValidatingWebhookConfiguration'];
+    // An upgrade with --reuse-values from a chart that had no such value leaves it unset.
+    for (const values of [{}, { exclusive: null }]) t.notOk(named(await render(values), kinds[1], 'taintkeeper'));
+    const trust = ({ metadata, webhooks }) => [
+      metadata.annotations,
+      ...new Set(webhooks.map((one) => one.clientConfig.caBundle)),
+    ];
+    for (const values of [{}, SELF_MANAGED, OPENSHIFT, { tls: { trustedCAs: plane.ca } }, { tls: EVERY_OPTION.tls }]) {
+      const objects = await render({ ...values, exclusive: { enabled: true } });
+      const [mutating, validating] = kinds.map((kind) => named(objects, kind, 'taintkeeper'));
+      t.same(trust(validating), trust(mutating));
+      t.match(
+        validating.webhooks,
+        Array(2).fill({ failurePolicy: 'Ignore', clientConfig: { service: { path: '/validate' } } }),
+      );
+    }
+  },
+);
+
+await t.test('by default, no webhook sees a workload in a namespace that has not opted in', async (t) => {
+  const entries = (await render()).flatMap(({ webhooks = [] }) => webhooks);
+  for (const { name, namespaceSelector } of entries.filter(({ rules }) => rules[0].resources[0] !== 'nodes'))
+    t.same(namespaceSelector.matchLabels, { 'taintkeeper.dev/inject': 'enabled' }, name);
+});
+
 await t.test('bad values are refused by name', async (t) => {
   for (const [values, message] of [
     [{ replicas: 3 }, /replicas/],
     [{ tls: { mode: 'selfmanaged' } }, /tls\W+mode.*selfManaged/],
     [{ tls: { mode: 'secret', caBundle: plane.ca } }, /needs tls\.secretName/],
     [{ tls: { mode: 'secret', secretName: 'mine' } }, /needs the CA/],
+    [{ exclusive: { failurePolicy: 'fail' } }, /exclusive\W+failurePolicy/],
     [{ webhook: { port: 8080 } }, /must differ/],
     [{ webhook: { hostNetwork: true } }, /another webhook\.port/],
   ]) {

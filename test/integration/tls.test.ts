@@ -100,6 +100,19 @@ await story(t, cluster, 'two reconcilers issue one certificate, which applying t
   t.equal(versions.length, 1, 'the Secret was written once');
 });
 
+await story(t, cluster, 'the validating webhook is given the CA too, whenever it is installed', async (t) => {
+  await freshInstall();
+  const [validating] = shipped('exclusive-pools.yaml');
+  await cluster.delete(validating);
+  await startReconciler('90d');
+  await kit.launchWebhook(volume(await published('a certificate is issued'))).ready();
+  await api.patch(ref('TaintPolicy', 'p'), { spec: { exclusive: 'Enforce' } });
+  for (const { clientConfig } of validating.webhooks) clientConfig.service.port = kit.port;
+  await api.apply(validating, 'chart');
+  const intruder = o.pod(await cluster.addNamespace({ optedIn: false }), 'a', o.TOLERATES_ALL);
+  t.match(await cluster.refuses('an intruder', () => api.create(intruder, DRY_RUN)), { message: /are reserved/ });
+});
+
 await story(t, cluster, 'a renewal misses no admission, however far the mounted Secret trails', async (t) => {
   const pod = await freshInstall();
   const first = await startReconciler('70s');

@@ -5,7 +5,7 @@ import * as o from '../support/objects.ts';
 import { start } from '../support/processes.ts';
 import { BIN } from '../support/servers.ts';
 import { keyOf, setUp } from './rehearsal.ts';
-import { NAMESPACES, randomScript } from './script.ts';
+import { NAMESPACES, plainScript } from './script.ts';
 import { POOLS, poolTaint, randomSpec, times } from './world.ts';
 
 const DISRUPTION = { onPodConditions: [{ type: 'DisruptionTarget' }] };
@@ -33,7 +33,7 @@ const STRATEGIES = [
 ];
 
 export function randomMoves(random, id) {
-  const script = randomScript(random, id);
+  const script = plainScript(random, id);
   const workloads = script.workloads.map((one) =>
     one.kind === 'Deployment' ? { ...one, spec: { ...one.spec, strategy: random.pick(STRATEGIES) } } : one,
   );
@@ -56,7 +56,7 @@ export function randomMoves(random, id) {
       workloads: entries,
       fallback: { timeoutSeconds: 2 },
     });
-  return {
+  const moves = {
     ...script,
     workloads,
     budgets: workloads
@@ -71,6 +71,14 @@ export function randomMoves(random, id) {
     })),
     startupMs: random.below(800),
   };
+  if (random.chance(0.6)) return moves;
+  // The pods that the policy does not list tolerate its taint, and are intruders or are banned.
+  const { spec } = moves.after[0];
+  const others = workloads.filter((one) => !entries.some(({ name }) => name === one.metadata.name));
+  for (const one of others) one.spec.template.spec.tolerations = [o.tolerationFor(poolTaint(pool))];
+  spec.exclusive = random.pick(['Enforce', 'Enforce', 'Report', undefined]);
+  if (!spec.exclusive) spec.workloads = [...entries, ...others.map((one) => o.entryFor(one, { placement: 'Never' }))];
+  return moves;
 }
 
 /** A pod takes a while to be Ready, and one that is deleted ends with SIGTERM's exit code. */

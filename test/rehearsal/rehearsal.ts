@@ -1,9 +1,18 @@
 // One rehearsal: ask `plan` about a change, make the change, replace every pod, and compare.
+import { isRefusal } from '../../shared/kube/client.ts';
 import { ref } from '../support/api.ts';
 import { commandsFor } from '../support/cli.ts';
 import { FOREIGN, addDisk } from './world.ts';
 
-const ABOUT_PLACEMENT = ['StrandedDaemonSet', 'DaemonPodPending', 'PoolTakenAway', 'WouldStayPending', 'NoRoom'];
+const ABOUT_PLACEMENT = [
+  'RefusedByPool',
+  'DaemonSetKeptOff',
+  'StrandedDaemonSet',
+  'DaemonPodPending',
+  'PoolTakenAway',
+  'WouldStayPending',
+  'NoRoom',
+];
 const DUMP = 'nodes,ns,ds,deploy,sts,job,cj,pods,pdb,pv,pvc,runtimeclass,taintpolicies';
 
 export const keyOf = ({ kind, metadata }) => `${kind} ${metadata.namespace}/${metadata.name}`;
@@ -41,7 +50,9 @@ export async function setUp(stage, { nodes, disks, workloads, before, lateTaint 
   const isNew = ({ key }) => key === 'node.kubernetes.io/not-ready';
   await Promise.all(nodes.map((node) => cluster.setTaints(node, (taints) => taints.filter((taint) => !isNew(taint)))));
   await stage.apply(before);
-  for (const workload of workloads) await cluster.api.create(workload);
+  // An exclusive pool may refuse a DaemonSet.
+  for (const workload of workloads)
+    await cluster.api.create(workload).catch((error) => isRefusal(error) || Promise.reject(error));
   await stage.settle();
   if (!lateTaint) return;
   await cluster.setTaints(ref('Node', lateTaint), (taints) => [

@@ -87,7 +87,36 @@ function edited(random, policy, workloads) {
   return { ...policy, spec };
 }
 
+/** The policy with a ban or with `exclusive: Enforce`, as far as it can have those. */
+function stricter(random, policy, workloads) {
+  const spec = structuredClone(policy.spec);
+  const mayEnforce = !spec.until && spec.taints.some(({ key, effect }) => key && effect !== 'PreferNoSchedule');
+  if (mayEnforce && random.chance(0.6)) return { ...policy, spec: { ...spec, exclusive: 'Enforce' } };
+  const banned = random.chance(0.25)
+    ? { namespace: random.pick(NAMESPACES), optional: true }
+    : o.entryFor(random.pick(workloads));
+  return { ...policy, spec: { ...spec, workloads: [...spec.workloads, { ...banned, placement: 'Never' }] } };
+}
+
+/** Bans and exclusive pools matter only to workloads that tolerate the taints, so more of those are made to. */
+function withStricterPolicies(random, script) {
+  const { workloads, before, after } = script;
+  for (const { spec } of workloads.filter(() => random.chance(0.4)))
+    spec.template.spec.tolerations = [random.pick([{ key: 'dedicated' }, { effect: 'NoSchedule' }])].map((one) => ({
+      ...one,
+      operator: 'Exists',
+    }));
+  const tighten = (policies, chance) =>
+    policies.map((one) => (random.chance(chance) ? stricter(random, one, workloads) : one));
+  return { ...script, before: tighten(before, 0.25), after: tighten(after, 0.7) };
+}
+
 export function randomScript(random, id) {
+  const script = plainScript(random, id);
+  return random.chance(0.4) ? withStricterPolicies(random, script) : script;
+}
+
+export function plainScript(random, id) {
   const nodes = randomNodes(random, id);
   const { workloads, disks } = randomWorkloads(random, id, nodes);
   const before = times(random.pick([0, 0, 1, 1, 2]), (i) => randomPolicy(random, `p${id}-${i}`, workloads));

@@ -21,7 +21,7 @@ export async function startStage() {
     evictions: true,
     schedulerConfig: { podInitialBackoffSeconds: 1, podMaxBackoffSeconds: 1 },
   });
-  await cluster.mirror.follow('Deployment', 'StatefulSet', 'Job');
+  await cluster.mirror.follow('Deployment', 'StatefulSet', 'Job', 'Event');
   await startDev(cluster, ['--disarm-delay=0.1s']);
   for (const one of [...namespaces, RUNTIME_CLASS]) await cluster.api.create(one);
   for (const name of NAMESPACES)
@@ -55,13 +55,17 @@ class Stage {
         ? isSeen(one) && this.cluster.podsOf(one).length >= one.status.desiredNumberScheduled
         : (one.kind === 'Job' || isSeen(one)) &&
           this.cluster.podsOf(one).length >= (one.spec.replicas ?? one.spec.parallelism);
+    const refusals = mirror.all('Event').filter(({ message }) => message?.includes('are reserved for the workloads'));
+    const isRefused = ({ metadata }) =>
+      mirror.all('TaintPolicy').some(({ spec }) => spec.exclusive === 'Enforce') &&
+      refusals.some(({ involvedObject }) => `${involvedObject.name}-`.startsWith(`${metadata.name}-`));
     const isDecided = (pod) =>
       !pod.metadata.deletionTimestamp &&
       (pod.status.phase !== 'Pending' || conditionOf(pod, 'PodScheduled')?.reason === 'Unschedulable');
     return (
       Date.now() - this.#changedAt >= QUIET_MS &&
       mirror.all('TaintPolicy').every(isSeen) &&
-      CONTROLLERS.flatMap((kind) => mirror.all(kind)).every(hasItsPods) &&
+      CONTROLLERS.flatMap((kind) => mirror.all(kind)).every((one) => hasItsPods(one) || isRefused(one)) &&
       mirror.all('Pod').every(isDecided)
     );
   }
@@ -115,7 +119,7 @@ class Stage {
   async clear() {
     const { api, mirror } = this.cluster;
     const clear = (kinds) => Promise.all(NAMESPACES.flatMap((name) => kinds.map((kind) => api.deleteAll(kind, name))));
-    await clear([...CONTROLLERS, 'PodDisruptionBudget', 'PersistentVolumeClaim']);
+    await clear([...CONTROLLERS, 'PodDisruptionBudget', 'PersistentVolumeClaim', 'Event']);
     await Promise.all(['TaintPolicy', 'Node', 'PersistentVolume'].map((kind) => api.deleteAll(kind)));
     await this.cluster.until('the cluster is empty', async () => {
       if (mirror.all('Pod').length > 0) await clear(['ReplicaSet', 'Pod']);

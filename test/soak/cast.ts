@@ -6,6 +6,7 @@
 // The limited pool is for `limits`. A condition fails there, on more nodes than may be tainted.
 // The edge pool is for injection. It has no bystanders, so its policy and taints may come and go.
 // The shared pool is for edits. Three teams' policies list the same key there, and anything in them may change.
+// The reserved pool is exclusive. Prowlers, which no policy lists, keep trying to get in.
 import * as o from '../support/objects.ts';
 
 export const [OPTED_IN, HIDDEN, CROWD] = ['opted-in', 'hidden', 'crowd'];
@@ -145,3 +146,24 @@ export const teamPolicy = (team) =>
     workloads: workloadsOf(team).map((workload) => o.entryFor(workload)),
     fallback: { timeoutSeconds: 3 },
   });
+
+export const RESERVED = { key: 'reserved', value: 'yes', effect: 'NoSchedule' };
+export const RESERVED_NODES = ['reserved-1', 'reserved-2'];
+/** Only the first has opted in. The validating webhook fails closed for these two, and sees no others. */
+export const PROWLERS = ['prowlers-in', 'prowlers-out'];
+export const reservedNode = (name) => o.node(name, { labels: { pool: 'reserved' }, taints: [RESERVED] });
+export const withTheKey = () => [...vendorTolerations(), o.tolerationFor(RESERVED)];
+export const tenant = deployment(PROWLERS[0], 'tenant', 'reserved', 2);
+export const reservedPolicy = o.policy('reserved', {
+  nodeSelector: { matchLabels: { pool: 'reserved' } },
+  taintManagement: 'External',
+  taints: [RESERVED],
+  exclusive: 'Enforce',
+  workloads: [o.entryFor(tenant)],
+});
+/** Its operator keeps reverting the affinity that steers it away. */
+export const scanner = o.daemonSet(PROWLERS[0], 'scanner', {
+  nodeSelector: { pool: 'reserved' },
+  tolerations: withTheKey(),
+});
+scanner.metadata.annotations = { [DECLARED]: JSON.stringify(withTheKey()) };

@@ -52,7 +52,18 @@ const breaks = (promises, ...objects) => ({
   events: objects.map(({ isDeletion, ...object }, version) => ({ object, isDeletion, version, at: version * 1000 })),
 });
 
+const steered = (object) => ({ ...object, metadata: { ...object.metadata, annotations: { [o.STEERED]: '{}' } } });
+
 export const FORGERIES = {
+  'a tenant in the exclusive pool': breaks([], pod(cast.PROWLERS[0], 'tenant', 'reserved-1')),
+  'a prowler in the exclusive pool': breaks(
+    [16],
+    pod(cast.PROWLERS[0], 'prowler'),
+    pod(cast.PROWLERS[0], 'prowler', 'reserved-1'),
+  ),
+  "a tenant's namesake from another namespace": breaks([16], pod(cast.PROWLERS[1], 'tenant', 'reserved-2')),
+  'a pod that is steered away for no reason': breaks([16], steered(pod(cast.OPTED_IN, 'router'))),
+  'a DaemonSet that is no longer kept out': breaks([16], cast.scanner),
   'a sound window': breaks([], gated(GATE, A), marker, gated(A, DETOUR), gated(GATE, A), deleted(marker)),
   'a lift without a marker': breaks([1], gated(GATE), gated(DETOUR)),
   'a marker that goes too early': breaks([1], gated(GATE), marker, gated(DETOUR), deleted(marker)),

@@ -31,6 +31,7 @@ export function summary({ struck, missed, figures, violations }, quietMs) {
     `protected pods that a shared NoExecute taint landed on: ${figures.podsUnderEdits}`,
     `batches of more than one node: ${figures.batches}`,
     `times that a limit was reached: ${figures.limitsReached}`,
+    `pods steered away from the exclusive pool: ${figures.steeredAway}; listed pods that entered it: ${figures.tenantsAdmitted}`,
     `gates opened: ${figures.gatesOpened}`,
     `green statuses checked against the cluster: ${figures.greenChecked}`,
     `events checked: ${figures.events}`,

@@ -19,9 +19,19 @@ function removeGuardRules({ api }) {
   });
 }
 
+/** Only a webhook that fails closed can keep promise 16 while it is being killed. */
+function failClosedForProwlers({ api }) {
+  const matchExpressions = [{ key: 'kubernetes.io/metadata.name', operator: 'In', values: cast.PROWLERS }];
+  return api.update(ref('ValidatingWebhookConfiguration', 'taintkeeper'), ({ webhooks }) => {
+    for (const entry of webhooks)
+      Object.assign(entry, { failurePolicy: 'Fail', namespaceSelector: { matchExpressions } });
+  });
+}
+
 /** `defer` takes what is to be done at the end. */
 export async function startServers(cluster, { guard }, defer) {
   const installed = await install(cluster);
+  await failClosedForProwlers(cluster);
   if (!guard) await removeGuardRules(cluster);
   async function replica(name, launch, flags) {
     const started = new Replica(name, await startProxy(cluster), (options) => launch({ ...options, flags }));
@@ -48,8 +58,8 @@ export async function populate(cluster, defer) {
 
   await Promise.all([
     api.create(cast.URGENT),
-    ...[cast.OPTED_IN, cast.HIDDEN, cast.CROWD, ...cast.TEAMS].map((name) =>
-      cluster.addNamespace({ name, optedIn: name !== cast.HIDDEN }),
+    ...[cast.OPTED_IN, cast.HIDDEN, cast.CROWD, ...cast.TEAMS, ...cast.PROWLERS].map((name) =>
+      cluster.addNamespace({ name, optedIn: name !== cast.HIDDEN && name !== cast.PROWLERS[1] }),
     ),
   ]);
   for (const [pool, { lasting, churning }] of Object.entries(cast.POOLS)) {
@@ -64,6 +74,10 @@ export async function populate(cluster, defer) {
   await createAll([...cast.SHARED_NODES.map(cast.sharedNode), ...cast.TEAMS.flatMap(cast.workloadsOf)]);
   for (const team of cast.TEAMS) await api.create(cast.teamPolicy(team));
 
+  await createAll([...cast.RESERVED_NODES.map(cast.reservedNode), cast.reservedPolicy]);
+  await cluster.admits(cast.scanner, ({ spec }) => spec.template.spec.affinity);
+  await api.create(cast.tenant);
+
   const { gated, edge } = cast.POOLS;
   await createAll(gated.lasting.map(cast.resident));
   await createAll([cast.bystanders, cast.preemptor, cast.foreign]);
@@ -71,6 +85,7 @@ export async function populate(cluster, defer) {
   const operators = {
     dns: await startOperator(cluster, cast.dns, 'update'),
     logs: await startOperator(cluster, cast.logs, 'apply'),
+    scanner: await startOperator(cluster, cast.scanner, 'update'),
   };
   defer(() => Object.values(operators).forEach((operator) => operator.stop()));
   await createAll([cast.exporter, cast.router, edge.guest, cast.agent, cast.relay, gated.guest]);

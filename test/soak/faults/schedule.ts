@@ -4,11 +4,19 @@ import { MOMENTS } from '../aim.ts';
 import { NODE_FAULTS } from './nodes.ts';
 import { POLICY_FAULTS } from './policies.ts';
 import { PROCESS_FAULTS } from './processes.ts';
+import { PROWLER_FAULTS } from './prowlers.ts';
 import { TEAM_FAULTS } from './teams.ts';
 import { WORKLOAD_FAULTS } from './workloads.ts';
 
 /** `aimed` is the share that waits for a window. `strike` returns false if it found nothing to strike. */
-const FAULTS = [...PROCESS_FAULTS, ...POLICY_FAULTS, ...WORKLOAD_FAULTS, ...NODE_FAULTS, ...TEAM_FAULTS];
+const FAULTS = [
+  ...PROCESS_FAULTS,
+  ...POLICY_FAULTS,
+  ...WORKLOAD_FAULTS,
+  ...NODE_FAULTS,
+  ...TEAM_FAULTS,
+  ...PROWLER_FAULTS,
+];
 
 export function* schedule(seed, { restarts }) {
   const random = seeded(seed);

@@ -14,7 +14,7 @@ export function* unfinished(world) {
     if (!policy || policy.metadata.deletionTimestamp) yield `policy ${pool} is missing or being deleted`;
     else yield* unfinishedPool(world, pool, policy);
   }
-  for (const name of ['startup', 'limited', ...TEAMS]) {
+  for (const name of ['startup', 'limited', 'reserved', ...TEAMS]) {
     const policy = world.get('TaintPolicy', name);
     if (!policy || !isGreen(policy)) yield `${name} is not green: ${policy?.status?.reason}`;
   }

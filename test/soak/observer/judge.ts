@@ -1,4 +1,5 @@
 // Replays a history, and holds each event against the promises.
+import { exclusiveRules } from './exclusive.ts';
 import { gateRules } from './gates.ts';
 import { limitRules } from './limits.ts';
 import { overlapRules } from './overlap.ts';
@@ -19,12 +20,14 @@ export function judge(events) {
     gatesOpened: 0,
     batches: 0,
     limitsReached: 0,
+    steeredAway: 0,
+    tenantsAdmitted: 0,
   };
   const violations = [];
   let current;
   const report = (promise, message) => violations.push({ promise, message, version: current.version, at: current.at });
-  const rules = [windowRules, ownershipRules, tolerationRules, gateRules, limitRules, overlapRules].map((make) =>
-    make({ world, report, figures }),
+  const rules = [windowRules, ownershipRules, tolerationRules, gateRules, limitRules, overlapRules, exclusiveRules].map(
+    (make) => make({ world, report, figures }),
   );
 
   for (current of events) {

@@ -1,7 +1,7 @@
 // Promises 3, 4 and 9: what others wrote stays as they wrote it.
 import { isDeepStrictEqual } from 'node:util';
 import { WINDOW, taintText } from '../../support/objects.ts';
-import { DECLARED, OPTED_IN, REGISTERED, REMOVED, TEAMS, TIER, isPolicyKey } from '../cast.ts';
+import { DECLARED, OPTED_IN, PROWLERS, REGISTERED, REMOVED, TEAMS, TIER, isPolicyKey } from '../cast.ts';
 import { allTolerations, isOpen, taintsOf } from './reading.ts';
 import { isBySoak } from './windows.ts';
 
@@ -28,7 +28,10 @@ export function ownershipRules({ report }) {
   function checkNothingAdded(workload) {
     const { namespace, name, annotations } = workload.metadata;
     const isMarked = entries(annotations).some(({ key }) => key.startsWith('taintkeeper.dev/'));
-    if (![OPTED_IN, ...TEAMS].includes(namespace) && (isMarked || allTolerations(workload).some(isPolicyKey)))
+    if (
+      ![OPTED_IN, PROWLERS[0], ...TEAMS].includes(namespace) &&
+      (isMarked || allTolerations(workload).some(isPolicyKey))
+    )
       report(3, `something was added to ${namespace}/${name}, which must get nothing`);
   }
 
