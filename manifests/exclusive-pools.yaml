@@ -9,7 +9,7 @@ metadata:
   name: taintkeeper
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     cert-manager.io/inject-ca-from: taintkeeper/taintkeeper-webhook
 webhooks:

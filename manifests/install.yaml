@@ -7,7 +7,7 @@ metadata:
   name: taintkeeper
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 value: 1000000000
 description: For taintkeeper's own pods, on which protected workloads depend.
 ---
@@ -18,7 +18,7 @@ metadata:
   name: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
     pod-security.kubernetes.io/enforce: restricted
 ---
 # Source: taintkeeper/templates/servers.yaml
@@ -29,7 +29,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Neither a single replica nor a broken one holds up a drain.
   maxUnavailable: 1
@@ -47,7 +47,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Neither a single replica nor a broken one holds up a drain.
   maxUnavailable: 1
@@ -65,7 +65,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: taintkeeper/templates/rbac.yaml
 apiVersion: v1
@@ -75,7 +75,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: taintkeeper/templates/crd.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -84,6 +84,7 @@ metadata:
   name: taintpolicies.taintkeeper.dev
   labels:
     app.kubernetes.io/name: taintkeeper
+    app.kubernetes.io/version: 0.3.0
   annotations:
     helm.sh/resource-policy: keep
 spec:
@@ -1191,7 +1192,7 @@ metadata:
   name: taintkeeper-webhook
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - {apiGroups: [taintkeeper.dev], resources: [taintpolicies], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
@@ -1205,7 +1206,7 @@ metadata:
   name: taintkeeper-reconciler
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # The fence limits what each of these patches may change.
   - {apiGroups: [taintkeeper.dev], resources: [taintpolicies], verbs: [get, list, watch, patch]}
@@ -1242,7 +1243,7 @@ metadata:
   name: taintkeeper-view
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [taintkeeper.dev], resources: [taintpolicies], verbs: [get, list, watch]}
@@ -1254,7 +1255,7 @@ metadata:
   name: taintkeeper-webhook
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: taintkeeper-webhook}
 subjects:
   - {kind: ServiceAccount, namespace: "taintkeeper", name: taintkeeper-webhook}
@@ -1266,7 +1267,7 @@ metadata:
   name: taintkeeper-reconciler
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: taintkeeper-reconciler}
 subjects:
   - {kind: ServiceAccount, namespace: "taintkeeper", name: taintkeeper-reconciler}
@@ -1279,7 +1280,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # To tell the reconciler of an operator that fights.
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
@@ -1292,7 +1293,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # The markers of windows.
   - {apiGroups: [""], resources: [limitranges], verbs: [get, list, watch, create, patch, delete]}
@@ -1308,7 +1309,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: taintkeeper-webhook}
 subjects:
   - {kind: ServiceAccount, namespace: "taintkeeper", name: taintkeeper-webhook}
@@ -1321,7 +1322,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: taintkeeper-reconciler}
 subjects:
   - {kind: ServiceAccount, namespace: "taintkeeper", name: taintkeeper-reconciler}
@@ -1334,7 +1335,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     app.kubernetes.io/name: taintkeeper
@@ -1350,7 +1351,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   selector:
@@ -1408,7 +1409,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: webhook
-          image: "taintkeeper:0.1.0"
+          image: "taintkeeper:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - webhook
@@ -1459,7 +1460,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   selector:
@@ -1517,7 +1518,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: reconciler
-          image: "taintkeeper:0.1.0"
+          image: "taintkeeper:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - reconciler
@@ -1553,7 +1554,7 @@ metadata:
   name: taintkeeper
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     cert-manager.io/inject-ca-from: taintkeeper/taintkeeper-webhook
 webhooks:
@@ -1816,7 +1817,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   isCA: true
   commonName: taintkeeper-ca
@@ -1835,7 +1836,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   secretName: taintkeeper-tls
   dnsNames: [taintkeeper-webhook.taintkeeper.svc]
@@ -1852,7 +1853,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selfSigned: {}
 ---
@@ -1864,7 +1865,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   ca: {secretName: taintkeeper-ca}
 ---
@@ -1877,7 +1878,7 @@ metadata:
   name: taintkeeper-fence
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -2032,7 +2033,7 @@ metadata:
   name: taintkeeper-guard
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Fail would refuse every binding in the cluster if the guard broke. Instead, each window first proves it live.
   failurePolicy: Ignore
@@ -2170,7 +2171,7 @@ metadata:
   name: taintkeeper-limits
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -2198,7 +2199,7 @@ metadata:
   name: taintkeeper-fence
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: taintkeeper-fence
   validationActions: [Deny]
@@ -2210,7 +2211,7 @@ metadata:
   name: taintkeeper-guard
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: taintkeeper-guard
   validationActions: [Deny]
@@ -2228,7 +2229,7 @@ metadata:
   name: taintkeeper-limits
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: taintkeeper-limits
   validationActions: [Warn]

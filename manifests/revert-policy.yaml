@@ -9,7 +9,7 @@ metadata:
   name: taintkeeper-reverts
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # If this fails, the request goes on to the webhook's entry that fails closed.
   failurePolicy: Ignore
@@ -85,6 +85,6 @@ metadata:
   name: taintkeeper-reverts
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: taintkeeper-reverts

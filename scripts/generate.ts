@@ -1,9 +1,11 @@
-// Writes the CRD from the zod schema, and the plain YAML from the chart. With --check, fails if either is stale.
+// Writes the chart's version from package.json, the CRD from the zod schema, and the plain YAML from the chart. With --check,
+// fails if any is stale.
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { parseAllDocuments, stringify } from 'yaml';
 import { DEFAULT_NAMESPACE } from '../shared/api/names.ts';
 import { policyCrd } from '../shared/api/policy/crd.ts';
+import { RELEASE_VERSION } from '../shared/version.ts';
 import { findTool } from '../test/support/tools.ts';
 
 function emit(path: string, content: string): void {
@@ -14,6 +16,9 @@ function emit(path: string, content: string): void {
 }
 
 const header = (source: string): string => `# Generated from ${source} by "npm run generate". Do not edit.\n`;
+
+const chart = 'manifests/chart/Chart.yaml';
+emit(chart, readFileSync(chart, 'utf8').replace(/^(version|appVersion): .*/gm, `$1: ${RELEASE_VERSION}`));
 
 // YAML 1.1, as kubectl reads it: there an unquoted True is a boolean.
 const crd = stringify(policyCrd(), { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 });

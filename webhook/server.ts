@@ -5,6 +5,7 @@ import type { KeyPair } from '../certs/pair.ts';
 import { liveCertificates } from '../certs/rotation.ts';
 import { messageOf } from '../shared/errors.ts';
 import { pause } from '../shared/time.ts';
+import { RELEASE_VERSION } from '../shared/version.ts';
 import type { Answer, Route } from './answer.ts';
 import { BODY_LIMIT, BytesInFlight, excessOf } from './bounds.ts';
 
@@ -73,6 +74,7 @@ export async function serve(
   // For `doctor`, which reaches a pod through the API server's proxy, and so cannot see the handshake. The file may
   // hold the key too, so only its certificates are given.
   app.get('/certificate', () => liveCertificates(served, 0).join(''));
+  app.get('/version', () => RELEASE_VERSION);
   await app.listen(listen);
 
   return {

@@ -3,12 +3,14 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 permissions:
   contents: read
 jobs:
   checks:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    # Installing, the linter and the tests take about 20 minutes on two cores.
+    timeout-minutes: 40
     strategy:
       matrix:
         # The oldest that the package supports, and the image's.
@@ -29,3 +31,4 @@ jobs:
       - uses: actions/checkout@v4
       - run: docker build --tag taintkeeper .
       - run: docker run --rm --read-only taintkeeper --version
+      - run: docker run --rm --read-only --entrypoint sh taintkeeper -c 'taintkeeper --version'

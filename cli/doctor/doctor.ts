@@ -19,6 +19,7 @@ import { type Finding, REAPPLY, failed, ok, seePods, unchecked, warning } from '
 import { checkFrozenPods } from './frozen-pods.ts';
 import { checkLetGoPods } from './let-go-pods.ts';
 import { checkRights } from './rights.ts';
+import { checkVersions } from './versions.ts';
 
 type Checks = Record<string, () => Promise<Finding | Finding[]> | Finding[]>;
 
@@ -69,6 +70,7 @@ async function checksOf(
       ok(`the CRD is served, with ${count(stored.length, 'policy', 'policies')}`),
       ...stored.flatMap(unreadable),
     ],
+    versions: () => checkVersions(client, namespace),
     rights: () => (isDev ? [] : checkRights(client, namespace)),
     fence: async () => (isDev ? [] : checkFence(client)),
     leader: () => checkLeader(client, namespace),

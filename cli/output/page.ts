@@ -19,6 +19,13 @@ export function sample(names: readonly string[], most = MAX_NAMES): string {
   return `${names.slice(0, most - 1).join(', ')} and ${names.length - most + 1} more`;
 }
 
+/** Messages and records write a wildcard as `*=*:*`, and any value as `key=*:Effect`. This spells those out. */
+export function inWords(text: string): string {
+  return text
+    .replace(/\*=\*:(\*|\w+)/g, (_, effect: string) => (effect === '*' ? 'any taint' : `any ${effect} taint`))
+    .replace(/=\*:(\w+)/g, ':$1 with any value');
+}
+
 export const toYaml = (value: unknown): string =>
   stringify(value, { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 });
 

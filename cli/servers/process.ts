@@ -10,7 +10,9 @@ import { loadConfig } from '../../shared/kube/config.ts';
 import { WatchHealth } from '../../shared/kube/watch-health.ts';
 import type { WatchContext } from '../../shared/kube/watch.ts';
 import { Clock } from '../../shared/time.ts';
+import { RELEASE_VERSION } from '../../shared/version.ts';
 import type { Listen } from '../values.ts';
+import { addBuildInfo } from './build-info.ts';
 import type { ServerFlags } from './flags.ts';
 
 interface ServerProcess extends WatchContext {
@@ -31,6 +33,7 @@ export async function startProcess(name: string, flags: ServerFlags): Promise<Se
   const client = connect(loadConfig(flags, process.env));
   const registry = new Registry();
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+  addBuildInfo(registry);
 
   const stop = new AbortController();
   for (const signal of ['SIGTERM', 'SIGINT'] as const) {
@@ -44,7 +47,7 @@ export async function startProcess(name: string, flags: ServerFlags): Promise<Se
 
   let isReady = (): boolean => false;
   await serveHealth(flags.metricsListen, registry, () => !stop.signal.aborted && isReady(), log);
-  log.info({ apiServer: client.server }, 'starting');
+  log.info({ version: RELEASE_VERSION, apiServer: client.server }, 'starting');
   return {
     client,
     log,

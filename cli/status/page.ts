@@ -1,13 +1,13 @@
 // The status of policies, for a person.
 import { groupBy } from '../../shared/api/group-by.ts';
+import { compareText } from '../../shared/api/meta.ts';
 import { reportKey } from '../../shared/api/policy/status.ts';
 import { showMisplaced } from '../output/misplaced.ts';
-import { type Page, count, sample } from '../output/page.ts';
+import { type Page, count, inWords, sample } from '../output/page.ts';
 import type { PolicyReport, Report } from './report.ts';
 
-/** What fits in 80 columns beside the nodes' names. */
-const MAX_COLUMNS = 8;
-const MAX_ROWS = 20;
+const MAX_GROUPS = 8;
+const MAX_LINES = 8;
 
 export function showStatus(page: Page, { policies, gonePolicies }: Report): void {
   if (policies.length === 0) page.text('There are no policies.');
@@ -34,10 +34,10 @@ function showConditions(page: Page, report: PolicyReport): void {
   page.text(`Policy ${name}${countsOf(report)}`, '', 'bold');
   for (const { type, status, message } of conditions) {
     const lead = `${status === 'True' ? '' : 'not '}${type === 'Ready' ? 'ready' : 'covered'}`;
-    page.text(message, `  ${lead}: `, status === 'True' ? 'green' : 'red');
+    page.text(inWords(message), `  ${lead}: `, status === 'True' ? 'green' : 'red');
   }
   for (const { node, message, since } of waiting)
-    page.text(`on ${node}, ${message}${since ? ` (since ${since})` : ''}`, '  until: ');
+    page.text(`on ${node}, ${inWords(message)}${since ? ` (since ${since})` : ''}`, '  until: ');
   if (counts?.openWithoutAgent)
     page.text(`it is open on ${count(counts.openWithoutAgent, 'node')} where no agent belongs`, '  until: ', 'yellow');
   if (!observed)
@@ -57,37 +57,41 @@ function showWorkloads(page: Page, { status: { workloads = [], coverage } }: Pol
   if (workloads.length === 0) return;
   page.blank();
   page.table([
-    { cells: ['#', 'PLACED', 'WAY IN', 'WORKLOAD'] },
-    ...workloads.map((workload, i) => {
+    { cells: ['PLACED', 'WAY IN', 'WORKLOAD'] },
+    ...workloads.map((workload) => {
       const { placed, desired, wayIn, reason } = workload;
       const isShort = placed < desired || reason === 'WorkloadNotFound';
       return {
-        cells: [String(i + 1), `${placed}/${desired}`, wayIn, `${reportKey(workload)}${reason ? ` (${reason})` : ''}`],
+        cells: [`${placed}/${desired}`, wayIn, `${reportKey(workload)}${reason ? ` (${reason})` : ''}`],
         tone: isShort ? ('red' as const) : undefined,
       };
     }),
   ]);
   const more = (coverage?.workloads ?? 0) - workloads.length;
   if (more > 0) page.text(`and ${more} more`);
-  for (const [i, { warning }] of workloads.entries()) if (warning) page.text(warning, `warning, #${i + 1}: `, 'yellow');
+  for (const workload of workloads)
+    if (workload.warning) page.text(`${reportKey(workload)}: ${inWords(workload.warning)}`, 'warning: ', 'yellow');
 }
 
-/** Nodes that would read the same share a row, and those that lack a pod come first. */
-function showNodes(page: Page, { nodes, status: { workloads = [] } }: PolicyReport): void {
-  const keys = workloads.slice(0, MAX_COLUMNS).map(reportKey);
-  if (keys.length === 0 || nodes.length === 0) return;
-  const cell = (pods: number | undefined): string => (pods === 0 ? 'MISS' : String(pods ?? '-'));
-  const alike = groupBy(nodes, ({ pods }) => [keys.map((key) => cell(pods[key])).join()]);
-  const rows = [...alike]
-    .map(([cells, group]) => ({
-      cells: [...cells.split(','), sample(group.map(({ name }) => name))],
-      tone: cells.includes('MISS') ? ('red' as const) : undefined,
-    }))
-    .sort((a, b) => Number(!a.tone) - Number(!b.tone));
-  page.blank();
-  page.table([{ cells: [...keys.map((_, i) => `#${i + 1}`), 'PODS ON NODES'] }, ...rows.slice(0, MAX_ROWS)]);
-  page.text(
-    'Each # is a workload above. A number is its pods on each of those nodes, MISS means that it belongs there and has none, and - that it has none and needs none.',
-  );
-  if (rows.length > MAX_ROWS || workloads.length > keys.length) page.text('and more; -o yaml shows all');
+/** Nodes that have the same pods share an entry, and those that lack a pod come first. */
+function showNodes(page: Page, { nodes }: PolicyReport): void {
+  const linesOf = ({ pods }: PolicyReport['nodes'][number]): [string, number][] =>
+    Object.entries(pods).sort(([a, m], [b, n]) => Number(m > 0) - Number(n > 0) || compareText(a, b));
+  const groups = [...groupBy(nodes, (node) => [JSON.stringify(linesOf(node))]).values()]
+    .map((group) => ({ names: group.map(({ name }) => name), lines: group.slice(0, 1).flatMap(linesOf) }))
+    .filter(({ lines }) => lines.length > 0)
+    .sort((a, b) => Number(a.lines[0]?.[1] !== 0) - Number(b.lines[0]?.[1] !== 0));
+  for (const { names, lines } of groups.slice(0, MAX_GROUPS)) {
+    page.blank();
+    page.text(`On ${names.length > 1 ? 'each of ' : ''}${sample(names)}`, '', 'bold');
+    for (const [workload, pods] of lines.slice(0, MAX_LINES))
+      page.text(
+        `${workload}${pods > 0 ? `: ${count(pods, 'pod')}` : ' is missing'}`,
+        '  * ',
+        pods > 0 ? undefined : 'red',
+      );
+    if (lines.length > MAX_LINES) page.text(`and ${count(lines.length - MAX_LINES, 'more workload')}`, '  ');
+  }
+  if (groups.length > MAX_GROUPS)
+    page.text(`and ${groups.length - MAX_GROUPS} more groups of nodes; -o yaml shows all`);
 }

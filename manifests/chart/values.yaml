@@ -1,7 +1,7 @@
 image:
-  # No image is published: build the Dockerfile, push it, and name it here.
+  # Build the Dockerfile, push it, and name it here. A chart that "npm run release" has packaged may name one already.
   repository: taintkeeper
-  # Empty for the chart's appVersion. A digest goes after the tag, as in 0.1.0@sha256:...
+  # Empty for the chart's appVersion. A digest goes after the tag, as in TAG@sha256:...
   tag: ''
   pullPolicy: IfNotPresent
   # Names of Secrets.

@@ -7,7 +7,7 @@ metadata:
   name: taintkeeper
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 value: 1000000000
 description: For taintkeeper's own pods, on which protected workloads depend.
 ---
@@ -18,7 +18,7 @@ metadata:
   name: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
     pod-security.kubernetes.io/enforce: restricted
 ---
 # Source: taintkeeper/templates/servers.yaml
@@ -29,7 +29,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Neither a single replica nor a broken one holds up a drain.
   maxUnavailable: 1
@@ -47,7 +47,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Neither a single replica nor a broken one holds up a drain.
   maxUnavailable: 1
@@ -65,7 +65,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: taintkeeper/templates/rbac.yaml
 apiVersion: v1
@@ -75,7 +75,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: taintkeeper/templates/tls.yaml
 # Empty, so that the chart always renders the same. The reconciler fills it, and needs no right to create Secrets.
@@ -86,7 +86,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 type: Opaque
 ---
 # Source: taintkeeper/templates/crd.yaml
@@ -96,6 +96,7 @@ metadata:
   name: taintpolicies.taintkeeper.dev
   labels:
     app.kubernetes.io/name: taintkeeper
+    app.kubernetes.io/version: 0.3.0
   annotations:
     helm.sh/resource-policy: keep
 spec:
@@ -1203,7 +1204,7 @@ metadata:
   name: taintkeeper-webhook
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - {apiGroups: [taintkeeper.dev], resources: [taintpolicies], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
@@ -1217,7 +1218,7 @@ metadata:
   name: taintkeeper-reconciler
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # The fence limits what each of these patches may change.
   - {apiGroups: [taintkeeper.dev], resources: [taintpolicies], verbs: [get, list, watch, patch]}
@@ -1254,7 +1255,7 @@ metadata:
   name: taintkeeper-view
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [taintkeeper.dev], resources: [taintpolicies], verbs: [get, list, watch]}
@@ -1266,7 +1267,7 @@ metadata:
   name: taintkeeper-webhook
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: taintkeeper-webhook}
 subjects:
   - {kind: ServiceAccount, namespace: "taintkeeper", name: taintkeeper-webhook}
@@ -1278,7 +1279,7 @@ metadata:
   name: taintkeeper-reconciler
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: taintkeeper-reconciler}
 subjects:
   - {kind: ServiceAccount, namespace: "taintkeeper", name: taintkeeper-reconciler}
@@ -1291,7 +1292,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # To tell the reconciler of an operator that fights.
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
@@ -1304,7 +1305,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # The markers of windows.
   - {apiGroups: [""], resources: [limitranges], verbs: [get, list, watch, create, patch, delete]}
@@ -1321,7 +1322,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: taintkeeper-webhook}
 subjects:
   - {kind: ServiceAccount, namespace: "taintkeeper", name: taintkeeper-webhook}
@@ -1334,7 +1335,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: taintkeeper-reconciler}
 subjects:
   - {kind: ServiceAccount, namespace: "taintkeeper", name: taintkeeper-reconciler}
@@ -1347,7 +1348,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     app.kubernetes.io/name: taintkeeper
@@ -1363,7 +1364,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   selector:
@@ -1421,7 +1422,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: webhook
-          image: "taintkeeper:0.1.0"
+          image: "taintkeeper:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - webhook
@@ -1472,7 +1473,7 @@ metadata:
   namespace: "taintkeeper"
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   selector:
@@ -1530,7 +1531,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: reconciler
-          image: "taintkeeper:0.1.0"
+          image: "taintkeeper:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - reconciler
@@ -1568,7 +1569,7 @@ metadata:
   name: taintkeeper
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 webhooks:
   - name: pods.taintkeeper.dev
     admissionReviewVersions: [v1]
@@ -1829,7 +1830,7 @@ metadata:
   name: taintkeeper-fence
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1984,7 +1985,7 @@ metadata:
   name: taintkeeper-guard
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Fail would refuse every binding in the cluster if the guard broke. Instead, each window first proves it live.
   failurePolicy: Ignore
@@ -2122,7 +2123,7 @@ metadata:
   name: taintkeeper-limits
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -2150,7 +2151,7 @@ metadata:
   name: taintkeeper-fence
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: taintkeeper-fence
   validationActions: [Deny]
@@ -2162,7 +2163,7 @@ metadata:
   name: taintkeeper-guard
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: taintkeeper-guard
   validationActions: [Deny]
@@ -2180,7 +2181,7 @@ metadata:
   name: taintkeeper-limits
   labels:
     app.kubernetes.io/name: taintkeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: taintkeeper-limits
   validationActions: [Warn]

@@ -73,6 +73,11 @@ export const FIGHT_POLICIES = `${GROUP}/affects`;
 export const POLICY_FINALIZER = `${GROUP}/release`;
 export const MARKER_FINALIZER = `${GROUP}/close`;
 
+/** On the CRD. */
+export const VERSION_LABEL = 'app.kubernetes.io/version';
+/** On the Lease: the leader's version and its identity. An older leader leaves the annotation as it finds it. */
+export const LEADER_VERSION = `${GROUP}/leader-version`;
+
 /** On what `taintkeeper dev` applied: which run applied it. */
 export const DEV_RUN = `${GROUP}/dev`;
 

@@ -3,13 +3,16 @@ import { existsSync, readFileSync, readdirSync } from 'node:fs';
 import type https from 'node:https';
 import { delimiter, join } from 'node:path';
 import { rootCertificates } from 'node:tls';
-import type { Labels } from '../api/meta.ts';
+import * as z from 'zod';
+import { type Labels, readJson } from '../api/meta.ts';
 import { Clock } from '../time.ts';
 import type { Access } from './config.ts';
-import { type PluginCredential, runPlugin } from './plugin.ts';
+import { CredentialError, type PluginCredential, runPlugin } from './plugin.ts';
 
 /** The library reads files to work out credentials, which is too slow for every request. Tokens last far longer. */
 const FILES_MS = 30_000;
+/** The library looks at the token a moment after we do. */
+const EXPIRY_MARGIN_MS = 1000;
 /** Where Linux distributions and macOS keep the CAs that the system trusts. */
 const SYSTEM_BUNDLES = [
   '/etc/ssl/certs/ca-certificates.crt',
@@ -51,6 +54,7 @@ export class Credentials {
     const { config, plugin, impersonation, env } = this.#access;
     // As for kubectl, a certificate in the CA file is trusted even if it is not a root.
     const options: https.RequestOptions = { allowPartialTrustChain: true };
+    refuseExpiredOidc(this.#access, this.#clock.date());
     await config.applyToHTTPSOptions(options);
     if (plugin && expiryOf(this.#fromPlugin) <= this.#clock.date().getTime())
       this.#fromPlugin = await runPlugin(plugin, describeCluster(this.#access, options), env);
@@ -64,6 +68,27 @@ export class Credentials {
     const headers = { ...(Authorization && { Authorization }), ...impersonation };
     return { ...options, ...tls, headers };
   }
+}
+
+const oidcProvider = z.object({ name: z.literal('oidc'), config: z.object({ 'id-token': z.string().default('') }) });
+
+/**
+ * We do not refresh such a token. A provider may accept a refresh token only once, and kubectl would then be left with a spent
+ * one, since we never write a kubeconfig.
+ */
+function refuseExpiredOidc({ config }: Access, now: Date): void {
+  const user = config.getCurrentUser();
+  const token = oidcProvider.safeParse(user?.authProvider).data?.config['id-token'];
+  if (token === undefined) return;
+  const claims = readJson(
+    Buffer.from(token.split('.')[1] ?? '', 'base64url').toString(),
+    z.object({ exp: z.number() }),
+  );
+  if (claims && claims.exp * 1000 > now.getTime() + EXPIRY_MARGIN_MS) return;
+  throw new CredentialError(
+    `the OIDC token of user ${user?.name} ${claims ? 'has expired' : 'is missing or cannot be read'}; run "kubectl version" with the same ` +
+      'kubeconfig and context, which refreshes it, and try again. A credential plugin such as kubelogin is refreshed by itself',
+  );
 }
 
 function expiryOf(credential: PluginCredential | undefined): number {

@@ -2,9 +2,11 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import * as z from 'zod';
-import { NAME } from '../api/names.ts';
+import { textMap } from '../api/meta.ts';
+import { LEADER_VERSION, NAME } from '../api/names.ts';
 import { messageOf } from '../errors.ts';
 import { type Clock, isAborted, microTimestamp } from '../time.ts';
+import { RELEASE_VERSION } from '../version.ts';
 import { type Client, hasStatus } from './client.ts';
 import { create, get, replace } from './requests.ts';
 import { pathOf } from './resources.ts';
@@ -37,7 +39,7 @@ const RENEW_SHARE = 1 / 5;
 const POLL_MS = 400;
 
 export const leaseSchema = z.object({
-  metadata: z.looseObject({ resourceVersion: z.string() }),
+  metadata: z.looseObject({ resourceVersion: z.string(), annotations: textMap }),
   spec: z.object({
     holderIdentity: z.string().optional(),
     leaseDurationSeconds: z.number().optional(),
@@ -162,10 +164,12 @@ async function write(candidacy: Candidacy, before: Lease | undefined): Promise<H
   const since =
     before?.spec.holderIdentity === identity ? before.spec : { acquireTime: now, leaseTransitions: transitions };
   const spec = { ...since, holderIdentity: identity, leaseDurationSeconds: leaseSeconds, renewTime: now };
+  const annotations = { ...before?.metadata.annotations, [LEADER_VERSION]: `${RELEASE_VERSION} ${identity}` };
+  const metadata = { ...before?.metadata, name: NAME, annotations };
   const options = { timeoutMs: timeoutOf(candidacy) };
   const written = before
-    ? await replace(client, leasePath(namespace, NAME), { ...before, spec }, options)
-    : await create(client, leasePath(namespace), { metadata: { name: NAME }, spec }, options);
+    ? await replace(client, leasePath(namespace, NAME), { metadata, spec }, options)
+    : await create(client, leasePath(namespace), { metadata, spec }, options);
   return { lease: leaseSchema.parse(written), at };
 }
 

@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import t from 'tap';
 import { parse } from 'yaml';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
+import { RELEASE_VERSION } from '../../shared/version.ts';
 import { ref } from '../support/api.ts';
 import { CHART, helm, render } from '../support/chart.ts';
 import { readPage, scriptUnder } from '../support/manual.ts';
@@ -243,7 +244,7 @@ await t.test("the manual's upgrade keeps the install's values, and its uninstall
 
   t.match(await follow('Upgrade'), { code: 0 });
   const { spec } = await api.get(ref('Deployment', 'taintkeeper-reconciler', 'taintkeeper'));
-  t.match(spec.template.spec.containers[0], { image: 'mine:0.1.1', args: { 4: '--tls-secret' } });
+  t.match(spec.template.spec.containers[0], { image: `mine:${RELEASE_VERSION}`, args: { 4: '--tls-secret' } });
   t.match(await follow('Uninstall'), { code: 0 });
   t.same(Object.keys((await api.get(ref('Namespace', optedIn))).metadata.labels), ['kubernetes.io/metadata.name']);
   const left = await cluster.kubectl([

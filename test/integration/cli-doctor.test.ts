@@ -2,6 +2,7 @@
 import t from 'tap';
 import { issueCa, issueServing } from '../../certs/issue.ts';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
+import { RELEASE_VERSION } from '../../shared/version.ts';
 import { ref } from '../support/api.ts';
 import { grantAccounts, shipped } from '../support/chart.ts';
 import { commandsFor } from '../support/cli.ts';
@@ -49,7 +50,7 @@ await story(t, cluster, 'doctor passes a sound install, and names each fault wit
   t.match(sound, { code: 0 });
   t.same(
     sound.findings.map(({ check, result }) => `${check} ${result}`),
-    ['crd', 'rights', 'rights', 'fence', 'leader', 'certificate', 'injection']
+    ['crd', 'versions', 'rights', 'rights', 'fence', 'leader', 'certificate', 'injection']
       .map((check) => `${check} ok`)
       .concat('injection warning', 'guard ok'),
   );
@@ -83,6 +84,30 @@ await story(t, cluster, 'doctor passes a sound install, and names each fault wit
   await Promise.all([api.apply(guard), grantAccounts(cluster), api.delete(CONFIGURATION), kit.expireLease()]);
   await kit.pointAt(kit.port);
 });
+
+await story(
+  t,
+  cluster,
+  'doctor says when the command line, the CRD and the servers are of different releases',
+  async (t) => {
+    const { webhook, reconciler } = await kit.startBoth();
+    for (const server of [webhook, reconciler])
+      t.equal(await server.metric(`taintkeeper_build_info{version="${RELEASE_VERSION}"}`), 1);
+    await finds('versions', 'ok', new RegExp(RELEASE_VERSION));
+    const crd = ref('CustomResourceDefinition', 'taintpolicies.taintkeeper.dev');
+    const label = (version) => api.patch(crd, { metadata: { labels: { 'app.kubernetes.io/version': version } } });
+    cluster.deferred.push(() => label(RELEASE_VERSION));
+    await label('9.0.0');
+    await finds('versions', 'warning', /for the command line, the reconciler, the webhook .*; 9\.0\.0 for the CRD$/);
+
+    // An earlier release takes the Lease, and leaves the annotation of the leader before it.
+    await Promise.all([label(null), reconciler.stop()]);
+    await api.patch(ref('Lease', 'taintkeeper', 'taintkeeper'), {
+      spec: { holderIdentity: 'earlier', leaseDurationSeconds: 1 },
+    });
+    await finds('versions', 'warning', /0\.2 or earlier for the CRD, the reconciler$/);
+  },
+);
 
 await story(t, cluster, 'doctor reads the certificate that the webhook mounts', async (t) => {
   const { spec, ...rest } = shippedAs('Deployment', 'taintkeeper-webhook');

@@ -39,8 +39,11 @@ await story(t, cluster, 'status shows who is missing where, and waits until nobo
   await cluster.rolledOut(dns, ['lb-1', 'lb-2', 'lb-3']);
 
   const shown = await taintkeeper('status');
-  t.match(shown, { code: 1, said: `1 0/1 None DaemonSet ${hidden}/agent (NamespaceNotOptedIn) 2 3/3 Injection` });
-  t.match(shown.said, '#1 #2 PODS ON NODES MISS 1 lb-3 - 1 lb-1, lb-2');
+  t.match(shown, { code: 1, said: `0/1 None DaemonSet ${hidden}/agent (NamespaceNotOptedIn) 3/3 Injection` });
+  t.match(
+    shown.said,
+    `On lb-3 * DaemonSet ${hidden}/agent is missing * DaemonSet ${namespace}/dns: 1 pod On each of lb-1, lb-2 * DaemonSet ${namespace}/dns: 1 pod`,
+  );
   t.notMatch(shown.stdout, /.{81}/, 'it fits 80 columns');
   t.match(await taintkeeper('status p --wait --timeout 0'), { code: 1, said: 'the time is up' });
   t.match(await taintkeeper('check lb-3 --covered'), { code: 1, said: `DaemonSet ${hidden}/agent has no pod here` });

@@ -41,6 +41,22 @@ function kubeconfigWith({ server, user = { token: plane.token }, script, exec, m
 }
 const check = (kubeconfig, env, flags = []) => taintkeeper([...flags, 'check', 'node-1'], { kubeconfig, env });
 
+await t.test('an OIDC token that has expired is not sent, and the error says what to do', async (t) => {
+  const part = (value) => Buffer.from(JSON.stringify(value)).toString('base64url');
+  const withToken = (token) => {
+    const config = { 'id-token': token, 'client-id': 'a', 'refresh-token': 'b', 'idp-issuer-url': plane.server };
+    return check(kubeconfigWith({ user: { 'auth-provider': { name: 'oidc', config } } }));
+  };
+  const expiring = (seconds) => `${part({ alg: 'none' })}.${part({ exp: Date.now() / 1000 + seconds })}.x`;
+  t.match(await withToken(expiring(-60)), {
+    code: 1,
+    stderr: /^taintkeeper: the OIDC token of user u has expired; run "kubectl version"/,
+  });
+  for (const token of [undefined, 'a.b.c'])
+    t.match(await withToken(token), { code: 1, stderr: /missing or cannot be read/ });
+  t.match(await withToken(expiring(3600)), { stderr: /does not accept your credentials/ }, 'a current one is sent');
+});
+
 /** Reaches the API server for any name, and lists what it was asked for. */
 async function startTunnel(t) {
   const asked = [];

@@ -7,6 +7,7 @@ import { parse } from 'yaml';
 import * as z from 'zod';
 import { readPolicies } from '../../cli/input/policies.ts';
 import { program } from '../../cli/program.ts';
+import { addBuildInfo } from '../../cli/servers/build-info.ts';
 import { reconcilerMetrics } from '../../reconciler/metrics.ts';
 import { policyCrd } from '../../shared/api/policy/crd.ts';
 import * as reasonLists from '../../shared/api/policy/reasons.ts';
@@ -14,6 +15,7 @@ import { specSchema } from '../../shared/api/policy/spec.ts';
 import { statusSchema } from '../../shared/api/policy/status.ts';
 import { EVENT_REASONS } from '../../shared/kube/events.ts';
 import { WatchHealth } from '../../shared/kube/watch-health.ts';
+import { RELEASE_VERSION } from '../../shared/version.ts';
 import { webhookMetrics } from '../../webhook/metrics.ts';
 import { folderWith } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
@@ -26,10 +28,10 @@ const MANUAL = PAGES.map(read).join('\n');
 const all = (text, pattern) => [...text.matchAll(pattern)].map(([whole, group]) => group ?? whole);
 const set = (items) => [...new Set(items)].sort();
 const words = (text) => all(text, /`([^`]+)`/g);
-const section = (page, title) =>
+const sectionsOf = (page, title) =>
   read(page)
     .split(/^## /m)
-    .find((part) => part.startsWith(title));
+    .filter((part) => part.startsWith(title));
 /** The code spans of each cell, for rows that start with one. */
 const rows = (text) => all(text, /^\| (`.*) \|$/gm).map((row) => row.split('|').map(words));
 const firstColumn = (text) => rows(text).flatMap(([first]) => first);
@@ -41,16 +43,15 @@ await t.test('the policy reference has every field, with its values and default,
       return [[path, field], ...(name.endsWith('Selector') ? [] : fieldsOf(field.items ?? field, `${path}.`))];
     });
   const fields = fieldsOf(z.toJSONSchema(specSchema, { io: 'input' }), '').filter(([path]) => path !== 'fallback');
+  const sections = ['policy', 'gates', 'windows'].flatMap((page) => sectionsOf(`docs/${page}.md`, 'Fields'));
   const parts = new Map(
-    section('docs/policy.md', 'Fields')
-      .split(/^### /m)
-      .slice(1)
-      .map((part) => [words(part)[0], part]),
+    sections
+      .flatMap((part) => all(part, /^\| (`.*) \|$/gm))
+      .flatMap((row) => words(row.split('|')[0]).map((path) => [path, row])),
   );
   t.same(set(parts.keys()), set(fields.map(([path]) => path)));
   for (const [path, field] of fields) {
-    const [text, example] = parts.get(path).split(/```(?:yaml)?/);
-    const prose = text.replace(/\s+/g, ' ');
+    const prose = parts.get(path);
     if (field.default !== undefined)
       t.match(prose, new RegExp(`${field.default}\\W+(by|the) default`), `the default of ${path}`);
     const bound = field.maxItems ?? field.maxProperties ?? field.maximum;
@@ -61,17 +62,15 @@ await t.test('the policy reference has every field, with its values and default,
         [],
         path,
       );
-    const spec = { ...o.policy('p').spec, workloads: [{ namespace: 'a' }], ...parse(example) };
-    t.same(
-      [specSchema.safeParse(spec).error, example.includes(path.split('.').at(-1).replace('[]', ''))],
-      [undefined, true],
-      `the example of ${path}`,
-    );
   }
-  t.same(
-    set(all(section('docs/policy.md', 'Status'), /^### (.*)/gm).flatMap(words)),
-    set(Object.keys(statusSchema.shape)),
-  );
+  for (const example of sections.map((part) => part.split(/```(?:yaml)?/)[1]))
+    t.equal(specSchema.safeParse({ ...o.policy('p').spec, ...parse(example) }).error, undefined, example);
+  t.same(set(firstColumn(sectionsOf('docs/policy.md', 'Status')[0])), set(Object.keys(statusSchema.shape)));
+});
+
+await t.test('the manual has at most 22,400 words, and installs this version', async (t) => {
+  t.ok(MANUAL.split(/\s+/).filter((word) => /\w/.test(word)).length <= 22_400);
+  t.same(set(all(MANUAL, /(?<=taintkeeper[:-]|image\.tag=|This is\sversion )\d+\.\d+\.\d+/g)), [RELEASE_VERSION]);
 });
 
 await t.test('kubectl explain has a description of every field', async (t) => {
@@ -86,15 +85,19 @@ await t.test('kubectl explain has a description of every field', async (t) => {
 
 await t.test('every reason is explained, and no other', async (t) => {
   const reasons = Object.entries(reasonLists).flatMap(([name, list]) => (name.endsWith('_REASONS') ? list : []));
-  const page = read('docs/troubleshooting.md');
+  const page = [
+    read('docs/troubleshooting.md'),
+    ...sectionsOf('docs/windows.md', 'Why no'),
+    ...sectionsOf('docs/windows.md', 'How a'),
+  ].join('\n');
   const good = all(page, /the reason is (.*)/g).flatMap(words);
   t.same(set([...firstColumn(page), ...good].filter((word) => /^\w+$/.test(word))), set(reasons));
-  t.same(set(firstColumn(section('docs/metrics.md', 'Events'))), set(Object.keys(EVENT_REASONS)));
+  t.same(set(firstColumn(sectionsOf('docs/metrics.md', 'Events')[0])), set(Object.keys(EVENT_REASONS)));
 });
 
 await t.test('every metric is listed with its labels, and no other is named', async (t) => {
   const registry = new Registry();
-  for (const add of [webhookMetrics, reconcilerMetrics]) add(registry);
+  for (const add of [webhookMetrics, reconcilerMetrics, addBuildInfo]) add(registry);
   new WatchHealth(registry);
   const metrics = registry.getMetricsAsArray();
   const listed = rows(read('docs/metrics.md')).filter(([[name]]) => name.startsWith('taintkeeper_'));
@@ -145,7 +148,7 @@ await t.test('every YAML example is valid, and every chart value that is named e
   const values = parse(read('manifests/chart/values.yaml'));
   const named = all(
     MANUAL,
-    /(?<=`|--set )(?:image|tls|webhook|reconciler|fence|revertPolicy|metrics|networkPolicy)\.(?!ts\b|crt|key|test)[\w.]+/g,
+    /(?<=`|--set )(?:image|tls|webhook|reconciler|fence|revertPolicy|exclusive|metrics|networkPolicy)\.(?!ts\b|crt|key|test)[\w.]+/g,
   );
   t.same(
     named.filter((path) => path.split('.').reduce((parent, key) => parent?.[key], values) === undefined),

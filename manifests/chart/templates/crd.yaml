@@ -5,6 +5,7 @@ metadata:
   name: taintpolicies.taintkeeper.dev
   labels:
     app.kubernetes.io/name: taintkeeper
+    app.kubernetes.io/version: 0.3.0
   annotations:
     helm.sh/resource-policy: keep
 spec:

@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { GROUP, POLICY_KIND, VERSION } from '../names.ts';
+import { RELEASE_VERSION } from '../../version.ts';
+import { GROUP, POLICY_KIND, VERSION, VERSION_LABEL } from '../names.ts';
 import { specSchema } from './spec.ts';
 import { statusSchema } from './status.ts';
 
@@ -24,7 +25,7 @@ export function policyCrd(): object {
     kind: 'CustomResourceDefinition',
     metadata: {
       name: `taintpolicies.${GROUP}`,
-      labels: { 'app.kubernetes.io/name': 'taintkeeper' },
+      labels: { 'app.kubernetes.io/name': 'taintkeeper', [VERSION_LABEL]: RELEASE_VERSION },
       // Deleting the CRD would delete every policy, so uninstalling the chart must not.
       annotations: { 'helm.sh/resource-policy': 'keep' },
     },
