@@ -42,9 +42,7 @@ export function mutateDaemonSet(
   const handOver = asked(HAND_OVER).flatMap((entry) => (entry === 'all' ? recorded : entry));
   const asks = { old, release: asked(RELEASE), orphan: asked(ORPHAN), handOver };
   const subject = { ...target, ...admitDaemonSet({ subject: target, ...asks }, namespace, policies) };
-  const replacesPods = (affine: Affine): boolean =>
-    target.rolls && !isDeepStrictEqual(templateOf({ ...subject, ...affine }), old && templateOf(old));
-  const after = { ...subject, ...admitExclusions({ subject, ...asks, replacesPods }, namespace, policies, openPools) };
+  const after = { ...subject, ...admitExclusions({ subject, ...asks }, namespace, policies, openPools) };
 
   const isMistaken = target.annotations?.[HAND_OVER] !== undefined && !handOver.some((one) => recorded.includes(one));
   const warnings = [
@@ -67,10 +65,6 @@ export function mutateDaemonSet(
     warnings: [...warnings, ...excessWarnings(after, unrecorded)],
     reverted: isRevert ? old : undefined,
   };
-}
-
-function templateOf({ template, tolerations, affinity, nodeAffinity }: DaemonSetTarget): object {
-  return { ...template, spec: { ...template.spec, tolerations, affinity: affinityWith(affinity, nodeAffinity) } };
 }
 
 function affinityPatch(target: DaemonSetTarget, { nodeAffinity }: Affine): Operation[] {

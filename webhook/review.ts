@@ -84,7 +84,6 @@ const daemonSet = z.object({
   metadata: z.object({ name: text, uid: text, annotations }),
   spec: z.object({
     template: z.object({ metadata: z.object({ labels: textMap }).nullish(), spec: podSpec }),
-    updateStrategy: z.object({ type: text }).nullish(),
   }),
   status: z.object({ conditions: z.array(z.object({ type: z.string() })).nullish() }).nullish(),
 });
@@ -126,10 +125,6 @@ export function readPod(raw: unknown, namespace: string): PodTarget {
 
 export interface DaemonSetTarget extends Target {
   wasReverted: boolean;
-  /** False for `OnDelete`. */
-  rolls: boolean;
-  /** The whole template, with the fields that are not read. */
-  template: { spec: object };
 }
 
 export function readDaemonSet(raw: unknown, namespace: string): DaemonSetTarget {
@@ -150,8 +145,6 @@ export function readDaemonSet(raw: unknown, namespace: string): DaemonSetTarget 
     steered: metadata.annotations?.[STEERED],
     requests: requestsOf(spec.template.spec),
     affinity: spec.template.spec.affinity,
-    rolls: spec.updateStrategy?.type !== 'OnDelete',
-    template: spec.template,
     specPath: '/spec/template/spec',
     annotations: metadata.annotations ?? undefined,
   };

@@ -53,6 +53,7 @@ export async function readState(
   const budgets = collector((manifest) => inNamespace(parseIn(manifest, budgetSchema)));
   const policies = collector(({ object }) => parsePolicy(object));
   const configurations = collector((manifest) => parseIn(manifest, webhookConfigurationSchema));
+  const validating = collector((manifest) => parseIn(manifest, webhookConfigurationSchema));
   const claims = collector((manifest) => inNamespace(parseIn(manifest, claimSchema)));
   const volumes = collector((manifest) => parseIn(manifest, volumeSchema));
   const runtimeClasses = collector((manifest) => parseIn(manifest, runtimeClassSchema));
@@ -80,6 +81,7 @@ export async function readState(
     }),
     [`${API_VERSION} ${POLICY_KIND}`, policies],
     [`${ADMISSION} MutatingWebhookConfiguration`, configurations],
+    [`${ADMISSION} ValidatingWebhookConfiguration`, validating],
   ]);
   const unrelated: string[] = [];
   for await (const file of readFiles(paths)) {
@@ -104,6 +106,11 @@ export async function readState(
     podScope: 'everywhere',
     policies: policies.all(),
     webhook: configurations.all().find(({ name }) => name === NAME),
+    // A dump with no configuration of either kind was probably not asked for them.
+    hasValidatingWebhook:
+      configurations.all().length + validating.all().length > 0
+        ? validating.all().some(({ name }) => name === NAME)
+        : undefined,
     neighbours: {
       unread: [],
       nodePools: nodePools.all(),

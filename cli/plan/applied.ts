@@ -53,6 +53,11 @@ export class AppliedObjects {
     this.#namespace = namespace;
   }
 
+  /** By `workloadKey`. */
+  get daemonSets(): ReadonlySet<string> {
+    return new Set(this.#daemonSets.map(workloadKey));
+  }
+
   add(manifest: Manifest): void {
     const { apiVersion, kind, object } = manifest;
     const apiGroup = apiVersion.replace(/\/?[^/]*$/, '');

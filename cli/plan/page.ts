@@ -47,7 +47,16 @@ export function showPlan(page: Page, report: Report): void {
   showWarnings(page, count(warnings.length, 'warning'), warnings, 'yellow');
   showWarnings(page, `${count(ignoredWarnings.length, 'warning')} ignored`, ignoredWarnings);
   const { nodes, daemonSetsRolled, daemonSetsPatched, podsRepaired, windows } = report;
-  const changes = [policiesDeleted, nodes, daemonSetsRolled, daemonSetsPatched, podsRepaired, windows, newPods].flat();
+  const changes = [
+    policiesDeleted,
+    nodes,
+    daemonSetsRolled,
+    daemonSetsPatched,
+    podsRepaired,
+    windows,
+    newPods,
+    report.shutOut,
+  ].flat();
   if (changes.length > 0 || same.length < policies.length) page.text('This is a plan: nothing has been changed.');
   else page.text(warnings.length > 0 ? 'taintkeeper itself would change nothing.' : 'Nothing would change.');
   page.blank();

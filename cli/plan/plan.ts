@@ -42,7 +42,7 @@ export async function plan(flags: PlanFlags): Promise<boolean> {
     pruned,
     original,
     source,
-    applied: others.controllers,
+    written: others,
     changedDefaults: others.changedDefaults(source.inventory),
     ignored: flags.ignore ?? [],
   });

@@ -1,5 +1,4 @@
 // What `plan` reports.
-import type { Controller } from '../../shared/api/controller.ts';
 import { compareText, keyOf } from '../../shared/api/meta.ts';
 import { type Policy, hasSameSpec } from '../../shared/api/policy/policy.ts';
 import { isDaemon } from '../../shared/api/workload.ts';
@@ -20,7 +19,7 @@ import { coverage } from '../../shared/decide/status/coverage.ts';
 import { worthMoving } from '../cluster/misplaced.ts';
 import { changesIn } from '../output/changes.ts';
 import { withProspects } from '../output/misplaced.ts';
-import { STAND_IN } from './applied.ts';
+import { type AppliedObjects, STAND_IN } from './applied.ts';
 import type { Source } from './source.ts';
 
 export type Report = Awaited<ReturnType<typeof reportOn>>;
@@ -31,7 +30,7 @@ interface Change {
   /** The cluster without anything from the files. */
   original: Cluster;
   source: Source;
-  applied: ReadonlyMap<string, Controller>;
+  written: Pick<AppliedObjects, 'controllers' | 'daemonSets'>;
   /** The objects in the files that change what the API server adds to pods. */
   changedDefaults: readonly string[];
   ignored: readonly string[];
@@ -39,12 +38,13 @@ interface Change {
 
 export async function reportOn(outcome: Preview, change: Change) {
   const { after } = outcome;
-  const { pruned, original, source, applied, ignored } = change;
+  const { pruned, original, source, written, ignored } = change;
+  const applied = written.controllers;
   const planned = change.planned.map((policy) => after.policies.versionOf(policy));
   const evicted = outcome.evicted.map(({ pod }) => pod);
   const gone = new Set(evicted.map(keyOf));
   const found = complete(forecast({ before: original, after, applied }));
-  const shutOut = shutOutBy(original, after, applied);
+  const shutOut = shutOutBy(original, after, written);
   const room = new Room(after);
   const policies = planned.map((policy) => {
     const residents = [...poolOf(policy, after).map(({ name }) => name), UNSCHEDULED].flatMap((name) =>
@@ -88,9 +88,9 @@ export async function reportOn(outcome: Preview, change: Change) {
 
 function uncheckedIn(
   { doubts, shortAnyway }: Forecast,
-  { source, changedDefaults }: Change,
+  { source, changedDefaults, planned }: Change,
 ): { reason: string; workloads: string[] }[] {
-  const { pods, daemonSets, catalog, podScope, neighbours } = source.inventory;
+  const { pods, daemonSets, catalog, podScope, neighbours, hasValidatingWebhook } = source.inventory;
   const gaps = [
     podScope !== 'everywhere' &&
       'you may not list the pods of all namespaces, so the others, and the room that they take, are left out',
@@ -101,6 +101,9 @@ function uncheckedIn(
     !catalog?.controllers.size &&
       pods.some(({ owner }) => ['ReplicaSet', 'StatefulSet', 'Job'].includes(owner.kind)) &&
       'no Deployment, StatefulSet, Job or CronJob was read, so those that have no pods are left out',
+    hasValidatingWebhook === undefined &&
+      planned.some(({ exclusive }) => exclusive === 'Enforce') &&
+      "the webhook configurations were not read, so it is not known whether anything refuses an intruder, or which namespace is taintkeeper's",
     ...(neighbours?.unread ?? []).map(({ kinds }) => `${kinds} could not be listed, so any that exist are left out`),
     ...changedDefaults.map(
       (object) =>

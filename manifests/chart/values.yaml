@@ -86,7 +86,7 @@ revertPolicy:
 exclusive:
   # Off, since it is also called for namespaces that have not opted in. Policies with exclusive: Enforce need it.
   enabled: false
-  # With Fail, no pod that tolerates a taint or names its node can be created while the webhook is down.
+  # With Fail, pods and DaemonSet templates that tolerate a taint or name a node are refused while the webhook is down.
   failurePolicy: Ignore
 
 # An admission policy that limits what the reconciler's account may change.

@@ -1665,6 +1665,8 @@ webhooks:
                 [dyn(object.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(kept,
                 record.exists(entry, !(entry in kept && entry in dyn(newRecord)) && entry in had)))))
             ) ||
+            request.operation == 'UPDATE' && object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() &&
+            object.metadata.annotations['taintkeeper.dev/release'].contains('affinity/') ||
             request.operation == 'UPDATE' && !has(object.metadata.deletionTimestamp) &&
             oldObject.metadata.?annotations[?'taintkeeper.dev/steered'].orValue('') != '' &&
             (
@@ -1710,6 +1712,8 @@ webhooks:
               [dyn(object.spec.template.spec.?tolerations.orValue([]).map(t, has(t.tolerationSeconds) ? ',' : (t.?key.orValue('') == '' ? '*' : t.key) + (t.?operator.orValue('') == 'Exists' ? '=*' : t.?value.orValue('') == '' ? '' : '=' + t.value) + ':' + (t.?effect.orValue('') == '' ? '*' : t.effect)))].all(kept,
               record.exists(entry, !(entry in kept && entry in dyn(newRecord)) && entry in had)))))
           ) ||
+          request.operation == 'UPDATE' && object.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() && !oldObject.metadata.?annotations[?'taintkeeper.dev/release'].hasValue() &&
+          object.metadata.annotations['taintkeeper.dev/release'].contains('affinity/') ||
           request.operation == 'UPDATE' && !has(object.metadata.deletionTimestamp) &&
           oldObject.metadata.?annotations[?'taintkeeper.dev/steered'].orValue('') != '' &&
           (

@@ -163,6 +163,7 @@ export class Caches {
 
   #isListedOrChanged(workload: Workload): boolean {
     const { cluster } = this;
+    if (workload.kind === 'DaemonSet' && cluster.policies.exclusive.length > 0) return true;
     if (workload.injected.length > 0 || workload.steered || cluster.protections(workload).length > 0) return true;
     return cluster.policies.valid.some((policy) =>
       policy.mode === 'DryRun' || policy.deleting

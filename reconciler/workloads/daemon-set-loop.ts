@@ -1,6 +1,6 @@
 // The loop that has admission add what it missed to a DaemonSet's template, and releases what is no longer wanted.
 import { keyOf } from '../../shared/api/meta.ts';
-import { NAME } from '../../shared/api/names.ts';
+import { NAME, RELEASE } from '../../shared/api/names.ts';
 import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
@@ -12,6 +12,7 @@ import {
   heldOn,
   nextAction,
 } from '../../shared/decide/actions/actions.ts';
+import { mayBeSteeredAway } from '../../shared/decide/actions/exclusions.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { lacking } from '../../shared/decide/injection/exclusions.ts';
 import { ourTolerations } from '../../shared/decide/injection/injection.ts';
@@ -39,7 +40,7 @@ export class DaemonSetLoop {
   readonly #queue: WorkQueue;
   readonly #grace: Record<'repair' | 'release', Grace>;
 
-  /** DaemonSets with a release that is held back. Nearly any change may end that. */
+  /** DaemonSets with a release that is held back, or an exclusion that is not due yet. Nearly any change may end that. */
   readonly #held = new Set<string>();
 
   constructor(context: Context) {
@@ -92,13 +93,16 @@ export class DaemonSetLoop {
         ? repair.taints.every((taint) => isTolerated(taint, after.tolerations))
         : lacking(after, repair.exclusions).length === 0;
     const entries = repair.type === 'AddTolerations' ? repair.taints.map(textOf) : repair.exclusions.map(entryOf);
+    // The webhook leaves an exclusive pool open to a DaemonSet that exists, unless it is asked. Its pods may have changed.
+    const ask = { resourceVersion: daemonSet.resourceVersion, annotations: { [RELEASE]: entries.join() } };
+    const patch = repair.type === 'AddTolerations' ? {} : { metadata: ask };
     let cause = `admission does not add the ${repair.type === 'AddTolerations' ? 'toleration' : 'node affinity'}`;
     try {
       // A dry run goes first, since another webhook may change something at every patch, and each change rolls the
       // DaemonSet.
-      const trial = DAEMON_SETS.parse(await mergePatch(client, path, {}, DRY_RUN));
+      const trial = DAEMON_SETS.parse(await mergePatch(client, path, patch, DRY_RUN));
       if (isRepaired(trial)) {
-        const after = DAEMON_SETS.parse(await mergePatch(client, path, {}));
+        const after = DAEMON_SETS.parse(await mergePatch(client, path, patch));
         caches.daemonSets.store.observe(after);
         if (isRepaired(after)) return void reportAdded(this.#context, daemonSet, entries);
       } else {
@@ -121,7 +125,8 @@ export class DaemonSetLoop {
   async #release(daemonSet: DaemonSet, action: Release | undefined): Promise<void> {
     const { client, caches, observed, log, metrics } = this.#context;
     const key = keyOf(daemonSet);
-    if (heldOn(daemonSet, caches.cluster).length > 0) this.#held.add(key);
+    if (heldOn(daemonSet, caches.cluster).length > 0 || mayBeSteeredAway(daemonSet, caches.cluster))
+      this.#held.add(key);
     else this.#held.delete(key);
     if (!action) {
       this.#grace.release.reset(key);

@@ -5,7 +5,7 @@ import { type NodeSelectorTerm, REQUIRED, affinitySchema, affinityWith } from '.
 import { HAND_OVER, INJECTED, ORPHAN, RELEASE, STEERED } from '../../shared/api/names.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
 import type { Release } from '../../shared/decide/actions/actions.ts';
-import { exclusionsOf } from '../../shared/decide/injection/exclusions.ts';
+import { exclusionsOf, lacking } from '../../shared/decide/injection/exclusions.ts';
 import { withoutEntries } from '../../shared/decide/injection/injection.ts';
 import { describeUndoneRelease, releasesUndone } from '../../shared/decide/injection/interference.ts';
 import { admitExclusions, entryOf } from '../../shared/decide/injection/template-exclusions.ts';
@@ -64,6 +64,7 @@ export async function release(client: Client, action: Release): Promise<DaemonSe
     throw new NotYet('the webhook still wants them');
   if (!entries.replacements.every((taint) => isTolerated(taint, after.tolerations)))
     throw new NotYet('the webhook does not add the narrower tolerations');
+  if (lacking(after, entries.exclusions).length > 0) throw new NotYet('the webhook does not add the new node affinity');
   // Dropping the record now would leave the toleration for good, with nothing to say so.
   const undone = releasesUndone(daemonSet, after, entries.release);
   if (undone.length > 0) throw new Interference(describeUndoneRelease(undone));

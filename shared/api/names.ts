@@ -32,7 +32,7 @@ export const TIME_LIMITS = `${GROUP}/time-limits`;
  * the policy and the ReplicaSet.
  */
 export const LET_GO = `${GROUP}/let-go`;
-/** Asks admission to remove the listed tolerations from a DaemonSet. Never stored. */
+/** Asks admission to remove the listed tolerations from a DaemonSet, and to decide the listed exclusions anew. Never stored. */
 export const RELEASE = `${GROUP}/release`;
 /** Asks admission to leave the listed tolerations in place and forget them. Never stored. */
 export const ORPHAN = `${GROUP}/orphan`;

@@ -178,10 +178,20 @@ for (let round = 0; round < ROUNDS; round++) {
         async (drawn, i) => {
           const forbidden = nodes.filter((node) => isForbidden(node, drawn));
           if (drawn.way === 'nodeName') return forbidden.some(({ name }) => name === drawn.spec.nodeName);
-          const copies = forbidden.map(({ name }) =>
-            create(drawn, `copy-${i}-${name}`, { nodeSelector: { ...drawn.spec.nodeSelector, [HOSTNAME]: name } }),
-          );
-          return (await Promise.all((await Promise.all(copies)).map(nodeOf))).some(Boolean);
+          async function fitsOne(among, id, tolerations = drawn.spec.tolerations) {
+            const copies = among.map(({ name }) =>
+              create(drawn, `${id}-${i}-${name}`, {
+                tolerations,
+                nodeSelector: { ...drawn.spec.nodeSelector, [HOSTNAME]: name },
+              }),
+            );
+            return (await Promise.all((await Promise.all(copies)).map(nodeOf))).some(Boolean);
+          }
+          if (await fitsOne(forbidden, 'copy')) return true;
+          // A pod that has no node waits, and gets in once someone else's taint has gone.
+          const closed = forbidden.filter(({ taints }) => taints);
+          const later = await fitsOne(closed, 'later', [...drawn.spec.tolerations, o.tolerationFor(FOREIGN)]);
+          return later && !(await nodeOf(await create(drawn, `free-${i}`)));
         },
         { concurrency: 8 },
       );

@@ -208,6 +208,88 @@ await story(t, cluster, 'intruders that run stay until someone moves them, and p
   for (const agent of agents) t.notOk(isSteered(await cluster.rolledOut(agent, ['lb-1', 'w-1'])));
 });
 
+await story(t, cluster, 'a DaemonSet with no pod in the pool is steered away, or else reported', async (t) => {
+  const { inside, outside } = await stage([]);
+  const choosy = { ...ALL, nodeSelector: { disk: 'ssd' } };
+  const [early, refused] = await Promise.all(
+    [inside, outside].map((where) => api.create(o.daemonSet(where, 'agent', ALL))),
+  );
+  const policy = await enforce(outside);
+  const late = await api.create(o.daemonSet(inside, 'late', choosy));
+  t.notOk(isSteered(late), 'nothing shows yet that it could get in');
+  await cluster.addPool(['lb-1'], { labels: { disk: 'ssd' } });
+  for (const agent of [early, late])
+    await cluster.until('it is steered away', () => isSteered(cluster.mirror.get(agent)));
+  const { status } = await cluster.status(policy, 'one is left', ({ coverage }) => coverage.workloads === 1);
+  t.match(status, { reason: 'DaemonSetRefused', workloads: [{ namespace: outside, name: 'agent' }] });
+
+  const files = folderWith({
+    'all.json': JSON.stringify({
+      apiVersion: 'v1',
+      kind: 'List',
+      items: [o.policy('p', { exclusive: 'Enforce' }), refused],
+    }),
+  });
+  t.match(
+    (await cli(`plan -f ${files} -o json`)).json.warnings,
+    [{ kind: 'RefusedByPool' }],
+    'applying it could roll it',
+  );
+  await api.delete(refused);
+  await cluster.covered(policy);
+});
+
+await story(
+  t,
+  cluster,
+  'a pool that grows keeps its exclusions, and evicts no daemon pod from its new nodes',
+  async (t) => {
+    const { inside, outside } = await stage();
+    await cluster.addNode('lb-2', { labels: { pool: 'second' } });
+    const policy = await enforce(outside);
+    const onDelete = {
+      ...ALL,
+      ...o.requiring([{ key: 'pool', operator: 'NotIn', values: ['second'] }]),
+      spec: { updateStrategy: { type: 'OnDelete' } },
+    };
+    const [patient, resident] = await Promise.all([
+      api.create(o.daemonSet(inside, 'patient', onDelete)),
+      api.create(o.daemonSet(inside, 'resident', ALL)),
+    ]);
+    await cluster.runsOn(resident, ['lb-2', 'w-1']);
+    const matchExpressions = [{ key: 'pool', operator: 'In', values: ['lb', 'second'] }];
+    await intruded(await api.patch(policy, { spec: { nodeSelector: { matchLabels: null, matchExpressions } } }));
+    await cluster.until('it has the new exclusion', () => isSteered(cluster.mirror.get(patient))?.includes('second'));
+    t.same([isSteered(await api.get(resident)), cluster.nodesOf(resident)], [isSteered(resident), ['lb-2', 'w-1']]);
+  },
+);
+
+await story(t, cluster, "someone else's taint does not hide a pod that would wait for it to go", async (t) => {
+  const { outside } = await stage();
+  await enforce(outside);
+  await cluster.setTaints(ref('Node', 'lb-1'), (taints) => [...taints, { key: 'maintenance', effect: 'NoSchedule' }]);
+  const tolerations = [o.tolerationFor(o.LB)];
+  await cluster.admits(o.pod(outside, 'free', { tolerations }), () => true);
+  await t.rejects(tried(o.pod(outside, 'waiting', { tolerations, ...o.ON_POOL })), RESERVED);
+});
+
+await story(t, cluster, 'plan from a dump says whether it knows of the validating webhook', async (t) => {
+  await stage();
+  const from = async (kinds) => {
+    const { stdout } = await cluster.kubectl(['get', `nodes,ns,pods${kinds}`, '-A', '-o', 'json']);
+    const { warnings, unchecked } = (
+      await plan({ exclusive: 'Enforce' }, `--state ${folderWith({ 's.json': stdout })} -o json`)
+    ).json;
+    return [
+      warnings.map(({ kind }) => kind),
+      unchecked.some(({ reason }) => reason.includes('webhook configurations')),
+    ];
+  };
+  t.same(await from(''), [[], true]);
+  t.same(await from(',mutatingwebhookconfigurations'), [['ExclusiveNotEnforced'], false]);
+  t.same(await from(',mutatingwebhookconfigurations,validatingwebhookconfigurations'), [[], false]);
+});
+
 await story(t, cluster, 'a pool that is scaled to zero is kept for its workloads too', async (t) => {
   const { inside, outside } = await stage([]);
   await enforce(outside);

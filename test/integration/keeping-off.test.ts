@@ -204,6 +204,15 @@ await story(t, cluster, 'what cannot be kept off is said, and never counts as do
   t.match(await cluster.kubectl(['create', '-f', '-'], { input }), { code: 0, stderr: /Warning: for TaintPolicy p/ });
 });
 
+await story(t, cluster, 'a suspended policy takes no DaemonSet off its nodes', async (t) => {
+  const { namespace } = await stage();
+  const agent = await cluster.rolledOut(await api.create(o.daemonSet(namespace, 'agent')), ['lb-1', 'w-1', 'w-2']);
+  const policy = await uncovered(await api.create(o.policy('p', never(namespace, {}, { suspend: true }))), 'Suspended');
+  t.equal((await api.get(agent)).metadata.generation, 1);
+  await cluster.editPolicy(policy, { suspend: false });
+  await cluster.rolledOut(agent, ['w-1', 'w-2']);
+});
+
 await story(t, cluster, 'the fence lets the reconciler change only the node affinity that it records', async (t) => {
   const { namespace } = await stage();
   const client = connect(loadConfig({ kubeconfig: kit.kubeconfigOf('reconciler') }, {}));

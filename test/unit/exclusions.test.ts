@@ -102,6 +102,33 @@ await t.test("a release leaves the owner's affinity, and the exclusions that are
   }),
 );
 
+await t.test(
+  "an owner's new affinity is kept whole, even where it has a requirement that equals one of ours",
+  async (t) => {
+    const [offPool, inA, inB] = [
+      ['pool', 'NotIn', 'lb'],
+      ['zone', 'In', 'a'],
+      ['zone', 'In', 'b'],
+    ].map(([key, operator, value]) => ({ key, operator, values: [value] }));
+    for (const [matchLabels, before, after] of [
+      [{ pool: 'lb', tier: 'x' }, [[inA]], [[inA, offPool]]],
+      [{ pool: 'lb' }, [[inA, offPool], [inB]], [[inB, offPool], [inA]]],
+    ]) {
+      const cluster = banning([{ matchLabels }]);
+      const stored = admitted(cluster, o.daemonSet('ns', 'a', o.requiring(...before)));
+      const edited = admitted(
+        cluster,
+        withMeta(o.daemonSet('ns', 'a', o.requiring(...after)), stored.metadata),
+        stored,
+      );
+      const ask = withMeta(edited, {
+        annotations: { ...edited.metadata.annotations, 'taintkeeper.dev/release': 'affinity/p0' },
+      });
+      t.same(o.termsOf(admitted(banning([]), ask, edited)), after);
+    }
+  },
+);
+
 await t.test('a selector with very many values is left out, so that the pod can still be stored', async (t) => {
   const values = Array.from({ length: 256 }, (_, i) => `${i}`.padStart(63, 'x'));
   const matchExpressions = Array.from({ length: 16 }, (_, i) => ({ key: `k${i}`, operator: 'In', values }));

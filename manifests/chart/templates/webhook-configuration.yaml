@@ -9,6 +9,8 @@ read our record of node affinity, so there any change of the required terms coun
   {{ include "taintkeeper.asksFor" "hand-over" }} ||
   {{- include "taintkeeper.dropsInjected" . | nindent 2 }}
 ) ||
+request.operation == 'UPDATE' && {{ include "taintkeeper.asksFor" "release" }} &&
+object.metadata.annotations['taintkeeper.dev/release'].contains('affinity/') ||
 request.operation == 'UPDATE' && !has(object.metadata.deletionTimestamp) &&
 {{ include "taintkeeper.affinityRecord" "oldObject" }} != '' &&
 (

@@ -77,6 +77,7 @@ export const POLICY_REASONS = [
   'NoNodeLeft',
   'TooManyTerms',
   'Intruders',
+  'DaemonSetRefused',
   'ExclusiveNotEnforced',
   'ScalingUp',
   'TaintNotDeclared',

@@ -3,7 +3,6 @@
 //
 // Nothing here says in which order a change happens, because each action is due only once it is safe. A taint waits for
 // its tolerations (nodes/preconditions.ts), and a toleration stays until its taint is gone (release.ts).
-import { isDeepStrictEqual } from 'node:util';
 import type { Exclusion } from '../../api/affinity.ts';
 import { POLICY_FINALIZER } from '../../api/names.ts';
 import type { Node } from '../../api/node.ts';
@@ -12,7 +11,6 @@ import { type Taint, textOf } from '../../api/taints.ts';
 import type { DaemonSet, Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { knownPods } from '../cluster/state.ts';
-import type { Affine } from '../injection/exclusions.ts';
 import { withTolerationsFor, withoutEntries } from '../injection/injection.ts';
 import { admitExclusions, entryOf, recordedEntries } from '../injection/template-exclusions.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
@@ -175,16 +173,11 @@ export function resultOf(action: Action, cluster: Cluster): Node | Workload {
 }
 
 /** Every write to a DaemonSet goes through admission, which sees to its exclusions. */
-function readmitted(
-  subject: Workload,
-  { target: old, ...asked }: Exclude<Action, UpdateNode>,
-  cluster: Cluster,
-): Workload {
+function readmitted(subject: Workload, action: Exclude<Action, UpdateNode>, cluster: Cluster): Workload {
   const namespace = cluster.state.namespaces.get(subject.namespace);
   if (subject.kind === 'Pod' || !namespace) return subject;
-  const replacesPods = ({ nodeAffinity }: Affine): boolean =>
-    subject.rolls && !isDeepStrictEqual([subject.tolerations, nodeAffinity], [old.tolerations, old.nodeAffinity]);
-  const request = { ...asked, subject, old, replacesPods };
+  const asked = action.type === 'AddExclusions' ? { release: action.exclusions.map(entryOf) } : action;
+  const request = { ...asked, subject, old: action.target };
   return { ...subject, ...admitExclusions(request, namespace, cluster.policies, openPoolsIn(namespace, cluster)) };
 }
 

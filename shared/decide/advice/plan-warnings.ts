@@ -17,6 +17,7 @@ import type { ShutOut } from '../forecast/shut-out.ts';
 import { promisesAgent } from '../nodes/agents.ts';
 import { isStanding } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
+import { whyNoNodeLeft } from '../status/ban-coverage.ts';
 import { NOT_ENFORCED } from '../status/status.ts';
 import { blocksOfDaemonSet, worthOpening } from './blocks.ts';
 import { standingTaints } from './pools.ts';
@@ -120,7 +121,7 @@ export function changeWarnings(
 
 function aboutRefusal({ workload, policy }: ShutOut): PlanWarning {
   const message = workload.startsWith('DaemonSet ')
-    ? `would have its pods refused on the nodes of the exclusive policy ${policy}, which also delays its pods on other new nodes; list it in the policy if those nodes need it, or with placement: Never if they do not`
+    ? `would have its pods refused on the nodes of the exclusive policy ${policy}, which stalls its rollouts and can leave other new nodes without it; list it in the policy if those nodes need it, or with placement: Never if they do not`
     : `would have every new pod refused, since it could get onto the nodes of the exclusive policy ${policy}; list it in the policy, take its toleration away, or opt its namespace in so that it is steered away`;
   return { kind: 'RefusedByPool', workload, policy, message: `${workload} ${message}` };
 }
@@ -128,6 +129,11 @@ function aboutRefusal({ workload, policy }: ShutOut): PlanWarning {
 /** A DaemonSet that is new in the files has no pods to lose, but is meant to have some. */
 function strandedNewcomers(before: Cluster, after: Cluster): DaemonShortfall[] {
   return where(after.state.daemonSets, (one) => !before.state.daemonSets.get(keyOf(one))).flatMap((daemonSet) => {
+    const excluder = after.policies.enforced.find((policy) => whyNoNodeLeft(daemonSet, policy, after));
+    if (excluder) {
+      const nodes = poolOf(excluder, after).map(({ name }) => name);
+      return { key: workloadKey(daemonSet), fate: 'KeptOff' as const, nodes, reasons: [excluder.name] };
+    }
     const blocks = worthOpening(daemonSet, blocksOfDaemonSet(daemonSet, after), after);
     const reasons = [...new Set(blocks.flatMap(({ taints }) => taints.map((taint) => `the taint ${textOf(taint)}`)))];
     const nodes = blocks.map(({ node }) => node.name).sort(compareText);
@@ -138,7 +144,7 @@ function strandedNewcomers(before: Cluster, after: Cluster): DaemonShortfall[] {
 function aboutDaemonSet({ key: workload, fate, nodes, reasons }: DaemonShortfall): PlanWarning {
   const cause = reasons.slice(0, MAX_REASONS).join(' or ');
   const message = {
-    KeptOff: `would be kept off the nodes of policy ${cause}, so its pods there are deleted, and its others are rolled`,
+    KeptOff: `would be kept off the nodes of policy ${cause}, so any pods that it has there are deleted, and its others are rolled`,
     Stranded: `could not get onto nodes where it belongs, because of ${cause}, so a pod that it has there would not come back after its next rollout; add it to the policy, or keep it off those nodes by its own selector`,
     RolledOff: `would be rolled by this change, and would not get back onto nodes where it runs, because of ${cause}; let it past that first`,
     Pending: `would have a pod that stays Pending, because of ${cause}; such a pod uses up maxUnavailable, and stalls the next rollout`,

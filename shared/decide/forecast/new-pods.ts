@@ -50,7 +50,8 @@ export function changedGrants(before: Policy | undefined, after: Policy): NewPod
       ...(policy && placement && podInjection !== 'Disabled' ? [steering(placement, policy)] : []),
     ];
     const byEntry = [...entries].map(([who, alike]): [string, string[]] => [who, [...new Set(alike.flatMap(grants))]]);
-    const others = policy?.exclusive && `are ${policy.exclusive === 'Report' ? 'reported in' : 'kept out of'} the pool`;
+    const others =
+      policy?.exclusive && `${policy.exclusive === 'Report' ? 'count as intruders in' : 'stay out of'} the pool`;
     return new Map([...byEntry, ['pods that no policy lists there', others ? [others] : []]]);
   };
   const [old, grants] = [grantsOf(before), grantsOf(after)];

@@ -1,12 +1,13 @@
 // The workloads whose next pod an exclusive pool would refuse or steer away.
+import { isDeepStrictEqual } from 'node:util';
 import { compareText, keyOf } from '../../api/meta.ts';
 import type { Controller } from '../../api/controller.ts';
-import type { DaemonSet, Pod } from '../../api/workload.ts';
+import type { Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
+import { where } from '../cluster/state.ts';
 import { exclusionsOf } from '../injection/exclusions.ts';
-import { admitExclusions } from '../injection/template-exclusions.ts';
-import { openPoolsIn, refuserOf } from '../nodes/exclusive-pools.ts';
+import { refuserOf } from '../nodes/exclusive-pools.ts';
 import { asAdmitted } from '../placement/next-pod.ts';
 import { nextPodsIn } from './new-pods.ts';
 import { podsFrom } from './templates.ts';
@@ -17,49 +18,40 @@ export interface ShutOut {
   fate: 'Refused' | 'SteeredAway';
 }
 
-/** Only what the change brings about. DaemonSets come first, since refusing a network agent breaks every new node. */
-export function shutOutBy(before: Cluster, after: Cluster, applied: ReadonlyMap<string, Controller>): ShutOut[] {
+/** The workloads in the files that are planned along with the policies, by `workloadKey`. */
+interface Written {
+  controllers: ReadonlyMap<string, Controller>;
+  daemonSets: ReadonlySet<string>;
+}
+
+/**
+ * What the change brings about, and any refusal of a workload in the files, since applying those may replace its pods. DaemonSets
+ * come first, since refusing a network agent breaks every new node.
+ */
+export function shutOutBy(before: Cluster, after: Cluster, written: Written): ShutOut[] {
   if (after.policies.exclusive.length === 0) return [];
+  const news = (workload: string, was: Workload | undefined, is: Workload): ShutOut[] => {
+    const isWritten = written.controllers.has(workload) || written.daemonSets.has(workload);
+    const known = (was ? fatesOf(was, before) : []).filter(({ fate }) => !isWritten || fate !== 'Refused');
+    return fatesOf(is, after).flatMap((one) =>
+      known.some((old) => isDeepStrictEqual(old, one)) ? [] : { workload, ...one },
+    );
+  };
+  const daemonSets = where(after.state.daemonSets, ({ deleting }) => !deleting).sort((a, b) =>
+    compareText(keyOf(a), keyOf(b)),
+  );
   const old = new Map(nextPodsIn(before));
-  const written = [...applied].map(([key, one]): [string, Pod] => [key, podsFrom(one, [], after)(0)]);
-  const changes = [
-    ...after.state.daemonSets
-      .values()
-      .filter(({ deleting }) => !deleting)
-      .sort((a, b) => compareText(keyOf(a), keyOf(b)))
-      .map((one) => {
-        const stored = before.state.daemonSets.get(keyOf(one));
-        return {
-          key: workloadKey(one),
-          was: stored && fatesOf(stored, before),
-          is: fatesOf(stored ? one : created(one, after), after),
-        };
-      }),
-    ...[...new Map([...old, ...written])].map(([key, pod]) => {
+  const templates = [...written.controllers].map(([key, one]): [string, Pod] => [key, podsFrom(one, [], after)(0)]);
+  return [
+    ...daemonSets.flatMap((one) => news(workloadKey(one), before.state.daemonSets.get(keyOf(one)), one)),
+    ...[...new Map([...old, ...templates])].flatMap(([key, pod]) => {
       const stored = old.get(key);
-      return {
-        key,
-        was: stored && fatesOf(asAdmitted(stored, before), before),
-        is: fatesOf(asAdmitted(pod, after), after),
-      };
+      return news(key, stored && asAdmitted(stored, before), asAdmitted(pod, after));
     }),
   ];
-  return changes.flatMap(({ key, was = [], is }) =>
-    is.flatMap((one) =>
-      was.some(({ policy, fate }) => policy === one.policy && fate === one.fate) ? [] : { workload: key, ...one },
-    ),
-  );
 }
 
-function created(subject: DaemonSet, cluster: Cluster): DaemonSet {
-  const namespace = cluster.state.namespaces.get(subject.namespace);
-  return {
-    ...subject,
-    ...admitExclusions({ subject }, namespace, cluster.policies, namespace && openPoolsIn(namespace, cluster)),
-  };
-}
-
-function fatesOf(admitted: Pod | DaemonSet, cluster: Cluster): Omit<ShutOut, 'workload'>[] {
+function fatesOf(admitted: Workload, cluster: Cluster): Omit<ShutOut, 'workload'>[] {
   const refuser = refuserOf(admitted, cluster);
   if (refuser) return [{ policy: refuser.name, fate: 'Refused' }];
   return cluster.policies.exclusive.flatMap((pool) =>

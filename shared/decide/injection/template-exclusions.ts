@@ -49,13 +49,11 @@ export function isWanted(recorded: Exclusion, subject: Subject, namespace: Names
 
 export interface TemplateRequest extends Omit<AdmissionRequest, 'old'> {
   old?: Subject;
-  /** Whether the update replaces the DaemonSet's pods. */
-  replacesPods?: (after: Affine) => boolean;
 }
 
 /** The template's affinity after admission. `subject` has its tolerations already. With no namespace, nothing new is added. */
 export function admitExclusions(
-  { subject, old, release = [], orphan = [], handOver = [], replacesPods }: TemplateRequest,
+  { subject, old, release = [], orphan = [], handOver = [] }: TemplateRequest,
   namespace?: Namespace,
   policies = new PolicySet([]),
   openPools: OpenPools = () => [],
@@ -69,8 +67,9 @@ export function admitExclusions(
   const admit = (wanted: Exclusion[]): Affine => withExclusions(base, withNewOnes(kept, wanted));
   if (!namespace) return admit([]);
   const banned = admit(wantedExclusions(subject, namespace, policies));
-  // The controller deletes the pods that a new exclusion rules out, and nothing evicts an intruder unasked.
-  const spared = old && !replacesPods?.(banned) ? openPools(old) : [];
+  // The controller deletes the pods that a new exclusion rules out, and only the reconciler knows whether there are any. It
+  // asks for a pool's exclusion as it does for an outdated one to be replaced: by naming its entry in a release.
+  const spared = old ? openPools(old).filter(({ name }) => !release.includes(entryOf({ policy: name }))) : [];
   const pools = openPools({ ...subject, ...banned }).filter((pool) => !spared.includes(pool));
   return pools.length > 0 ? admit(wantedExclusions(subject, namespace, policies, pools)) : banned;
 }
@@ -91,16 +90,20 @@ function takeApart(subject: Affine, old: Affine | undefined): { own: Affine; car
   return { own: { ...asRecorded, nodeAffinity: isEdited ? ownAmong(nodeAffinity, old) : nodeAffinity }, carried: had };
 }
 
-/** Someone may have edited the terms in place, with our requirements in them. */
+/**
+ * Someone may have edited the terms in place. That shows in each stored term still being in its position, with our requirements.
+ * Any other list is the owner's own, even where it has a requirement that is equal to one of ours.
+ */
 function ownAmong(terms: NodeSelectorTerm[], old: Affine): NodeSelectorTerm[] {
-  const [before = [], additions] = [withoutExclusions(old).nodeAffinity, combined(exclusionsOf(old))];
-  const own = terms.map((term) => {
-    if (old.nodeAffinity !== before && before.some((one) => isDeepStrictEqual(one, term))) return term;
-    const stripped = additions.map(({ matchExpressions }) => without(term, matchExpressions)).find(Boolean);
-    return stripped && !isEmpty(stripped) ? stripped : term;
-  });
+  const [additions, count] = [combined(exclusionsOf(old)), old.nodeAffinity?.length ?? 0];
+  const stripped = terms
+    .slice(0, count)
+    .map((term, i) => without(term, additions[i % additions.length]?.matchExpressions ?? []));
+  const own = stripped.filter((term) => term !== undefined).filter((term) => !isEmpty(term));
+  if (own.length < count) return terms;
   // Each of the owner's terms was repeated for each of ours.
-  return own.filter((term, i) => term === terms[i] || !isDeepStrictEqual(term, own[i - 1]));
+  const distinct = own.filter((term, i) => i % additions.length === 0 || !isDeepStrictEqual(term, own[i - 1]));
+  return [...distinct, ...terms.slice(count)];
 }
 
 /** Undefined if the term lacks one of the requirements. */

@@ -28,7 +28,9 @@ export interface Intrusion {
 /** Nodes of a pool that the same policies select, and that have the same standing taints. */
 interface Part {
   selected: readonly Policy[];
+  /** Those that a policy keeps. */
   taints: Taint[];
+  foreign?: Taint[];
   nodes: Pick<Node, 'name' | 'labels'>[];
 }
 
@@ -56,10 +58,17 @@ export function intrusionsBy(subject: Subject, namespace: Namespace, cluster: Cl
     const selected = node ? selectionOf(node, cluster).selected : [];
     return isListed(selected) ? [] : selected.flatMap((policy) => (policy.exclusive ? { policy, taints: [] } : []));
   }
-  const isOpen = ({ selected, taints, nodes }: Part): boolean =>
+  const passes = (taints: readonly Taint[]): boolean =>
+    taints.every((taint) => !keepsPodsOff(taint) || isTolerated(taint, subject.tolerations));
+  // Someone else's taint may go at any time, which matters to a pod that has no other node and so will be waiting.
+  const willWait = (): boolean =>
+    subject.kind === 'Pod' &&
+    !state.nodes.values().some((node) => passes(node.taints) && !mismatchedField(subject, node));
+  const isOpen = ({ selected, taints, foreign = [], nodes }: Part): boolean =>
     !isListed(selected) &&
-    taints.every((taint) => isTolerated(taint, subject.tolerations)) &&
-    nodes.some((node) => !mismatchedField(subject, node));
+    passes(taints) &&
+    nodes.some((node) => !mismatchedField(subject, node)) &&
+    (passes(foreign) || willWait());
   return policies.exclusive.flatMap((policy) => {
     if (protecting.includes(policy)) return [];
     const parts = cluster.memo.derive(partsOf, policy);
@@ -93,15 +102,19 @@ export function refuserOn(node: Node, workload: Workload, cluster: Cluster): Pol
 function partsOf(policy: Policy, cluster: Cluster): Part[] {
   const nodes = poolOf(policy, cluster).map((node) => ({ node, ...cluster.memo.derive(traitsOf, node) }));
   return [...groupBy(nodes, ({ key }) => [key]).values()].flatMap((alike) =>
-    alike.slice(0, 1).map(({ selected, taints }) => ({ selected, taints, nodes: alike.map(({ node }) => node) })),
+    alike
+      .slice(0, 1)
+      .map(({ selected, taints, foreign }) => ({ selected, taints, foreign, nodes: alike.map(({ node }) => node) })),
   );
 }
 
 function traitsOf(node: Node, cluster: Cluster): Omit<Part, 'nodes'> & { key: string } {
   const { selected, taints: planned } = planOf(node, cluster);
   const standing = planned.filter(({ state, lifetime }) => state !== 'leaving' && lifetime === 'standing');
-  const taints = bare(standing).filter(keepsPodsOff);
-  return { selected, taints, key: [...selected.map(({ name }) => name), ...taints.map(textOf)].join() };
+  const keptOrNot = (isKept: boolean): Taint[] =>
+    bare(standing.filter(({ keptBy }) => keptBy.length > 0 === isKept)).filter(keepsPodsOff);
+  const key = [...selected.map(({ name }) => name), ...bare(standing).map(textOf)].join();
+  return { selected, taints: keptOrNot(true), foreign: keptOrNot(false), key };
 }
 
 const USUAL_LABELS: Labels = {

@@ -81,6 +81,8 @@ function whyNotSteered(next: Workload, { policy, cluster }: Scene): Why | undefi
   const entries = entriesWithASay({ policy, entries: cluster.entriesFor(policy, next) }, cluster.protections(next));
   const ban = exclusionBan(next, namespace, entries) ?? cluster.state.obstacle(next);
   if (ban) return { reason: ban.reason, message: `it is not kept off the policy's nodes, because ${ban.message}` };
+  if (policy.suspend && next.kind === 'DaemonSet')
+    return { reason: 'Suspended', message: 'its template is not changed while the policy is suspended' };
   const release = exclusions.map(entryOf);
   const after =
     next.kind === 'Pod' ? next : admitExclusions({ subject: next, old: next, release }, namespace, cluster.policies);

@@ -4,12 +4,14 @@ import { compareText } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { MAX_WORKLOADS } from '../../api/policy/status.ts';
-import type { Pod } from '../../api/workload.ts';
+import type { Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { identify, workloadKey } from '../cluster/matching.ts';
-import { type Known, UNSCHEDULED, orNone } from '../cluster/state.ts';
+import { type Known, UNSCHEDULED, orNone, where } from '../cluster/state.ts';
+import { unselected } from '../kubernetes/filters/node-affinity.ts';
+import { untoleratedTaint } from '../kubernetes/filters/taints.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
-import { isIntruderOn } from '../nodes/exclusive-pools.ts';
+import { isIntruderOn, mayPassATaint, refuserOn, refuses } from '../nodes/exclusive-pools.ts';
 import { poolOf } from '../nodes/selection.ts';
 import { whyNoNodeLeft } from './ban-coverage.ts';
 import type { Coverage } from './causes.ts';
@@ -43,7 +45,24 @@ export function* intruderCoverage(policy: Policy, cluster: Cluster): Steps<Known
     const why = whyNoNodeLeft(first, policy, cluster);
     return why ? { ...unlisted(first, pods), covered: true, why } : [];
   });
-  return [...inside, ...outside];
+  return [...inside, ...(yield* refusedDaemonSets(policy, cluster)), ...outside];
+}
+
+/** Its controller gives up a round at the first refusal, and counts each refused pod as unavailable, so other nodes suffer too. */
+function refusedDaemonSets(policy: Policy, cluster: Cluster): Steps<Coverage[]> {
+  const unlistedOnes = where(
+    cluster.state.daemonSets,
+    (one) => !one.deleting && !cluster.protects(policy, one) && mayPassATaint(one),
+  );
+  return flatMapInSteps(refuses(policy) ? unlistedOnes : [], (daemonSet): Coverage | [] => {
+    const node = poolOf(policy, cluster).find(
+      (one) => refuserOn(one, daemonSet, cluster) && !unselected(daemonSet, one) && !untoleratedTaint(daemonSet, one),
+    );
+    const message =
+      `its pods for the exclusive pool's nodes, such as ${node?.name}, are refused, which stalls its rollouts and can leave other ` +
+      'new nodes without it; list it in the policy, with placement: Never if it is to stay off';
+    return node ? { ...unlisted(daemonSet, []), covered: false, why: { reason: 'DaemonSetRefused', message } } : [];
+  });
 }
 
 function byWorkload(pods: readonly Pod[]): [Pod, Pod[]][] {
@@ -53,7 +72,7 @@ function byWorkload(pods: readonly Pod[]): [Pod, Pod[]][] {
   );
 }
 
-const unlisted = (first: Pod, pods: readonly Pod[]): Omit<Coverage, 'covered' | 'why'> => ({
+const unlisted = (first: Workload, pods: readonly Pod[]): Omit<Coverage, 'covered' | 'why'> => ({
   ...identify(first),
   wayIn: 'None',
   isBanned: true,
