@@ -7,8 +7,8 @@ import { stringify } from 'yaml';
 import { run } from '../test/support/processes.ts';
 import { findTool } from '../test/support/tools.ts';
 
-/** More than a small machine has cores, as a test mostly waits. */
-const JOBS = 3;
+/** More than a small machine has cores, as a test mostly waits. Each job has a control plane, which takes about 600 MiB. */
+const JOBS = 5;
 const DEADLINE_MS = 600_000;
 
 const { values, positionals } = parseArgs({ options: { grep: { type: 'string' } }, allowPositionals: true });
