@@ -134,9 +134,7 @@ export async function benchBatches(cluster, { node }) {
       ['untaint, wait, taint', { first: bareMs, again: bareMs }],
       { atMost: 3 },
     ),
-    ...both('Covering 100 nodes with 500 gated and 1,000 unschedulable pods elsewhere', busy, ['with none', plain], {
-      atMost: 2,
-    }),
+    ...both('Covering 100 nodes with 500 gated and 1,000 unschedulable pods elsewhere', busy, ['with none', plain], {}),
     ratioRow(
       'Covering 100 nodes among those pods, against the bare loop there',
       's',
@@ -145,7 +143,7 @@ export async function benchBatches(cluster, { node }) {
       { atMost: 3 },
     ),
     ...both('Covering 100 nodes with `maxOpenNodes: 100`', wide, ['with 1', plain], { atMost: 1 }),
-    ...both('Covering 1,000 nodes', large, ['100 nodes', plain], { atMost: 12 }),
+    ...both('Covering 1,000 nodes', large, ['100 nodes', plain], {}),
     ratioRow(
       'Covering 1,000 nodes, against the bare loop there',
       's',

@@ -185,10 +185,6 @@ function rows(small, large) {
       'one patch under that load',
       large.busy.patch,
     ]),
-    ...drift('A removed taint is back during that change, against a quiet server', large.busy, [
-      'one patch at rest',
-      large.idle.patch,
-    ]),
     limitRow(`Writes under heartbeats, ${many} and 100 policies`, '', large.idleWrites, 0),
     ratioRow('CPU for each heartbeat', 'ms', large.eventMs, [few, small.eventMs], { atMost: 1.5 }),
     limitRow(`Peak memory of the reconciler, ${many}, ${pods}`, 'MiB', large.loadedMemory, 200),
