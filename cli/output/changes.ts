@@ -3,7 +3,7 @@ import { groupBy } from '../../shared/api/group-by.ts';
 import { keyOf } from '../../shared/api/meta.ts';
 import { textOf } from '../../shared/api/taints.ts';
 import type { Preview, Retolerated } from '../../shared/decide/forecast/preview.ts';
-import { type Page, count, inWords, sample } from './page.ts';
+import { type Page, count, sample } from './page.ts';
 
 export type Changes = ReturnType<typeof changesIn>;
 
@@ -34,7 +34,7 @@ export function section<T>(
   const groups = [...groupBy(items.map(describe), ([what]) => [what])];
   for (const [what, members] of groups.slice(0, MAX_LINES)) {
     const [, mark = '', text = ''] = /^([-+] )?(.*)$/s.exec(what) ?? [];
-    page.text(`${inWords(text)} ${sample(members.map(([, who]) => who))}`, `  ${mark || '* '}`, tone);
+    page.text(`${text} ${sample(members.map(([, who]) => who))}`, `  ${mark || '* '}`, tone);
   }
   if (groups.length > MAX_LINES) page.text(`and ${groups.length - MAX_LINES} more; -o yaml shows all`, '  ');
   page.blank();

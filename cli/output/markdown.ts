@@ -1,5 +1,5 @@
 // The same lines as a terminal gets, as a comment for a pull request.
-import { Page, type Tone } from './page.ts';
+import { Page, type Tone, inWords } from './page.ts';
 import { printable } from './terminal.ts';
 
 /**
@@ -7,7 +7,7 @@ import { printable } from './terminal.ts';
  * goes inside each of those.
  */
 function escaped(text: string): string {
-  return printable(text.replace(/\s+/g, ' '))
+  return printable(inWords(text).replace(/\s+/g, ' '))
     .replace(/[\\`*_[\]<>|~&$!]|^[-+#]/g, '\\$&')
     .replace(/[@#]|:(?=\/\/)|www(?=\.)/g, '$&&#8203;');
 }

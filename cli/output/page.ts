@@ -22,8 +22,10 @@ export function sample(names: readonly string[], most = MAX_NAMES): string {
 /** Messages and records write a wildcard as `*=*:*`, and any value as `key=*:Effect`. This spells those out. */
 export function inWords(text: string): string {
   return text
-    .replace(/\*=\*:(\*|\w+)/g, (_, effect: string) => (effect === '*' ? 'any taint' : `any ${effect} taint`))
-    .replace(/=\*:(\w+)/g, ':$1 with any value');
+    .replace(/\*=\*:(\*|\w*No(?:Schedule|Execute))/g, (_, effect: string) =>
+      effect === '*' ? 'any taint' : `any ${effect} taint`,
+    )
+    .replace(/=\*:(\w*No(?:Schedule|Execute))/g, ':$1 with any value');
 }
 
 export const toYaml = (value: unknown): string =>
@@ -39,9 +41,9 @@ export class Page {
     this.#width = Math.min((stream.isTTY && stream.columns) || 80, MAX_WIDTH);
   }
 
-  /** Wraps at spaces. `lead` starts the first line, and the others line up after it. */
+  /** Prose, wrapped at spaces. `lead` starts the first line, and the others line up after it. */
   text(text: string, lead = '', tone?: Tone): void {
-    const words = printable(text.replace(/\s+/g, ' '));
+    const words = printable(inWords(text).replace(/\s+/g, ' '));
     for (const [i, line] of wrapAnsi(words, Math.max(1, this.#width - lead.length))
       .split('\n')
       .entries()) {

@@ -3,7 +3,7 @@ import { groupBy } from '../../shared/api/group-by.ts';
 import { compareText } from '../../shared/api/meta.ts';
 import { reportKey } from '../../shared/api/policy/status.ts';
 import { showMisplaced } from '../output/misplaced.ts';
-import { type Page, count, inWords, sample } from '../output/page.ts';
+import { type Page, count, sample } from '../output/page.ts';
 import type { PolicyReport, Report } from './report.ts';
 
 const MAX_GROUPS = 8;
@@ -34,10 +34,10 @@ function showConditions(page: Page, report: PolicyReport): void {
   page.text(`Policy ${name}${countsOf(report)}`, '', 'bold');
   for (const { type, status, message } of conditions) {
     const lead = `${status === 'True' ? '' : 'not '}${type === 'Ready' ? 'ready' : 'covered'}`;
-    page.text(inWords(message), `  ${lead}: `, status === 'True' ? 'green' : 'red');
+    page.text(message, `  ${lead}: `, status === 'True' ? 'green' : 'red');
   }
   for (const { node, message, since } of waiting)
-    page.text(`on ${node}, ${inWords(message)}${since ? ` (since ${since})` : ''}`, '  until: ');
+    page.text(`on ${node}, ${message}${since ? ` (since ${since})` : ''}`, '  until: ');
   if (counts?.openWithoutAgent)
     page.text(`it is open on ${count(counts.openWithoutAgent, 'node')} where no agent belongs`, '  until: ', 'yellow');
   if (!observed)
@@ -70,7 +70,7 @@ function showWorkloads(page: Page, { status: { workloads = [], coverage } }: Pol
   const more = (coverage?.workloads ?? 0) - workloads.length;
   if (more > 0) page.text(`and ${more} more`);
   for (const workload of workloads)
-    if (workload.warning) page.text(`${reportKey(workload)}: ${inWords(workload.warning)}`, 'warning: ', 'yellow');
+    if (workload.warning) page.text(`${reportKey(workload)}: ${workload.warning}`, 'warning: ', 'yellow');
 }
 
 /** Nodes that have the same pods share an entry, and those that lack a pod come first. */

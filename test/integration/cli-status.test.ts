@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import t from 'tap';
 import { parse } from 'yaml';
-import { commandsFor } from '../support/cli.ts';
+import { commandsFor, folderWith } from '../support/cli.ts';
 import { writeKubeconfig } from '../support/control-plane.ts';
 import * as o from '../support/objects.ts';
 import { freePort, start } from '../support/processes.ts';
@@ -65,6 +65,30 @@ await story(t, cluster, 'status shows who is missing where, and waits until nobo
   await api.create(o.node('starting', { labels: { pool: 'lb' } }));
   t.match(await taintkeeper('check node/starting --covered'), { code: 1, said: 'dns has no pod here' });
   t.match(await taintkeeper('status q'), { code: 1, said: 'there is no policy q; there are: p' });
+});
+
+await story(t, cluster, 'status and plan spell wildcards out', async (t) => {
+  const annotations = { 'scheduler.alpha.kubernetes.io/tolerationsWhitelist': JSON.stringify([{ key: 'other' }]) };
+  const namespace = await cluster.addNamespace({ annotations });
+  await cluster.addPool(['lb-1'], { taints: [o.LB] });
+  const workloads = [o.entryFor(await api.create(o.daemonSet(namespace, 'dns')))];
+  const policyWith = (taint) => o.policy('p', { taintManagement: 'External', taints: [taint], workloads });
+  await api.create(policyWith({ operator: 'Exists' }));
+  t.match(await taintkeeper('status'), { code: 1, said: 'does not allow any taint' });
+
+  const optedIn = await cluster.addNamespace();
+  workloads.push(o.entryFor(await api.create(o.daemonSet(optedIn, 'dns'))));
+  for (const [taint, words] of [
+    [{ operator: 'Exists' }, 'any taint'],
+    [{ operator: 'Exists', effect: 'NoSchedule' }, 'any NoSchedule taint'],
+    [{ key: 'worker', operator: 'Exists', effect: 'NoSchedule' }, 'worker:NoSchedule with any value'],
+  ]) {
+    const plan = `plan -f ${folderWith({ 'p.json': JSON.stringify(policyWith(taint)) })}`;
+    for (const { said } of [await taintkeeper(plan), await taintkeeper(`${plan} -o markdown`)]) {
+      t.match(said, words);
+      t.notMatch(said, /\*[=:]/);
+    }
+  }
 });
 
 await story(t, cluster, 'check follows a node from before it registers until it is gone', async (t) => {
