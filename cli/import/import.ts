@@ -4,6 +4,7 @@ import { parsePolicy } from '../../shared/api/policy/policy.ts';
 import { UsageError } from '../../shared/errors.ts';
 import type { CommonFlags } from '../flags.ts';
 import { about, nearest } from '../input/faults.ts';
+import { nameOfFile } from '../input/files.ts';
 import { type Manifest, readManifests } from '../input/manifests.ts';
 import { withoutNulls } from '../input/nulls.ts';
 import { Page, print, toYaml, warn } from '../output/page.ts';
@@ -27,7 +28,9 @@ export async function runImport(paths: readonly string[], { output }: CommonFlag
   }
   const items = [...policies.values()];
   if (items.length === 0) {
-    throw new UsageError(`there is no node-tainter DaemonSet and no NodeReadinessRule in ${paths.join(', ')}`);
+    throw new UsageError(
+      `there is no node-tainter DaemonSet and no NodeReadinessRule in ${paths.map(nameOfFile).join(', ')}`,
+    );
   }
   if (output === 'json') print(output, { apiVersion: 'v1', kind: 'List', items }, () => undefined);
   else new Page(process.stdout).code(items.map(toYaml).join('---\n'));

@@ -22,7 +22,7 @@ const MANIFEST = /^[^.].*\.(ya?ml|json)$/i;
 export async function* readFiles(paths: readonly string[]): AsyncGenerator<TextFile> {
   for (const path of new Set(paths)) {
     for (const file of await filesAt(path).catch(cannotRead(path))) {
-      const name = file === STDIN ? 'standard input' : file;
+      const name = nameOfFile(file);
       const text = await readBytes(file).then(decode).catch(cannotRead(name));
       yield { name, text, isNamed: file === path };
     }
@@ -69,3 +69,5 @@ function decode(bytes: Buffer): string {
   // Files that were joined keep their byte order marks.
   return text.replace(/\r\n?/g, '\n').replace(/^\uFEFF/gm, '');
 }
+
+export const nameOfFile = (file: string): string => (file === STDIN ? 'standard input' : file);

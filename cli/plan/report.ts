@@ -110,7 +110,7 @@ function uncheckedIn(
         `the files change what ${object} adds to new pods, and the workloads that run are judged without that`,
     ),
   ];
-  const anyway = 'replacing every pod may leave these short, but this change makes that little or no likelier';
+  const anyway = 'a rollout could leave these short of pods even without this change, so the change is not blamed';
   return [
     ...[...doubts].sort(([a], [b]) => compareText(a, b)).map(([reason, workloads]) => ({ reason, workloads })),
     ...(shortAnyway.length > 0 ? [{ reason: anyway, workloads: shortAnyway }] : []),

@@ -53,7 +53,7 @@ function countsOf({ setsTaints, status: { nodes } }: PolicyReport): string {
     : `: ${count(selected, 'node')} selected`;
 }
 
-function showWorkloads(page: Page, { status: { workloads = [], coverage } }: PolicyReport): void {
+function showWorkloads(page: Page, { status: { workloads = [], coverage, conditions = [] } }: PolicyReport): void {
   if (workloads.length === 0) return;
   page.blank();
   page.table([
@@ -62,15 +62,25 @@ function showWorkloads(page: Page, { status: { workloads = [], coverage } }: Pol
       const { placed, desired, wayIn, reason } = workload;
       const isShort = placed < desired || reason === 'WorkloadNotFound';
       return {
-        cells: [`${placed}/${desired}`, wayIn, `${reportKey(workload)}${reason ? ` (${reason})` : ''}`],
+        // A workload that is kept off, or has no pods, needs no way in.
+        cells: [
+          `${placed}/${desired}`,
+          wayIn === 'None' && !reason ? '-' : wayIn,
+          `${reportKey(workload)}${reason ? ` (${reason})` : ''}`,
+        ],
         tone: isShort ? ('red' as const) : undefined,
       };
     }),
   ]);
   const more = (coverage?.workloads ?? 0) - workloads.length;
   if (more > 0) page.text(`and ${more} more`);
-  for (const workload of workloads)
+  // A false condition has the message of one workload.
+  const isFalse = conditions.some(({ type, status }) => type === 'WorkloadsCovered' && status === 'False');
+  const isTold = isFalse && workloads.filter(({ message }) => message).length === 1;
+  for (const workload of workloads) {
+    if (workload.message && !isTold) page.text(`${reportKey(workload)}: ${workload.message}`, '  * ');
     if (workload.warning) page.text(`${reportKey(workload)}: ${workload.warning}`, 'warning: ', 'yellow');
+  }
 }
 
 /** Nodes that have the same pods share an entry, and those that lack a pod come first. */

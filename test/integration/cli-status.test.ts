@@ -67,29 +67,38 @@ await story(t, cluster, 'status shows who is missing where, and waits until nobo
   t.match(await taintkeeper('status q'), { code: 1, said: 'there is no policy q; there are: p' });
 });
 
-await story(t, cluster, 'status and plan spell wildcards out', async (t) => {
-  const annotations = { 'scheduler.alpha.kubernetes.io/tolerationsWhitelist': JSON.stringify([{ key: 'other' }]) };
-  const namespace = await cluster.addNamespace({ annotations });
-  await cluster.addPool(['lb-1'], { taints: [o.LB] });
-  const workloads = [o.entryFor(await api.create(o.daemonSet(namespace, 'dns')))];
-  const policyWith = (taint) => o.policy('p', { taintManagement: 'External', taints: [taint], workloads });
-  await api.create(policyWith({ operator: 'Exists' }));
-  t.match(await taintkeeper('status'), { code: 1, said: 'does not allow any taint' });
+await story(
+  t,
+  cluster,
+  'status gives the cause for each workload, and spells wildcards out as plan does',
+  async (t) => {
+    const annotations = { 'scheduler.alpha.kubernetes.io/tolerationsWhitelist': JSON.stringify([{ key: 'other' }]) };
+    const namespace = await cluster.addNamespace({ annotations });
+    await cluster.addPool(['lb-1'], { taints: [o.LB] });
+    const workloads = [];
+    for (const name of ['dns', 'logs']) workloads.push(o.entryFor(await api.create(o.daemonSet(namespace, name))));
+    const policyWith = (taint) => o.policy('p', { taintManagement: 'External', taints: [taint], workloads });
+    await api.create(policyWith({ operator: 'Exists' }));
+    t.match(await taintkeeper('status'), {
+      code: 1,
+      said: /\/dns is on .* allow any taint.*\/logs: .* allow any taint/,
+    });
 
-  const optedIn = await cluster.addNamespace();
-  workloads.push(o.entryFor(await api.create(o.daemonSet(optedIn, 'dns'))));
-  for (const [taint, words] of [
-    [{ operator: 'Exists' }, 'any taint'],
-    [{ operator: 'Exists', effect: 'NoSchedule' }, 'any NoSchedule taint'],
-    [{ key: 'worker', operator: 'Exists', effect: 'NoSchedule' }, 'worker:NoSchedule with any value'],
-  ]) {
-    const plan = `plan -f ${folderWith({ 'p.json': JSON.stringify(policyWith(taint)) })}`;
-    for (const { said } of [await taintkeeper(plan), await taintkeeper(`${plan} -o markdown`)]) {
-      t.match(said, words);
-      t.notMatch(said, /\*[=:]/);
+    const optedIn = await cluster.addNamespace();
+    workloads.push(o.entryFor(await api.create(o.daemonSet(optedIn, 'dns'))));
+    for (const [taint, words] of [
+      [{ operator: 'Exists' }, 'any taint'],
+      [{ operator: 'Exists', effect: 'NoSchedule' }, 'any NoSchedule taint'],
+      [{ key: 'worker', operator: 'Exists', effect: 'NoSchedule' }, 'worker:NoSchedule with any value'],
+    ]) {
+      const plan = `plan -f ${folderWith({ 'p.json': JSON.stringify(policyWith(taint)) })}`;
+      for (const { said } of [await taintkeeper(plan), await taintkeeper(`${plan} -o markdown`)]) {
+        t.match(said, words);
+        t.notMatch(said, /\*[=:]/);
+      }
     }
-  }
-});
+  },
+);
 
 await story(t, cluster, 'check follows a node from before it registers until it is gone', async (t) => {
   const codeOf = async (flags) => (await taintkeeper(`check lb-1 ${flags}`.trim())).code;

@@ -9,6 +9,8 @@ const cluster = new Cluster(await startControlPlane({ controllers: false }), { c
 t.teardown(() => cluster.stop());
 const { api } = cluster;
 
+/** Judging 320,000 pairs of a workload and a node takes real work, on cores that other tests share. */
+const PATIENCE_MS = 300_000;
 const longest = (name) => `${name}.${['a', 'b', 'c'].map((letter) => letter.repeat(63)).join('.')}.${'d'.repeat(50)}`;
 const key = `${longest('key')}/${'k'.repeat(63)}`;
 const taint = { key, value: 'v'.repeat(63), effect: 'NoSchedule' };
@@ -39,7 +41,7 @@ await t.test(
     for (const mode of ['DryRun', 'Enforce']) {
       const spec = { mode, taints: [taint], workloads: [{ namespace }], fallback: { mode: 'None' } };
       const policy = await api.create(o.policy(mode.toLowerCase(), spec));
-      const { status } = await cluster.status(policy, 'it has counted', ({ coverage }) => coverage);
+      const { status } = await cluster.status(policy, 'it has counted', ({ coverage }) => coverage, PATIENCE_MS);
       t.match(status, { nodes: { selected: 5000, upToDate: 0 }, coverage: { workloads: 64, covered: 0 } });
       t.match(status.workloads[0], { desired: 5000, placed: 0 });
       t.equal(status.problems[0].reason, 'ValueConflict');

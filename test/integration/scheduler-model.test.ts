@@ -33,6 +33,7 @@ const extender = createServer(async (request, response) => {
   feasible.set(Pod.metadata.uid, NodeNames.sort());
   response.end(JSON.stringify({ NodeNames: [] }));
 }).listen(0, '127.0.0.1');
+extender.keepAliveTimeout = 0;
 await once(extender, 'listening');
 t.teardown(() => extender.close().closeAllConnections());
 

@@ -137,14 +137,15 @@ export class Cluster {
     });
   }
 
-  status(target, what, test) {
-    return this.until(`${target.metadata.name}: ${what}`, () => {
+  status(target, what, test, timeoutMs) {
+    const reported = () => {
       const current = this.mirror.get(target);
       const isCurrent =
         current?.metadata.uid === target.metadata.uid &&
         current.status?.observedGeneration >= target.metadata.generation;
       return isCurrent && test(current.status) && current;
-    });
+    };
+    return this.until(`${target.metadata.name}: ${what}`, reported, timeoutMs);
   }
 
   async delete(target) {

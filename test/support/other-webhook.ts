@@ -33,6 +33,8 @@ export async function otherWebhook(
       outgoing.writeHead(500).end();
     }
   });
+  // Node.js closes an idle connection after 5 s, and an API server that is just reusing it does not try again.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const webhook = {
     name: 'other.example.com',

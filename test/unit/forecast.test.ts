@@ -88,6 +88,13 @@ await t.test('pods that are steered into a pool can take the room of those that 
   t.same(await warningsOf([policy], state), ['NoRoom Deployment a/db']);
 });
 
+await t.test('a DaemonSet that gets in by windows is stranded by the taint that no window lifts', async (t) => {
+  const workloads = [{ namespace: 'a', kind: 'DaemonSet', name: 'agent', templateInjection: 'Disabled' }];
+  const state = [tainted, o.policy('p', { workloads }), o.daemonSet('a', 'agent')];
+  const { json } = await plan([o.policy('q', { taints: [{ key: 'z', effect: 'NoSchedule' }] })], state);
+  t.match(json.warnings, [{ kind: 'StrandedDaemonSet', message: /because of the taint z:NoSchedule,/ }]);
+});
+
 await t.test('a DaemonSet is judged node by node', async (t) => {
   const workloads = [{ namespace: 'a', kind: 'DaemonSet', name: 'agent' }];
   const theirs = o.node('w-1', { taints: [{ key: 'theirs', effect: 'NoSchedule' }] });
@@ -153,7 +160,7 @@ await t.test('it names what it cannot check', async (t) => {
       containers: [{ name: 'main', resources: { limits: { 'example.com/gpumem': '3' } } }],
     },
     'its PersistentVolume was not read': claiming,
-    'little or no likelier': { nodeSelector: { gone: 'yes' } },
+    'even without this change': { nodeSelector: { gone: 'yes' } },
   }))
     t.match(
       await plan([o.policy('p')], [worker, pool, ...podsOf('Deployment', 'web', ['lb-1'], spec)], '--fail-on-warnings'),
@@ -170,12 +177,16 @@ await t.test('it shows what changes for new pods, and the changed policies first
   });
   const same = o.policy('a-same', { taints: [], nodeLabels: { a: 'b' } });
   for (const [before, after, said] of [
-    [REQUIRED, { workloads: [{ namespace: 'a' }] }, '- run only on the nodes of policy p (pool=lb): Deployment a/web'],
-    [failover(30), failover(3), /- stay 30 s under \S+ Deployment a\/web \+ stay 3 s under/],
+    [
+      REQUIRED,
+      { workloads: [{ namespace: 'a' }] },
+      'will no longer run only on the nodes of policy p (pool=lb): Deployment a/web',
+    ],
+    [failover(30), failover(3), /no longer stay 30 s under \S+ Deployment a\/web \* will stay 3 s under/],
     [
       { workloads: [{ namespace: 'b' }] },
       { workloads: [{ namespaceSelector: { matchExpressions: [{ key: 'x', operator: 'DoesNotExist' }] } }] },
-      '+ pass worker=load-balancer:NoSchedule: Deployment a/web',
+      'will pass worker=load-balancer:NoSchedule: Deployment a/web',
     ],
   ]) {
     const state = [worker, tainted, same, o.policy('p', before), ...podsOf('Deployment', 'web', ['lb-1'])];

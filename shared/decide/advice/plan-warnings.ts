@@ -145,7 +145,7 @@ function aboutDaemonSet({ key: workload, fate, nodes, reasons }: DaemonShortfall
   const cause = reasons.slice(0, MAX_REASONS).join(' or ');
   const message = {
     KeptOff: `would be kept off the nodes of policy ${cause}, so any pods that it has there are deleted, and its others are rolled`,
-    Stranded: `could not get onto nodes where it belongs, because of ${cause}, so a pod that it has there would not come back after its next rollout; add it to the policy, or keep it off those nodes by its own selector`,
+    Stranded: `could not get onto nodes where it belongs, because of ${cause}, so a pod that it has there would not come back after its next rollout; list it in a policy for that taint, or keep it off those nodes by its own selector`,
     RolledOff: `would be rolled by this change, and would not get back onto nodes where it runs, because of ${cause}; let it past that first`,
     Pending: `would have a pod that stays Pending, because of ${cause}; such a pod uses up maxUnavailable, and stalls the next rollout`,
     Precarious: `would not get back onto nodes where it runs, because of ${cause}`,

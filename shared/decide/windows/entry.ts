@@ -5,10 +5,13 @@ import type { Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Misfit } from '../kubernetes/filters/filter.ts';
 import { unselected } from '../kubernetes/filters/node-affinity.ts';
+import { isBlockedBy, keptOffBy } from '../kubernetes/filters/taints.ts';
 import { closedTo, ruledOut } from '../kubernetes/scheduler.ts';
 import { refuserOn } from '../nodes/exclusive-pools.ts';
+import { planOf } from '../nodes/plan.ts';
+import { nextOn } from '../nodes/planned-taints.ts';
 import { isStuck } from './candidates.ts';
-import { mayOpen } from './permit.ts';
+import { mayOpen, whyUnliftable } from './permit.ts';
 
 /** How the workload gets onto the node, or why it does not. For a DaemonSet: whether its controller makes a pod there. */
 export function entryTo(workload: Workload, node: Node, cluster: Cluster): 'Open' | 'Window' | Misfit {
@@ -16,7 +19,13 @@ export function entryTo(workload: Workload, node: Node, cluster: Cluster): 'Open
   if (misfit) return misfit;
   const closed = closedTo(workload, node);
   if (!closed) return (workload.kind === 'DaemonSet' && refusalBy(refuserOn(node, workload, cluster))) || 'Open';
-  return needsWindows(workload, cluster) && 'taints' in mayOpen(workload, node, cluster) ? 'Window' : closed;
+  if (closed.filter !== 'Taints' || !needsWindows(workload, cluster)) return closed;
+  if ('taints' in mayOpen(workload, node, cluster)) return 'Window';
+  // A taint that a window would lift is not to blame, if there is another that it would not.
+  const unliftable = nextOn(planOf(node, cluster)).find(
+    (one) => isBlockedBy(one.taint, workload) && whyUnliftable(one, workload, cluster),
+  );
+  return unliftable ? keptOffBy(unliftable.taint) : closed;
 }
 
 export const refusalBy = (policy: Policy | undefined): Misfit | undefined =>

@@ -36,8 +36,10 @@ function impliedTolerations(workload: Workload): Toleration[] {
 /** A window is for its own entrants, so a taint that is lifted counts as on. */
 export function untoleratedTaint(workload: Workload, node: Node): Misfit | undefined {
   const taint = closedTaints(node).find((one) => isBlockedBy(one, workload) && stops(one, workload));
-  return taint && { filter: 'Taints', reason: `the taint ${textOf(taint)}` };
+  return taint && keptOffBy(taint);
 }
+
+export const keptOffBy = (taint: Taint): Misfit => ({ filter: 'Taints', reason: `the taint ${textOf(taint)}` });
 
 /** A pod that names its node skips the scheduler, and its kubelet minds only NoExecute. */
 export const stops = ({ effect }: Taint, { kind, nodeName }: Workload): boolean =>
