@@ -1,6 +1,7 @@
 // The loop that brings each node to its plan.
 import type { Node } from '../../shared/api/node.ts';
 import { type Policy, sameIntent } from '../../shared/api/policy/policy.ts';
+import { textOf } from '../../shared/api/taints.ts';
 import { type Pod, isLive } from '../../shared/api/workload.ts';
 import { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { UNSCHEDULED, nodesOf } from '../../shared/decide/cluster/state.ts';
@@ -33,6 +34,8 @@ const SETTLE_MS = 1000;
  */
 const WRITE_BURST = 50;
 const WRITE_INTERVAL_MS = 500;
+/** Longer than a watch can be silent unnoticed, with the default --watch-timeout. */
+const RESUMING_MS = 60_000;
 
 export class NodeLoop {
   readonly #context: Context;
@@ -48,8 +51,8 @@ export class NodeLoop {
   readonly #pacedUntil = new Map<string, number>();
   /** By name: each node as it was when it last needed no change. */
   readonly #settled = new Map<string, Node>();
-  /** By name: each policy's present spec, and when this leader first saw it. */
-  #specs = new Map<string, { policy: Policy; seenAt: number }>();
+  /** By name: each policy's present spec, when this leader first saw it, and when the policy may last have been resumed. */
+  #specs = new Map<string, { policy: Policy; seenAt: number; resumedAt: number }>();
   /** The agents that the gates were last tested for. */
   readonly #agents = new WeakMap<Policy, Agent[]>();
 
@@ -91,10 +94,11 @@ export class NodeLoop {
     const { caches, clock } = this.#context;
     const specs = caches.cluster.policies.enforced.map((policy) => {
       const known = this.#specs.get(policy.name);
-      return [
-        policy.name,
-        known && sameIntent(known.policy, policy) ? known : { policy, seenAt: clock.now() },
-      ] as const;
+      if (known && sameIntent(known.policy, policy)) return [policy.name, known] as const;
+      // A version that was skipped may have been a suspension.
+      const isResumed = known && (known.policy.suspend || policy.generation > known.policy.generation + 1);
+      const resumedAt = isResumed ? clock.now() : (known?.resumedAt ?? -Infinity);
+      return [policy.name, { policy, seenAt: clock.now(), resumedAt }] as const;
     });
     this.#specs = new Map(specs);
   }
@@ -139,7 +143,8 @@ export class NodeLoop {
 
     let { cluster } = caches;
     const settled = this.#settled.get(name);
-    const plan = planOf(node, cluster, { withheld: this.#brake.withheld(node, cluster, settled) });
+    const kept = settled && this.#withoutResumed(settled);
+    const plan = planOf(node, cluster, { withheld: this.#brake.withheld(node, cluster, kept) });
     const isDependent =
       [...plan.problems, ...plan.changes].length > 0 || plan.selected.some(({ until }) => until?.workloads);
     if (isDependent) this.#dependent.add(name);
@@ -151,13 +156,13 @@ export class NodeLoop {
     if (caches.cluster.policies !== cluster.policies || this.#isInWindow(node)) return this.#queue.add(name);
 
     // Other nodes may have used up a limit while this one waited for those answers.
-    const withheld = this.#brake.withheld(node, cluster, settled);
+    const withheld = this.#brake.withheld(node, cluster, kept);
     const { changes } = planOf(node, cluster, { withheld });
     if (changes.some(evicts) && !plan.changes.some(evicts)) return this.#queue.add(name);
     if (changes.some(evicts) && this.#context.observed.releasesInFlight.size > 0)
       throw new NotYet('a DaemonSet may be losing the toleration that the taint relies on');
     const step = { step: 'plan', marker: caches.markersOf(name)[0], withheld } as const;
-    const moves = movesOf(node, cluster, settled, withheld);
+    const moves = movesOf(node, cluster, kept, withheld);
     const written = await this.#brake.reserving(desiredNode(node, cluster, step), moves, () =>
       writeNode(this.#context, node, step, { cluster }),
     );
@@ -170,6 +175,18 @@ export class NodeLoop {
     }
     if (withheld.length === 0 && changes.length < plan.changes.length)
       throw new NotYet('the node has a pod that the cache lacks');
+  }
+
+  /**
+   * Limits let a taint be put back that was just seen to go. But nodes and policies come by separate watches, so a removal
+   * that is seen soon after a policy was resumed may have been made while it was suspended.
+   */
+  #withoutResumed(settled: Node): Node {
+    const since = this.#context.clock.now() - RESUMING_MS;
+    const resumed = [...this.#specs.values()].flatMap(({ policy, resumedAt }) =>
+      resumedAt > since ? policy.taints.map(textOf) : [],
+    );
+    return { ...settled, taints: settled.taints.filter((taint) => !resumed.includes(textOf(taint))) };
   }
 
   #forget(name: string): void {

@@ -3,6 +3,7 @@ import t from 'tap';
 import { ref } from '../support/api.ts';
 import { commandsFor } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
+import { startProxy } from '../support/proxy.ts';
 import { install } from '../support/servers.ts';
 import { clusterFor, story } from '../support/setup.ts';
 import { heldWindow, lifted } from '../support/windows.ts';
@@ -155,6 +156,27 @@ for (const [taint, limits] of [
 
     await cluster.editPolicy(policy, { limits: null });
     t.equal(peak.nodes, 6);
+  });
+}
+
+for (const limits of [{ maxTaintedNodes: 1 }, { nodesPerMinute: 1 }]) {
+  await story(t, cluster, `${Object.keys(limits)} holds if the removals are seen only after resuming`, async (t) => {
+    const proxy = await startProxy(cluster);
+    t.teardown(() => proxy.close());
+    await kit.startBoth({ kubeconfig: proxy.kubeconfig, flags: ['--watch-timeout=1h'] });
+    const nodes = await cluster.addPool(poolOf(6));
+    const policy = await cluster.addPolicy('p');
+    await cluster.condition(await api.patch(policy, { spec: { suspend: true } }), 'Ready', { reason: 'Suspended' });
+    proxy.stall(({ path, query }) => path === '/api/v1/nodes' && query.watch);
+    await Promise.all(nodes.map((node) => cluster.slipTaintsOff(node)));
+    await cluster.until('no node is tainted', () => having(o.LB).length === 0);
+    const peak = peakOf(t, o.LB);
+    await cluster.ready(await api.patch(policy, { spec: { suspend: false, limits } }));
+
+    proxy.cut();
+    await cluster.until('a node is tainted', () => peak.nodes > 0);
+    await cluster.addPolicy('later', { taints: undefined, nodeLabels: { seen: 'yes' } });
+    t.equal(peak.nodes, 1);
   });
 }
 
