@@ -22,7 +22,8 @@ export async function startStage() {
     schedulerConfig: { podInitialBackoffSeconds: 1, podMaxBackoffSeconds: 1 },
   });
   await cluster.mirror.follow('Deployment', 'StatefulSet', 'Job', 'Event');
-  await startDev(cluster, ['--disarm-delay=0.1s']);
+  // A watch that expires looks like a restart of the API server, and NoExecute would then wait beyond BACKLOG_MS.
+  await startDev(cluster, ['--disarm-delay=0.1s', '--restart-delay=1s']);
   for (const one of [...namespaces, RUNTIME_CLASS]) await cluster.api.create(one);
   for (const name of NAMESPACES)
     await cluster.until(`${name} has its account`, () => cluster.api.get(ref('ServiceAccount', 'default', name)));
