@@ -65,8 +65,9 @@ export async function benchNodes(cluster, { node, nodes: most, profile }) {
     await stop(reconciler);
     await inParallel(names.slice(size < most ? 0 : most / 10), async (i) => {
       const { namespace, name: owner } = policies[i % 100].spec.workloads[0];
-      for (let n = 0; n < 6; n++)
-        await api.create(realPod(n < 2 ? namespace : 'others', `pod-${i}-${n}`, { owner, nodeName: nodeName(i) }));
+      // As admission would have left them, or the reconciler would be adding tolerations for a quarter of an hour.
+      const spec = { owner, nodeName: nodeName(i), tolerations: [o.tolerationFor(o.LB)] };
+      for (let n = 0; n < 6; n++) await api.create(realPod(n < 2 ? namespace : 'others', `pod-${i}-${n}`, spec));
     });
     const loaded = await start();
     await inParallel(policies, (policy) => api.create(policy));

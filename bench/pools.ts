@@ -54,7 +54,9 @@ export async function benchPools(cluster, { node, nodes }) {
   const policy = await api.create(o.policy('reserved', { exclusive: 'Enforce', workloads: [{ namespace: tenants }] }));
   const webhook = await kit.startWebhook({ node });
   const calls = await webhook.metric('taintkeeper_validations_total');
-  await inParallel(range(1000), (i) => api.create(realPod(i % 2 ? guests : others, 'plain'), DRY_RUN));
+  await inParallel(range(1000), (i) =>
+    api.create(realPod(i % 2 ? guests : others, 'plain', { owner: 'other' }), DRY_RUN),
+  );
   const extraCalls = (await webhook.metric('taintkeeper_validations_total')) - calls;
 
   const loads = { without: [port, usual], with: [kit.port, usual], steering: [kit.port, tolerant] };

@@ -66,7 +66,7 @@ function mutatePod(
   openPools: OpenPools | undefined,
 ): Mutation {
   if (!namespace?.optedIn) return { kind: 'Pod', patch: [] };
-  const target = readPod(review.object, namespace.name);
+  const target = readPod(review.object, namespace.name, policies.readsRequests);
   // The mirror of a static pod describes what the kubelet already runs.
   if (target.owner.kind === 'Node') return { kind: 'Pod', target, patch: [] };
   const after = admitPod(target, target.steering, namespace, policies, openPools);

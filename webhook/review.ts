@@ -1,7 +1,7 @@
 // An AdmissionReview, and the little that we read of the object in it.
 import * as z from 'zod';
 import { affinitySchema, termsOf } from '../shared/api/affinity.ts';
-import { containers, footprint, requestsOf } from '../shared/api/amounts.ts';
+import { footprint, requestsOf } from '../shared/api/amounts.ts';
 import { type Labels, splitList, text, textMap } from '../shared/api/meta.ts';
 import { HAND_OVER, INJECTED, ORPHAN, OWNED, RELEASE, REVERTED, STEERED, TIME_LIMITS } from '../shared/api/names.ts';
 import { type Node, nodeSchema } from '../shared/api/node.ts';
@@ -66,7 +66,12 @@ const annotations = z
     [MIRROR]: annotation,
   })
   .nullish();
-const podSpec = footprint.extend({
+const compute = z.object({ cpu: z.unknown().optional(), memory: z.unknown().optional() }).nullish();
+const containers = z.array(z.object({ resources: z.object({ requests: compute }).nullish() })).nullish();
+const podSpec = z.object({
+  containers,
+  initContainers: containers,
+  resources: z.unknown().optional(),
   tolerations: z.array(tolerationSchema).nullish(),
   nodeSelector: textMap,
   nodeName: text,
@@ -93,7 +98,8 @@ const asksForCompute = ({ resources }: NonNullable<z.input<typeof containers>>[n
 
 export type PodTarget = Target & { steering: Steerable; isBestEffort: boolean };
 
-export function readPod(raw: unknown, namespace: string): PodTarget {
+/** Reading the requests would slow every pod down, and few policies ask for them. */
+export function readPod(raw: unknown, namespace: string, withRequests = false): PodTarget {
   const { metadata, spec } = checked(pod, raw);
   return {
     kind: 'Pod',
@@ -110,10 +116,7 @@ export function readPod(raw: unknown, namespace: string): PodTarget {
     nodeAffinity: termsOf(spec.affinity?.nodeAffinity),
     steered: metadata.annotations?.[STEERED],
     isMirror: metadata.annotations?.[MIRROR] !== undefined,
-    // Few policies have a podResource, and adding up the requests would slow every pod down.
-    get requests() {
-      return requestsOf(spec);
-    },
+    requests: withRequests ? requestsOf(checked(footprint, spec)) : {},
     steering: { affinity: spec.affinity?.nodeAffinity ?? {}, steered: metadata.annotations?.[STEERED] },
     // The API server has turned each limit into a request by now.
     isBestEffort: !spec.resources && ![spec.containers, spec.initContainers].some((list) => list?.some(asksForCompute)),
@@ -143,7 +146,7 @@ export function readDaemonSet(raw: unknown, namespace: string): DaemonSetTarget 
     nodeName: spec.template.spec.nodeName ?? '',
     nodeAffinity: termsOf(spec.template.spec.affinity?.nodeAffinity),
     steered: metadata.annotations?.[STEERED],
-    requests: requestsOf(spec.template.spec),
+    requests: requestsOf(checked(footprint, spec.template.spec)),
     affinity: spec.template.spec.affinity,
     specPath: '/spec/template/spec',
     annotations: metadata.annotations ?? undefined,

@@ -39,7 +39,7 @@ const port = z.object({
 const container = z.object({ image: text, restartPolicy: text, resources, ports: z.array(port).nullish() });
 type Container = z.output<typeof container>;
 
-export const containers = z.array(container).nullish();
+const containers = z.array(container).nullish();
 
 /** The fields of a pod's spec that say what it takes up on a node. */
 export const footprint = z.object({

@@ -38,6 +38,8 @@ export class PolicySet {
   readonly suspended: readonly Policy[];
   /** The policies in force that have `exclusive`. */
   readonly exclusive: readonly Policy[];
+  /** Whether a pod's requests can decide if an entry of those in force matches it. */
+  readonly readsRequests: boolean;
   readonly #byName: ReadonlyMap<string, StoredPolicy>;
   readonly #byNamespace = new WeakMap<Namespace, Record<'all' | 'never', Listing[]>>();
 
@@ -48,6 +50,7 @@ export class PolicySet {
     this.unsuspended = this.enforced.filter(({ suspend }) => !suspend);
     this.suspended = this.enforced.filter(({ suspend }) => suspend);
     this.exclusive = this.enforced.filter(({ exclusive }) => exclusive);
+    this.readsRequests = this.enforced.some(({ workloads }) => workloads.some(({ podResource }) => podResource));
     this.#byName = new Map(this.stored.map((policy) => [policy.name, policy]));
   }
 

@@ -105,9 +105,8 @@ function fittedToMerge(leading: readonly PolicyTaint[], taints: readonly Taint[]
 
 /** The plugin does not run again after a webhook's second answer, so we leave the list as it would. */
 function asMerged(pod: Injection): Injection {
-  const left = { ...pod, tolerations: merged(pod.tolerations) };
-  return {
-    ...left,
-    injected: [...ourTolerations(pod)].flatMap(([entry, one]) => (left.tolerations.includes(one) ? entry : [])),
-  };
+  const tolerations = merged(pod.tolerations);
+  if (tolerations.length === pod.tolerations.length) return pod;
+  const injected = [...ourTolerations(pod)].flatMap(([entry, one]) => (tolerations.includes(one) ? entry : []));
+  return { ...pod, tolerations, injected };
 }
