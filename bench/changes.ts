@@ -32,8 +32,10 @@ export async function benchChanges(cluster, { node, nodes }) {
     await inParallel(range(from, to), async (i) => {
       const team = `t-${i % POLICIES}`;
       await api.create({ ...realNode(i, { team }), spec: { taints: [taintOf(i)] } });
+      // Without the toleration, the reconciler would be adding it to ten pods a second, and never be idle.
+      const spec = { nodeName: nodeName(i), tolerations: [o.tolerationFor(taintOf(i))] };
       for (const n of range(0, PODS_PER_NODE))
-        await api.create(realPod(team, `pod-${i}-${n}`, { owner: `app-${n}`, nodeName: nodeName(i) }));
+        await api.create(realPod(team, `pod-${i}-${n}`, { owner: `app-${n}`, ...spec }));
     });
   }
 

@@ -45,7 +45,8 @@ webhook:
 reconciler:
   # One leads. The other has warm caches, and closes a window that the leader left open.
   replicas: 2
-  # Enough for 5,000 nodes and 10,000 watched pods. No CPU limit: throttling would keep windows open.
+  # The limit is enough for 5,000 nodes and 10,000 watched pods; at that size, request 256Mi.
+  # No CPU limit: throttling would keep windows open.
   resources:
     requests: { cpu: 50m, memory: 200Mi }
     limits: { memory: 400Mi }
