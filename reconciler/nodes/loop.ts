@@ -143,7 +143,7 @@ export class NodeLoop {
 
     let { cluster } = caches;
     const settled = this.#settled.get(name);
-    const kept = settled && this.#withoutResumed(settled);
+    const kept = this.#withoutResumed(settled);
     const plan = planOf(node, cluster, { withheld: this.#brake.withheld(node, cluster, kept) });
     const isDependent =
       [...plan.problems, ...plan.changes].length > 0 || plan.selected.some(({ until }) => until?.workloads);
@@ -181,12 +181,12 @@ export class NodeLoop {
    * Limits let a taint be put back that was just seen to go. But nodes and policies come by separate watches, so a removal
    * that is seen soon after a policy was resumed may have been made while it was suspended.
    */
-  #withoutResumed(settled: Node): Node {
+  #withoutResumed(settled: Node | undefined): Node | undefined {
     const since = this.#context.clock.now() - RESUMING_MS;
     const resumed = [...this.#specs.values()].flatMap(({ policy, resumedAt }) =>
       resumedAt > since ? policy.taints.map(textOf) : [],
     );
-    return { ...settled, taints: settled.taints.filter((taint) => !resumed.includes(textOf(taint))) };
+    return settled && { ...settled, taints: settled.taints.filter((taint) => !resumed.includes(textOf(taint))) };
   }
 
   #forget(name: string): void {
