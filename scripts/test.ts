@@ -1,11 +1,15 @@
 // Runs the given test files and folders, or all, and ends with a line of counts that any CI can read.
 // Not by tap's own runner, which takes seconds to start each file.
-import { readdirSync } from 'node:fs';
+import { readFileSync, readdirSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
+import { build } from 'esbuild';
 import { Parser } from 'tap-parser';
 import { stringify } from 'yaml';
-import { run } from '../test/support/processes.ts';
-import { findTool } from '../test/support/tools.ts';
+import { run, scratchDirectory } from '../test/support/processes.ts';
+import { ROOT, findTool } from '../test/support/tools.ts';
+import { BUNDLING } from './bundling.ts';
 
 /** More than a small machine has cores, as a test mostly waits. Each job has a control plane, which takes about 600 MiB. */
 const JOBS = 5;
@@ -14,9 +18,31 @@ const DEADLINE_MS = 600_000;
 const { values, positionals } = parseArgs({ options: { grep: { type: 'string' } }, allowPositionals: true });
 const filesAt = (path) => (path.endsWith('.ts') ? path : readdirSync(path).map((name) => `${path}/${name}`));
 const files = (positionals.length > 0 ? positionals : ['test/integration', 'test/unit']).flatMap(filesAt);
-const queue = files.values();
+const queue = files.entries();
 const env = { ...process.env, TAP_TIMEOUT: '500', ...(values.grep && { TAP_GREP: values.grep }) };
 const totals = { passed: 0, failed: 0, skipped: 0 };
+
+/** Returns the folder that has each file's bundle, by its index. Loading the modules one by one costs each file 2 s of CPU. */
+async function bundleTests() {
+  const outdir = scratchDirectory();
+  symlinkSync(join(ROOT, 'node_modules'), join(outdir, 'node_modules'));
+  // A module still finds files by where its source is.
+  const withOwnUrl = ({ path }) => ({
+    contents: readFileSync(path, 'utf8').replaceAll('import.meta.url', JSON.stringify(pathToFileURL(path))),
+    loader: 'ts' as const,
+  });
+  await build({
+    ...BUNDLING,
+    entryPoints: files.map((file, i) => ({ in: file, out: String(i) })),
+    outdir,
+    outExtension: { '.js': '.mjs' },
+    external: ['tap'],
+    sourcemap: true,
+    sourcesContent: false,
+    plugins: [{ name: 'own-url', setup: (plugin) => plugin.onLoad({ filter: /\.ts$/ }, withOwnUrl) }],
+  });
+  return outdir;
+}
 
 /** Counts the assertions in a file's output. The report names each test, and has the details of each failure. */
 function readResults(output) {
@@ -35,10 +61,10 @@ function readResults(output) {
   return { counts, report, isComplete: parser.ok };
 }
 
-async function work() {
-  for (const file of queue) {
+async function work(bundles) {
+  for (const [i, file] of queue) {
     const started = performance.now();
-    const { code, stdout, stderr } = await run(process.execPath, ['--import=tsx', file], {
+    const { code, stdout, stderr } = await run(process.execPath, ['--enable-source-maps', join(bundles, `${i}.mjs`)], {
       env,
       timeout: DEADLINE_MS,
       killSignal: 'SIGKILL',
@@ -55,7 +81,8 @@ async function work() {
 
 // Here, so that files which run side by side do not each start to install.
 if (files.some((file) => !file.startsWith('test/unit/'))) findTool('etcd');
-await Promise.all(Array.from({ length: JOBS }, work));
+const bundles = await bundleTests();
+await Promise.all(Array.from({ length: JOBS }, () => work(bundles)));
 if (totals.skipped > 0) console.log(`${totals.skipped} were skipped`);
 console.log(`${totals.passed} passed, ${totals.failed} failed`);
 process.exitCode = totals.passed > 0 && totals.failed === 0 ? 0 : 1;

@@ -49,7 +49,8 @@ await story(t, cluster, 'a gate waits for its agent where the annotation has no 
     until: { mode: 'Continuous', workloads: 'Ready' },
   });
   const { status } = await cluster.status(policy, 'both pods count', ({ workloads }) => workloads[0].placed === 2);
-  t.match(status.waiting, [{ node: 'lb-a' }, { node: 'lb-b', message: DOUBT }]);
+  const byNode = status.waiting.toSorted((a, b) => a.node.localeCompare(b.node));
+  t.match(byNode, [{ node: 'lb-a' }, { node: 'lb-b', message: DOUBT }]);
   t.same(cluster.taintsOn('lb-b'), [o.taintText(GATE)]);
 });
 

@@ -126,8 +126,8 @@ await story(t, cluster, "a time limit wins over Kubernetes' default, for new pod
   // PodTolerationRestriction merges the tolerations of a pod with requests, and drops a shorter one as redundant.
   t.match(firstFor(LOST, await api.create(o.pod(namespace, 'sized', { cpu: '1' }))), { tolerationSeconds: 30 });
 
-  const { status } = await cluster.status(policy, 'all are seen', ({ coverage }) => coverage.workloads === 3);
-  t.match(status, { reason: 'TimeLimitMissing', coverage: { covered: 2 } });
+  const { status } = await cluster.status(policy, 'the others run', ({ coverage }) => coverage.covered === 2);
+  t.match(status, { reason: 'TimeLimitMissing', coverage: { workloads: 3 } });
   t.same(
     status.workloads.filter(({ warning }) => warning).map(({ name }) => name),
     ['older'],
