@@ -1,6 +1,7 @@
 // What is wrong with a manifest, for the person who wrote it: file, line, field and a suggestion.
 import { closestMatch } from 'leven';
 import * as z from 'zod';
+import { toDotPath } from 'zod/v4/core';
 import { UsageError } from '../../shared/errors.ts';
 import type { Manifest, Path } from './manifests.ts';
 
@@ -20,7 +21,7 @@ export function nearest(word: string, known: readonly string[]): string | undefi
 }
 
 export function about(manifest: Manifest, path: Path, message: string): string {
-  return `${manifest.locate(path).at}: ${path.length > 0 ? `${z.core.toDotPath(path)}: ` : ''}${message}`;
+  return `${manifest.locate(path).at}: ${path.length > 0 ? `${toDotPath(path)}: ` : ''}${message}`;
 }
 
 interface Reading {

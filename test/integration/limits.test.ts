@@ -242,8 +242,11 @@ await story(
     );
     t.same(o.tolerationsOf(await api.get(dns)), [o.tolerationFor(o.LB)]);
 
+    // A window may lift the taint again at once.
+    const isTainted = (one) => one.metadata.name === 'lb-2' && one.spec.taints?.some(({ value }) => value === 'new');
+    const tainted = cluster.record(t, 'Node', isTainted);
     await cluster.editPolicy(policy, { suspend: false });
-    await cluster.hasTaints('lb-2', spec.taints);
+    await cluster.until('lb-2 is given the taint', () => tainted.length > 0);
     await api.patch(policy, { spec: { suspend: true } });
     await cluster.delete(policy);
     await cluster.hasTaints('lb-2', []);

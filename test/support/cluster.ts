@@ -152,7 +152,7 @@ export class Cluster {
     await this.api.delete(target, { propagationPolicy: 'Background' });
     await this.until(
       `${target.metadata.name} is gone`,
-      async () => !(await this.api.get(target)) && !this.mirror.get(target),
+      async () => !this.mirror.get(target) && !(await this.api.get(target)),
     );
   }
 
@@ -197,6 +197,7 @@ export class Cluster {
   /** Resolves with the DaemonSet once each of these nodes, and no other, has a Ready pod of its present template. */
   rolledOut(daemonSet, nodes) {
     return this.until(`${daemonSet.metadata.name} has rolled out on ${nodes}`, async () => {
+      if (this.nodesOf(daemonSet).join() !== nodes.join()) return false;
       const current = await this.api.get(daemonSet);
       const { observedGeneration, updatedNumberScheduled, numberAvailable, desiredNumberScheduled } = current.status;
       const isDone = [updatedNumberScheduled, numberAvailable, desiredNumberScheduled].every((n) => n === nodes.length);

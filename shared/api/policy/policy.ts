@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
+// By way of `z.core`, the bundle would get zod's messages in every language.
+import { toDotPath } from 'zod/v4/core';
 import { type Labels, type Meta, metadata, text, toMeta } from '../meta.ts';
 import { isReserved } from '../names.ts';
 import { isWildcard, parseTaintText, textOf } from '../taints.ts';
@@ -60,7 +62,7 @@ export function parsePolicy(raw: unknown): StoredPolicy {
   };
   const { data: spec, error } = specSchema.safeParse(object.spec);
   if (error) {
-    const faults = error.issues.map(({ path, message }) => `${z.core.toDotPath(['spec', ...path])}: ${message}`);
+    const faults = error.issues.map(({ path, message }) => `${toDotPath(['spec', ...path])}: ${message}`);
     return { ...meta, invalid: faults.join('; ') };
   }
   const mode = spec.fallback.mode ?? (spec.taintManagement === 'External' ? 'None' : 'Untaint');
