@@ -17,7 +17,7 @@ const imports = (files, ...patterns) => ({
 
 /** Refuses every import but zod, leven, node:util, and the relative paths that the pattern allows. */
 const onlyPure = (paths) => ({
-  regex: `^(?!zod$|leven$|node:util$|(\\./|(\\.\\./)+)(${paths})$)`,
+  regex: `^(?!zod(/v4/core)?$|leven$|node:util$|(\\./|(\\.\\./)+)(${paths})$)`,
   message: 'Decisions and schemas do no I/O.',
 });
 const DECISIONS = '(?!kube/)\\w+/(filters/)?[\\w-]+|api/[\\w/-]+';

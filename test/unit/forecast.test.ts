@@ -142,6 +142,27 @@ await t.test('a gate counts as closed only if its agent cannot start', async (t)
   t.match(await warningsOf([gate('agnet')], state()), ['EntryMatchesNothing']);
 });
 
+await t.test('a gate that can close again makes an agent that may not come back a warning', async (t) => {
+  const gate = (mode) =>
+    o.policy('p', {
+      workloads: [{ namespace: 'a', kind: 'DaemonSet', name: 'agent' }],
+      until: { mode, workloads: 'Ready' },
+    });
+  const agent = { ...o.ON_POOL, cpu: '3' };
+  const [pod] = podsOf('DaemonSet', 'agent', ['lb-1'], agent);
+  const status = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
+  const state = [worker, pool, o.daemonSet('a', 'agent', agent), { ...pod, status }];
+  // It takes the agent's room if it comes first.
+  const rival = podsOf('Deployment', 'rival', [undefined], agent);
+
+  const { json } = await plan([gate('Continuous')], [...state, ...rival]);
+  t.match(json.warnings, [{ kind: 'DaemonPodPending', nodes: ['lb-1'], message: /lack of cpu; a gate waits for/ }]);
+  t.same(await warningsOf([gate('Continuous')], state), [], 'not if it is sure to come back');
+  t.same(await warningsOf([gate('BootstrapOnly')], [...state, ...rival]), [], 'nor if the gate stays open');
+  const applied = [...state, ...rival, gate('Continuous')];
+  t.same(await warningsOf([gate('Continuous')], applied), [], 'nor if the gate is there already');
+});
+
 await t.test('an entry that stops matching is a warning, and one for a workload to come is not', async (t) => {
   const naming = (...names) =>
     o.policy('p', { workloads: names.map((name) => ({ namespace: 'a', kind: 'Deployment', name })) });

@@ -148,10 +148,12 @@ function aboutDaemonSet({ key: workload, fate, nodes, reasons }: DaemonShortfall
     Stranded: `could not get onto nodes where it belongs, because of ${cause}, so a pod that it has there would not come back after its next rollout; list it in a policy for that taint, or keep it off those nodes by its own selector`,
     RolledOff: `would be rolled by this change, and would not get back onto nodes where it runs, because of ${cause}; let it past that first`,
     Pending: `would have a pod that stays Pending, because of ${cause}; such a pod uses up maxUnavailable, and stalls the next rollout`,
+    ClosesGate: `could have a pod that stays Pending, because of ${cause}; a gate waits for that pod, and would keep other pods off its node`,
     Precarious: `would not get back onto nodes where it runs, because of ${cause}`,
   }[fate];
+  const isPending = fate === 'Pending' || fate === 'ClosesGate';
   return {
-    kind: fate === 'Pending' ? 'DaemonPodPending' : fate === 'KeptOff' ? 'DaemonSetKeptOff' : 'StrandedDaemonSet',
+    kind: isPending ? 'DaemonPodPending' : fate === 'KeptOff' ? 'DaemonSetKeptOff' : 'StrandedDaemonSet',
     workload,
     message: `${workload} ${message}`,
     nodes,

@@ -12,19 +12,19 @@ import { scarceResource } from '../kubernetes/filters/resources.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
 import { entryTo, isEntered } from '../windows/entry.ts';
-import type { Unit } from './comparison.ts';
+import type { Loss, Unit } from './comparison.ts';
 import { recovered } from './reach.ts';
 import { type Replica, daemonPodOf, runsOn, unitOf } from './replicas.ts';
-import type { Unplaced } from './trial.ts';
 
 export interface DaemonShortfall {
   key: string;
   /**
    * 'Stranded': its controller would make no pod there any more. 'RolledOff': it would not now either, but the change replaces
    * the pod that it has. 'Pending': its controller would make a pod that cannot run there. 'Precarious': it has a pod that
-   * would not come back, with or without the change. 'KeptOff': a new exclusion rules the node out.
+   * would not come back, with or without the change. 'KeptOff': a new exclusion rules the node out. 'ClosesGate':
+   * its pod may not come back, and a new gate waits for it.
    */
-  fate: 'KeptOff' | 'Stranded' | 'RolledOff' | 'Pending' | 'Precarious';
+  fate: 'KeptOff' | 'Stranded' | 'RolledOff' | 'Pending' | 'ClosesGate' | 'Precarious';
   nodes: string[];
   reasons: string[];
 }
@@ -48,11 +48,16 @@ export function daemonUnits(before: readonly Replica[], after: readonly Replica[
   );
 }
 
+function pendingOn({ name }: Node, loss: Loss | undefined) {
+  const fate: DaemonShortfall['fate'] = loss?.stake === 'Awaited' ? 'ClosesGate' : 'Pending';
+  return [...(loss?.misfits.keys() ?? [])].map((reason) => ({ fate, reason, node: name }));
+}
+
 /** `unplaced` has what the trials found, by unit. */
 export function* daemonShortfalls(
   before: Cluster,
   after: Cluster,
-  unplaced: ReadonlyMap<string, Unplaced>,
+  unplaced: ReadonlyMap<string, Loss>,
 ): Steps<DaemonShortfall[]> {
   const rolled = rolledBy(before, after);
   const found: DaemonShortfall[] = [];
@@ -83,10 +88,7 @@ export function* daemonShortfalls(
       }
       if (!isEntered(entry) && couldRunOn(was)) return loss('Stranded', entry.reason);
       const now = entryTo(daemonSet, node, after);
-      if (isEntered(now))
-        return [...(unplaced.get(unitOf(key, node.name))?.misfits.keys() ?? [])].map((reason) =>
-          loss('Pending', reason),
-        );
+      if (isEntered(now)) return pendingOn(node, unplaced.get(unitOf(key, node.name)));
       return runsOn(stored, was, before)
         ? loss(rolled.includes(stored) && !isEntered(entry) ? 'RolledOff' : 'Precarious', now.reason)
         : [];

@@ -1,16 +1,19 @@
-// A preview creates no pods, so in it a gate that waits for an agent stays closed. This lets the agents start.
+// The gates that wait for agents. A preview creates no pods, so in it they stay closed. A forecast lets the agents start.
 import type { Node } from '../../api/node.ts';
 import { type DaemonSet, type Pod, podSchema } from '../../api/workload.ts';
 import { Cluster } from '../cluster/cluster.ts';
+import { workloadKey } from '../cluster/matching.ts';
 import { knownPods } from '../cluster/state.ts';
 import { scarceResource } from '../kubernetes/filters/resources.ts';
 import { withRuntimeClass } from '../kubernetes/filters/runtime-class.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
+import { agentsOf } from '../nodes/agents.ts';
 import { planOf } from '../nodes/plan.ts';
+import { poolOf } from '../nodes/selection.ts';
 import { entryTo, isEntered } from '../windows/entry.ts';
 import { objectsOf, settled } from './preview.ts';
-import { runsOn } from './replicas.ts';
+import { runsOn, unitOf } from './replicas.ts';
 
 /** One gate's opening may let another gate's agent in. */
 const MAX_ROUNDS = 4;
@@ -45,4 +48,18 @@ function podStartedOn(node: Node, agent: DaemonSet, cluster: Cluster): Pod[] {
   if (ruledOut(next, node, cluster.site) ?? scarceResource(next, node, cluster.site)) return [];
   const pod = podSchema.parse({ metadata: { namespace, name: `${name}-${node.name}` }, spec: { nodeName: node.name } });
   return [{ ...pod, owner, tolerations, labels: agent.labels, readySince: node.created }];
+}
+
+/** The units of a forecast whose loss would close a gate again. */
+export function awaitedUnits(cluster: Cluster): Set<string> {
+  const gates = cluster.policies.unsuspended.filter(({ until }) => until?.workloads && until.mode === 'Continuous');
+  return new Set(
+    gates.flatMap((policy) =>
+      agentsOf(policy, cluster).flatMap(({ template }) =>
+        template.kind === 'DaemonSet'
+          ? poolOf(policy, cluster).map(({ name }) => unitOf(workloadKey(template), name))
+          : workloadKey(template),
+      ),
+    ),
+  );
 }

@@ -11,7 +11,7 @@ import { type Steps, flatMapInSteps, forEachInSteps } from '../kubernetes/steps.
 import { type Loss, compareTrials } from './comparison.ts';
 import { type DaemonShortfall, daemonShortfalls, daemonUnits } from './daemon-shortfalls.ts';
 import { byGrowerOf } from './growth.ts';
-import { withAgentsReady } from './opened-gates.ts';
+import { awaitedUnits, withAgentsReady } from './opened-gates.ts';
 import { type Misfits, type Reach, countMisfit, reachOf } from './reach.ts';
 import { type PodRequest, type Replica, admittedIn, daemonReplicasIn, replicasOf, requestsIn } from './replicas.ts';
 import { changedAmong, podsFrom } from './templates.ts';
@@ -77,6 +77,11 @@ export function* forecast(
     const stake = applied.has(key) || lost.length > 0 ? 'Direct' : 'Indirect';
     units.set(key, { key, spare: Math.max(0, group.length - has), stake });
   });
+  const awaitedBefore = awaitedUnits(before);
+  for (const name of awaitedUnits(after)) {
+    const unit = units.get(name);
+    if (unit && !awaitedBefore.has(name)) unit.stake = 'Awaited';
+  }
   const [was, is] = [
     [...old, ...oldDaemons],
     [...replicas, ...daemons],
