@@ -15,6 +15,8 @@ const FIRST_PAUSE_MS = 125;
 const MAX_PAUSE_MS = 60_000;
 
 interface Attempts {
+  key: string;
+  node: string;
   revision: string;
   strikes: number;
   at: number;
@@ -58,6 +60,8 @@ export class WindowBackoff {
     const strikes = failed || isRepeat ? (last?.strikes ?? 0) + 1 : 0;
     this.#byNode.delete(`${candidate.key} ${candidate.node.name}`);
     this.#byNode.set(`${candidate.key} ${candidate.node.name}`, {
+      key: candidate.key,
+      node: candidate.node.name,
       revision: revisionFor(candidate),
       strikes,
       at: now,
@@ -68,6 +72,16 @@ export class WindowBackoff {
     const inARow = failed || isRepeat ? (this.#byWorkload.get(candidate.key)?.strikes ?? 0) + 1 : 0;
     this.#byWorkload.delete(candidate.key);
     this.#byWorkload.set(candidate.key, { strikes: inARow, at: now });
+  }
+
+  /** A pod has left the node, so each workload that lacked room there gets one more attempt at once. */
+  roomFreed(node: string, now: number): void {
+    for (const [id, attempts] of this.#byNode) {
+      if (attempts.node !== node || attempts.outcome.reason !== 'NodeDoesNotFit') continue;
+      this.#byNode.delete(id);
+      const anywhere = this.#byWorkload.get(attempts.key);
+      if (anywhere) anywhere.at = now - MAX_PAUSE_MS;
+    }
   }
 
   notBefore(candidate: Candidate): number {

@@ -1,6 +1,7 @@
 // Decides which batches of windows start next.
 import type { Policy } from '../../shared/api/policy/policy.ts';
 import { MAX_SAMPLES } from '../../shared/api/policy/status.ts';
+import type { Pod } from '../../shared/api/workload.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { type Batch, FIRST_BATCH_SIZE, batchesOf, nextBatchSize } from '../../shared/decide/windows/batches.ts';
 import {
@@ -46,9 +47,17 @@ export class WindowLoop {
   }
 
   start(): void {
-    follow(this.#context, ({ of }) => {
-      if (of !== 'status' && of !== 'unlisted') this.#scans.addAfter(SCAN, gatherMs(this.#context, 20));
+    follow(this.#context, (change) => {
+      if (change.of === 'pod') this.#noteDeparture(change.pod);
+      if (change.of !== 'status' && change.of !== 'unlisted') this.#scans.addAfter(SCAN, gatherMs(this.#context, 20));
     });
+  }
+
+  /** A pod that is terminating still takes its room. */
+  #noteDeparture({ uid, nodeName }: Pod): void {
+    const { caches, clock, observed } = this.#context;
+    if (nodeName && !caches.pods.onNode(nodeName).some((pod) => pod.uid === uid && !pod.finished))
+      observed.backoff.roomFreed(nodeName, clock.now());
   }
 
   /** For the end of the term: resolves once every window has had its chance to close. */

@@ -49,3 +49,14 @@ t.equal(
   250,
   'a pod that may go to any node also pauses before it tries the next',
 );
+
+const FULL = { reason: 'NodeDoesNotFit' };
+for (const [sentence, [failure, node, waits]] of Object.entries({
+  'a pod that leaves a full node ends the wait for it': [FULL, 'a', false],
+  'a pod that leaves another node does not': [FULL, 'b', true],
+  'nor does it end the wait after a window that failed': [FAILED, 'a', true],
+})) {
+  const backoff = after(Array(20).fill(failure), candidate(waiting));
+  backoff.roomFreed(node, 1000);
+  t.equal(backoff.notBefore(candidate(waiting)) > 1000, waits, sentence);
+}
