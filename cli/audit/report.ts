@@ -166,7 +166,7 @@ export function showAudit(page: Page, { pools, findings, crowdedOut }: Report): 
     // Workloads with the same fix share it.
     for (const alike of groupBy(shown, ({ fixes }) => [JSON.stringify(fixes)]).values()) {
       for (const { workload, message } of alike) page.text(`${workload}: ${message}`, '  * ', 'yellow');
-      for (const fix of alike[0]?.fixes ?? []) showFix(page, fix);
+      for (const fix of alike[0].fixes) showFix(page, fix);
     }
     more(found.length);
   }

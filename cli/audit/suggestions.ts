@@ -22,9 +22,8 @@ export interface Suggestion {
 
 export function suggestionsFor(findings: readonly Finding[], cluster: Cluster): Suggestion[] {
   const gaps = [...groupBy(findings.filter(isGap), ({ workload }) => [workloadKey(workload)]).values()];
-  const needs = gaps.flatMap(([first, ...others]) => {
-    if (!first) return [];
-    const [{ workload }, blocks] = [first, [first, ...others].flatMap((one) => one.blocks)];
+  const needs = gaps.flatMap((alike) => {
+    const [{ workload }, blocks] = [alike[0], alike.flatMap((one) => one.blocks)];
     const opened = worthOpening(workload, blocks, cluster);
     const all = opened.flatMap(({ node, taints }) => taints.map((taint) => ({ node, taint })));
     // With `optional`, the taints that stay in its way, such as the control plane's, count as meant.

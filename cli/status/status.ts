@@ -107,7 +107,7 @@ async function waitUntilReported(client: Client, name: string | undefined, deadl
   }
 }
 
-function report(policy: StoredPolicy, cluster: Cluster, residents: Pod[]): PolicyReport {
+function report(policy: StoredPolicy, cluster: Cluster, residents: readonly Pod[]): PolicyReport {
   const { name } = policy;
   const observed = policy.status.observedGeneration === policy.generation;
   const status = complete(

@@ -47,6 +47,10 @@ export function compareText(a: string, b: string): number {
   return Number(a > b) - Number(a < b);
 }
 
+export const inNameOrder = (a: Pick<Meta, 'name'>, b: Pick<Meta, 'name'>): number => compareText(a.name, b.name);
+
+export const sortedSet = (texts: Iterable<string>): string[] => [...new Set(texts)].sort(compareText);
+
 /** Resource versions are decimal numbers that only grow. */
 export function isNewer(a: string, b: string): boolean {
   return a.length === b.length ? a > b : a.length > b.length;

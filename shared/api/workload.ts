@@ -278,3 +278,6 @@ export function revisionOf(workload: Workload): string {
 export function isLive(pod: Pod): boolean {
   return !pod.finished && !pod.deleting && pod.owner.kind !== 'Node';
 }
+
+/** Whether the pod is live and has a node. Its containers may still be starting. */
+export const isRunning = (pod: Pod): boolean => pod.nodeName !== '' && isLive(pod);

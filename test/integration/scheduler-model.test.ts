@@ -8,6 +8,8 @@ import { readCatalog } from '../../cli/cluster/catalog.ts';
 import { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import { withRuntimeClass } from '../../shared/decide/kubernetes/filters/runtime-class.ts';
+import { doubtOf } from '../../shared/decide/kubernetes/scheduler.ts';
+import { entryTo } from '../../shared/decide/windows/entry.ts';
 import { NAMESPACES, NODES, PODS, readAll } from '../../shared/kube/resources.ts';
 import {
   POOLS,
@@ -89,11 +91,16 @@ await t.test('each filter rules out the nodes that the scheduler does', async (t
       [NODES, NAMESPACES, PODS].map((kind) => readAll(plane.client, kind)),
     );
     const catalog = await readCatalog(plane.client);
-    const model = Cluster.of({ nodes, namespaces, pods }, new PolicySet([]), { catalog }).scheduler();
+    const view = Cluster.of({ nodes, namespaces, pods }, new PolicySet([]), { catalog });
+    const model = view.scheduler();
     for (const manifest of probes) {
-      const fits = nodes.map((node) => ({ node, ...model.fit(withRuntimeClass(PODS.parse(manifest), catalog), node) }));
-      const expected = fits.flatMap(({ node, is }) => (is === 'Fits' ? node.name : [])).sort();
-      for (const { is, filter } of fits) seen.add(filter ?? is);
+      const pod = withRuntimeClass(PODS.parse(manifest), catalog);
+      const verdictOn = (node) => {
+        const entry = entryTo(pod, node, view);
+        return (entry === 'Open' ? model.crowdedOut(pod, node) : entry)?.filter ?? doubtOf(pod, view.site) ?? 'Fits';
+      };
+      const expected = nodes.flatMap((node) => (verdictOn(node) === 'Fits' ? node.name : [])).sort();
+      for (const node of nodes) seen.add(verdictOn(node));
       // The scheduler's caches may be a moment behind.
       let found;
       await mirror

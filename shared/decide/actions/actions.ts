@@ -16,7 +16,7 @@ import { admitExclusions, entryOf, recordedEntries } from '../injection/template
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
 import { openPoolsIn } from '../nodes/exclusive-pools.ts';
 import { TaintCounts, movesOf, withheldBy } from '../nodes/limits.ts';
-import { selectionOf } from '../nodes/selection.ts';
+import { recordFor } from '../nodes/selection.ts';
 import { type Step, desiredNode, nodePatch } from '../nodes/update.ts';
 import { exclusionsMissedByAdmission, unwantedExclusions } from './exclusions.ts';
 import { type Hold, replacementsFor, unwantedTolerations } from './release.ts';
@@ -90,10 +90,8 @@ export function exclusionRepair(daemonSet: DaemonSet, cluster: Cluster): AddExcl
 
 export function releaseOf(daemonSet: DaemonSet, cluster: Cluster): Release | undefined {
   const [tolerations, exclusions] = [unwantedTolerations(daemonSet, cluster), unwantedExclusions(daemonSet, cluster)];
-  const [release, orphan] = [
-    [...tolerations.release, ...exclusions.release],
-    [...tolerations.orphan, ...exclusions.orphan],
-  ];
+  const release = [...tolerations.release, ...exclusions.release];
+  const orphan = [...tolerations.orphan, ...exclusions.orphan];
   if (release.length + orphan.length === 0) return undefined;
   return {
     type: 'Release',
@@ -194,9 +192,7 @@ export function leftBehindBy(policy: StoredPolicy, cluster: Cluster): { nodes: N
     return action ? [...action.release, ...action.orphan].some((entry) => entries.includes(entry)) : false;
   };
   return {
-    nodes: cluster.state.nodes
-      .values()
-      .filter((node) => selectionOf(node, cluster).ownership.records.some(({ name }) => name === policy.name)),
+    nodes: cluster.state.nodes.values().filter((node) => recordFor(policy, node, cluster)),
     daemonSets: cluster.state.daemonSets.values().filter(isUnreleased),
   };
 }

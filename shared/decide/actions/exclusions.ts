@@ -3,13 +3,15 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Exclusion } from '../../api/affinity.ts';
 import type { Namespace } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
-import { type DaemonSet, type Pod, isDaemon, revisionOf } from '../../api/workload.ts';
+import { type DaemonSet, type Pod, revisionOf } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { isMadeBy } from '../cluster/matching.ts';
+import { isOrphaning } from '../cluster/policy-set.ts';
 import { exclusionsOf, lacking, wantedExclusions } from '../injection/exclusions.ts';
 import { admitExclusions, entryOf, isWanted } from '../injection/template-exclusions.ts';
 import { isIntruderOn, mayPassATaint, openPoolsIn, refuses } from '../nodes/exclusive-pools.ts';
 import { poolOf } from '../nodes/selection.ts';
-import { type Hold, type Unwanted, heldByPolicy } from './release.ts';
+import { type Unwanted, type Wait, heldByPolicy, isHandedOver } from './release.ts';
 
 /** The exclusions that the DaemonSet has after a request that asks to release these entries. */
 function addedWith(release: string[], daemonSet: DaemonSet, namespace: Namespace, cluster: Cluster): Exclusion[] {
@@ -20,10 +22,7 @@ function addedWith(release: string[], daemonSet: DaemonSet, namespace: Namespace
 /** Whether an exclusion for the pool might evict a pod that no rollout is about to replace. Nothing evicts an intruder unasked. */
 function wouldEvict(daemonSet: DaemonSet, pool: Policy, cluster: Cluster): boolean {
   const isStaying = (pod: Pod): boolean =>
-    isDaemon(pod) &&
-    pod.namespace === daemonSet.namespace &&
-    pod.owner.name === daemonSet.name &&
-    (!daemonSet.rolls || revisionOf(pod) === revisionOf(daemonSet));
+    isMadeBy(daemonSet, pod) && (!daemonSet.rolls || revisionOf(pod) === revisionOf(daemonSet));
   return poolOf(pool, cluster).some((node) => {
     const pods = isIntruderOn(node, daemonSet, cluster) ? cluster.state.residentsOn(node.name) : [];
     return pods === 'unknown' || pods.some(isStaying);
@@ -45,10 +44,8 @@ export function exclusionsMissedByAdmission(daemonSet: DaemonSet, cluster: Clust
   const namespace = cluster.state.namespaces.get(daemonSet.namespace);
   if (!namespace?.optedIn || daemonSet.deleting) return [];
   const recorded = exclusionsOf(daemonSet).map(({ policy }) => policy);
-  const pools = openPoolsIn(
-    namespace,
-    cluster,
-  )(daemonSet).filter((pool) => !recorded.includes(pool.name) && !wouldEvict(daemonSet, pool, cluster));
+  const open = openPoolsIn(namespace, cluster)(daemonSet);
+  const pools = open.filter((pool) => !recorded.includes(pool.name) && !wouldEvict(daemonSet, pool, cluster));
   const asked = pools.map(({ name }) => entryOf({ policy: name }));
   return lacking(daemonSet, addedWith(asked, daemonSet, namespace, cluster)).filter(
     ({ policy }) => !cluster.policies.suspended.some(({ name }) => name === policy),
@@ -64,11 +61,10 @@ export function unwantedExclusions(daemonSet: DaemonSet, cluster: Cluster): Unwa
   const recorded = exclusionsOf(daemonSet);
   for (const exclusion of recorded.filter((one) => !isWanted(one, daemonSet, namespace, policies))) {
     const [entry, policy] = [entryOf(exclusion), policies.get(exclusion.policy)];
-    const isOrphaned = policy?.invalid === undefined && policy?.deleting && policy.deletionPolicy === 'Orphan';
     const live = policies.enforced.find((one) => one === policy);
     // A policy that cannot be read may want the exclusion as it is.
     const hold = live ? holdFor(live, daemonSet, namespace, cluster) : policy?.invalid !== undefined && {};
-    if (isOrphaned || [entry, 'all'].some((one) => daemonSet.handOver.includes(one))) found.orphan.push(entry);
+    if (isOrphaning(policy) || isHandedOver(entry, daemonSet)) found.orphan.push(entry);
     else if (hold) found.held.push({ entry, ...hold });
     else found.release.push(entry);
   }
@@ -79,12 +75,7 @@ export function unwantedExclusions(daemonSet: DaemonSet, cluster: Cluster): Unwa
 }
 
 /** An outdated exclusion stays until its successor can go on. */
-function holdFor(
-  policy: Policy,
-  daemonSet: DaemonSet,
-  namespace: Namespace,
-  cluster: Cluster,
-): Omit<Hold, 'entry'> | undefined {
+function holdFor(policy: Policy, daemonSet: DaemonSet, namespace: Namespace, cluster: Cluster): Wait {
   const pools = policy.exclusive === 'Enforce' ? [policy] : [];
   const wanted = wantedExclusions(daemonSet, { ...namespace, optedIn: true }, cluster.policies, pools);
   if (policy.suspend || !wanted.some((one) => one.policy === policy.name)) return heldByPolicy(policy, cluster);

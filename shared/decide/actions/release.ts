@@ -6,6 +6,7 @@ import { type Taint, type Toleration, mayEvict, textOf } from '../../api/taints.
 import type { DaemonSet } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
+import { isOrphaning } from '../cluster/policy-set.ts';
 import {
   type Want,
   injectableTaints,
@@ -50,6 +51,9 @@ const isRevoked = ({ taint, bans }: Want): boolean =>
 const textsOf = (policies: readonly Policy[]): Set<string> =>
   new Set(policies.flatMap(({ taintsToPass }) => taintsToPass.map(textOf)));
 
+export const isHandedOver = (entry: string, { handOver }: DaemonSet): boolean =>
+  handOver.includes(entry) || handOver.includes('all');
+
 export const unwantedTolerations = (daemonSet: DaemonSet, cluster: Cluster): Unwanted =>
   cluster.memo.derive(sortOut, daemonSet);
 
@@ -61,13 +65,9 @@ function sortOut(daemonSet: DaemonSet, cluster: Cluster): Unwanted {
   const unwanted = daemonSet.injected.filter((entry) => !wanted.has(entry));
 
   const orphaned = textsOf(
-    cluster.policies.valid.filter(
-      (one) => one.deleting && one.deletionPolicy === 'Orphan' && cluster.protects(one, daemonSet),
-    ),
+    cluster.policies.valid.filter((one) => isOrphaning(one) && cluster.protects(one, daemonSet)),
   );
-  const orphan = unwanted.filter(
-    (entry) => orphaned.has(entry) || [entry, 'all'].some((one) => daemonSet.handOver.includes(one)),
-  );
+  const orphan = unwanted.filter((entry) => orphaned.has(entry) || isHandedOver(entry, daemonSet));
   const candidates = unwanted.filter((entry) => !orphan.includes(entry));
   const held = candidates.length > 0 ? holdsOn(candidates, daemonSet, cluster) : [];
   return { release: candidates.filter((entry) => !held.some((hold) => hold.entry === entry)), orphan, held };
@@ -109,7 +109,7 @@ function holdsOn(entries: string[], daemonSet: DaemonSet, cluster: Cluster): Hol
   });
 }
 
-type Wait = Omit<Hold, 'entry'> | undefined;
+export type Wait = Omit<Hold, 'entry'> | undefined;
 
 /** An entry that matches nothing may be a misspelling of the very DaemonSet whose toleration or exclusion now looks unwanted. */
 export function heldByPolicy(policy: Policy, cluster: Cluster): Wait {

@@ -1,13 +1,13 @@
 // What the reconciler adds to a workload that admission missed.
 import type { PolicyTaint } from '../../api/policy/taints.ts';
 import { type Taint, mayEvict } from '../../api/taints.ts';
-import { type Pod, type Workload, isLive } from '../../api/workload.ts';
+import { type Pod, type Workload, isLive, isRunning } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { injectableTaints, withTolerationsFor } from '../injection/injection.ts';
 import { isTolerated } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
 import { appliesTo } from '../nodes/planned-taints.ts';
-import { selectionOf } from '../nodes/selection.ts';
+import { isSelectedBy } from '../nodes/selection.ts';
 
 /**
  * The taints for which admission missed a toleration that the workload needs now. A bound pod needs only those that
@@ -24,7 +24,11 @@ export function taintsMissedByAdmission(workload: Workload, cluster: Cluster): T
   const lacking = injectableTaints(workload, namespace, protections).filter(
     (taint) => (!isBound || mayEvict(taint)) && !isTolerated(taint, workload.tolerations),
   );
-  // There is a limit to how many can be added.
+  return addable(lacking, workload);
+}
+
+/** There is a limit to how many tolerations can be added. */
+function addable(lacking: readonly Taint[], workload: Workload): Taint[] {
   const { tolerations } = lacking.length > 0 ? withTolerationsFor(lacking, workload) : workload;
   return lacking.filter((taint) => isTolerated(taint, tolerations));
 }
@@ -34,18 +38,15 @@ export function taintsMissedByAdmission(workload: Workload, cluster: Cluster): T
  * could go, and never replaces the node of a pod that it finds no place for. Per-node pods and a gate's taints are no part of that.
  */
 export function taintsForAutoscalers(pod: Pod, cluster: Cluster): Taint[] {
-  const protections =
-    pod.nodeName && isLive(pod)
-      ? cluster.protections(pod).filter(({ policy }) => !policy.suspend && !policy.until)
-      : [];
+  if (!isRunning(pod)) return [];
+  const protections = cluster.protections(pod).filter(({ policy }) => !policy.suspend && !policy.until);
   const only = (taint: PolicyTaint): boolean => taint.effect === 'NoSchedule' && !isTolerated(taint, pod.tolerations);
   if (!protections.some(({ policy }) => policy.taints.some(only)) || cluster.isPerNode(pod)) return [];
   const [node, namespace] = [cluster.state.nodes.get(pod.nodeName), cluster.state.namespaces.get(pod.namespace)];
   if (!node || !namespace) return [];
-  const here = protections.filter(({ policy }) => selectionOf(node, cluster).selected.includes(policy));
+  const here = protections.filter(({ policy }) => isSelectedBy(policy, node, cluster));
   const lacking = injectableTaints(pod, namespace, here, { only }).filter((taint) =>
     here.some(({ policy }) => policy.taints.includes(taint)),
   );
-  const { tolerations } = withTolerationsFor(lacking, pod);
-  return lacking.filter((taint) => isTolerated(taint, tolerations));
+  return addable(lacking, pod);
 }

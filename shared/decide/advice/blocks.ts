@@ -12,7 +12,7 @@ import { OS_LABEL, otherOs } from '../kubernetes/filters/os.ts';
 import { scarceResource } from '../kubernetes/filters/resources.ts';
 import { withRuntimeClass } from '../kubernetes/filters/runtime-class.ts';
 import { blockingTaints } from '../kubernetes/filters/taints.ts';
-import { Scheduler, ruledOut } from '../kubernetes/scheduler.ts';
+import { Scheduler, couldRunOn, ruledOut } from '../kubernetes/scheduler.ts';
 import { narrowestToleration } from '../kubernetes/tolerations.ts';
 import { type Remedy, explainOn } from './explain.ts';
 import { isControlPlaneTaint, standingTaints } from './pools.ts';
@@ -26,13 +26,7 @@ export interface Block {
 /** Undefined if the workload's next pod may go on the node, will be let in, or could not run there anyway. */
 function blockOn(workload: Workload, node: Node, cluster: Cluster): Block | undefined {
   const taints = blockingTaints(workload, cluster.memo.derive(standingTaints, node));
-  if (
-    taints.length === 0 ||
-    node.deleting ||
-    ruledOut(workload, node, cluster.site) ||
-    scarceResource(workload, node, cluster.site)
-  )
-    return undefined;
+  if (taints.length === 0 || node.deleting || !couldRunOn(workload, node, cluster.site)) return undefined;
   // A cordon or a bad spell of the node must not change the answer.
   const { verdict, remedies } = explainOn(workload, cluster.memo.derive(atItsBest, node), cluster, NOTHING_OBSERVED);
   return verdict === 'KeptOff' ? { node, taints, remedies } : undefined;
@@ -106,10 +100,7 @@ export function waitOf(pod: Pod, cluster: Cluster): Wait {
   const blocks = asked.flatMap((node) => (isForOtherOs(node) ? [] : (blockOn(pod, node, cluster) ?? [])));
   // With `nodeTaintsPolicy: Honor`, passing a taint also changes the domains of a spread constraint.
   const wouldFit = [...groupBy(blocks, ({ taints }) => [taints.map(textOf).join()]).values()].flatMap((alike) => {
-    const tolerant = {
-      ...pod,
-      tolerations: [...pod.tolerations, ...(alike[0]?.taints ?? []).map(narrowestToleration)],
-    };
+    const tolerant = { ...pod, tolerations: [...pod.tolerations, ...alike[0].taints.map(narrowestToleration)] };
     return alike.some(({ node }) => !scheduler.crowdedOut(tolerant, node)) ? alike : [];
   });
   // Room on the control plane counts only if the pod has no other nodes.
@@ -128,9 +119,7 @@ export function worthOpening(workload: Workload, blocks: readonly Block[], clust
   const isForOtherOs = otherOsTest(workload, cluster);
   const isUnfit = (node: Node): boolean =>
     isForOtherOs(node) ||
-    (workload.kind === 'DaemonSet' &&
-      (!runsDaemons(node) ||
-        Boolean(ruledOut(workload, node, cluster.site) ?? scarceResource(workload, node, cluster.site))));
+    (workload.kind === 'DaemonSet' && (!runsDaemons(node) || !couldRunOn(workload, node, cluster.site)));
   const foreign = asked
     .filter(isUnfit)
     .map((node) => blockingTaints(workload, standingTaints(node, cluster)).map(textOf));

@@ -1,12 +1,12 @@
 // What taints are doing to the workloads of a cluster.
 import { groupBy } from '../../api/group-by.ts';
-import { compareText, keyOf, own } from '../../api/meta.ts';
+import { compareText, inNameOrder, own } from '../../api/meta.ts';
 import { NAME } from '../../api/names.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Taint } from '../../api/taints.ts';
-import { type DaemonSet, type Pod, type Workload, isLive } from '../../api/workload.ts';
+import { type DaemonSet, type Pod, type Workload, isLive, isRunning } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { workloadKey } from '../cluster/matching.ts';
+import { byWorkload, workloadKey } from '../cluster/matching.ts';
 import { knownPods, orNone } from '../cluster/state.ts';
 import { isBlockedBy } from '../kubernetes/filters/taints.ts';
 import { isTolerated } from '../kubernetes/tolerations.ts';
@@ -50,10 +50,7 @@ export const crowdedOutIn = (cluster: Cluster, now = ''): CrowdedOut[] =>
     );
 
 function workloadsIn(cluster: Cluster): Pod[][] {
-  const pods = knownPods(cluster.state)
-    .filter((pod) => isLive(pod) && !cluster.isPerNode(pod))
-    .sort((a, b) => compareText(keyOf(a), keyOf(b)));
-  return [...groupBy(pods, (pod) => [workloadKey(pod)]).values()];
+  return byWorkload(knownPods(cluster.state).filter((pod) => isLive(pod) && !cluster.isPerNode(pod)));
 }
 
 function waitingIn(cluster: Cluster): (CrowdedOut & Wait)[] {
@@ -86,16 +83,13 @@ export function findingsIn(cluster: Cluster, now = ''): Finding[] {
 }
 
 function ofDaemonSet(workload: DaemonSet, cluster: Cluster): Finding[] {
-  const running = ({ node }: Block): Pod[] =>
-    orNone(cluster.daemonPods(workload, node.name)).filter((pod) => pod.nodeName && isLive(pod));
+  const running = ({ node }: Block): Pod[] => orNone(cluster.daemonPods(workload, node.name)).filter(isRunning);
   const groups = groupBy(blocksOfDaemonSet(workload, cluster), (block) => [
     running(block).length > 0 ? 'WillNotReturn' : 'KeptOff',
   ]);
   return (['KeptOff', 'WillNotReturn'] as const).flatMap((kind) => {
     const blocks = groups.get(kind);
-    return blocks
-      ? { kind, workload, blocks, pods: blocks.flatMap(running).sort((a, b) => compareText(a.name, b.name)) }
-      : [];
+    return blocks ? { kind, workload, blocks, pods: blocks.flatMap(running).sort(inNameOrder) } : [];
   });
 }
 
@@ -123,14 +117,11 @@ const isAnyRepelling = ({ state }: Cluster): boolean =>
 
 function ofRunningPods(group: Pod[], cluster: Cluster): Finding[] {
   const found = group.flatMap((pod) => faultsOf(pod, cluster).map((fault) => ({ ...fault, pod })));
-  return [
-    ...groupBy(found, ({ kind, policy }) => [`${kind} ${policy && isStanding(policy) ? policy.name : ''}`]).values(),
-  ].flatMap((alike) => {
+  const groups = groupBy(found, ({ kind, policy }) => [`${kind} ${policy && isStanding(policy) ? policy.name : ''}`]);
+  return [...groups.values()].map((alike) => {
+    const [{ kind, policy, pod: workload }] = alike;
     const blocks = new Map(alike.flatMap(({ block }) => (block ? [[block.node, block] as const] : [])));
-    const pods = alike.map(({ pod }) => pod);
-    return alike
-      .slice(0, 1)
-      .map(({ kind, policy, pod }) => ({ kind, policy, workload: pod, blocks: [...blocks.values()], pods }));
+    return { kind, policy, workload, blocks: [...blocks.values()], pods: alike.map(({ pod }) => pod) };
   });
 }
 

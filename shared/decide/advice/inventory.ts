@@ -2,25 +2,20 @@
 import type { Catalog } from '../../api/catalog.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { NO_NEIGHBOURS, type Neighbours } from '../../api/neighbours.ts';
-import type { Namespace, Node } from '../../api/node.ts';
 import type { StoredPolicy } from '../../api/policy/policy.ts';
 import { OBSTACLE_REASONS, OUTCOME_REASONS, REFUSAL_REASONS } from '../../api/policy/reasons.ts';
 import { type WorkloadStatus, entryKey, reportKey } from '../../api/policy/status.ts';
 import type { WebhookConfiguration } from '../../api/webhook.ts';
-import type { DaemonSet, Pod } from '../../api/workload.ts';
+import type { Pod } from '../../api/workload.ts';
 import { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
 import { NOTHING_OBSERVED, type Observations } from '../cluster/observations.ts';
 import { type PodScope, isInScope } from '../cluster/pod-scope.ts';
 import { PolicySet } from '../cluster/policy-set.ts';
-import { type History, type Known, type State, orNone } from '../cluster/state.ts';
+import { type History, type Known, type Objects, type State, orNone } from '../cluster/state.ts';
 import { hiddenFromWebhook } from '../injection/obstacles.ts';
 
-export interface Inventory {
-  nodes: Node[];
-  namespaces: Namespace[];
-  daemonSets: DaemonSet[];
-  pods: Pod[];
+export interface Inventory extends Objects {
   /** The namespaces whose pods were listed. */
   podScope: PodScope;
   policies: StoredPolicy[];

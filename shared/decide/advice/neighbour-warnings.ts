@@ -7,7 +7,7 @@ import { entryKey } from '../../api/policy/status.ts';
 import { KNOWN_GROUPS, type WorkloadEntry } from '../../api/policy/workloads.ts';
 import { entriesWithNothing } from '../actions/unmatched-entries.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { workloadKey } from '../cluster/matching.ts';
+import { selectsBy, workloadKey } from '../cluster/matching.ts';
 import { agentsOf, promisesAgent } from '../nodes/agents.ts';
 import { poolOf } from '../nodes/selection.ts';
 import { describeFault, flavorFaults } from '../placement/flavors.ts';
@@ -50,20 +50,16 @@ function flavorWarnings(policy: Policy, after: Cluster, applied: ReadonlyMap<str
     ),
     ...(unseen ? flavorFaults(policy, undefined, after).map((fault) => ({ fault, workload: entryKey(unseen) })) : []),
   ];
-  return [...groupBy(found, ({ fault }) => [fault.message]).values()].flatMap(([first]): PlanWarning | [] =>
-    first
-      ? {
-          kind: 'FlavorMismatch',
-          policy: policy.name,
-          workload: first.workload,
-          message: `${first.workload}: ${describeFault(first.fault)}`,
-        }
-      : [],
-  );
+  return [...groupBy(found, ({ fault }) => [fault.message]).values()].map(([{ fault, workload }]) => ({
+    kind: 'FlavorMismatch',
+    policy: policy.name,
+    workload,
+    message: `${workload}: ${describeFault(fault)}`,
+  }));
 }
 
 function gateWarnings(policy: Policy, after: Cluster): PlanWarning[] {
-  const { name, until, nodeSelector } = policy;
+  const { name, until } = policy;
   if (!until?.workloads || (until.nodeSelector ?? until.allocatable?.length ?? until.conditions?.length)) return [];
   const about = (fact: string, nodes?: string[]): PlanWarning[] => [
     {
@@ -76,12 +72,8 @@ function gateWarnings(policy: Policy, after: Cluster): PlanWarning[] {
   const open = poolOf(policy, after).flatMap((node) => (isOpenWithoutAgent(node, policy, after) ? node.name : []));
   if (open.length > 0)
     return about('its gate opens at once on nodes where none of its agents belongs', open.sort(compareText));
-  const selecting = [
-    ...Object.keys(nodeSelector.matchLabels ?? {}),
-    ...(nodeSelector.matchExpressions ?? []).map(({ key }) => key),
-  ];
   const late = agentsOf(policy, after).map(({ template }) =>
-    Object.keys(template.nodeSelector).find((key) => !selecting.includes(key) && !FROM_THE_START.test(key)),
+    Object.keys(template.nodeSelector).find((key) => !selectsBy(policy, key) && !FROM_THE_START.test(key)),
   );
   return late[0] && late.every(Boolean)
     ? about(`its gate opens at once on a node that registers without the label ${late[0]}, which its agent selects`)

@@ -1,15 +1,24 @@
 // A state and the policies together: what every decision is given.
 import { isDeepStrictEqual } from 'node:util';
 import type { Controller } from '../../api/controller.ts';
+import { keyOf } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { type WorkloadEntry, isNever } from '../../api/policy/workloads.ts';
 import type { Taint } from '../../api/taints.ts';
-import { type DaemonSet, type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
+import { type DaemonSet, type Pod, type Workload, isDaemon, isRunning } from '../../api/workload.ts';
 import type { Site } from '../kubernetes/filters/filter.ts';
 import { withImposedSelector } from '../kubernetes/namespace-defaults.ts';
 import { Scheduler } from '../kubernetes/scheduler.ts';
-import { matches, matchesCurrentOrFormerTaint, ownerKey, perNodeReason, pointsTo, workloadKey } from './matching.ts';
+import {
+  isMadeBy,
+  matches,
+  matchesCurrentOrFormerTaint,
+  ownerKey,
+  perNodeReason,
+  pointsTo,
+  workloadKey,
+} from './matching.ts';
 import { Memo } from './memo.ts';
 import { type PodScope, podsForStatus, podsToEnforce } from './pod-scope.ts';
 import type { PolicySet, Protection } from './policy-set.ts';
@@ -54,12 +63,8 @@ export class Cluster {
   }
 
   isPerNode(pod: Pod): boolean {
-    return (
-      perNodeReason(
-        pod,
-        this.protections(pod).flatMap(({ entries }) => entries),
-      ) !== undefined
-    );
+    const entries = this.protections(pod).flatMap((protection) => protection.entries);
+    return perNodeReason(pod, entries) !== undefined;
   }
 
   /** Unlike `protections`, this also answers for a policy that is not in force. */
@@ -142,11 +147,15 @@ export class Cluster {
   protectedPodsOn(policy: Policy, node: string): Known<Pod[]> {
     const lens = this.memo.derive(protectedBy, policy);
     if (!this.knowsPodsOf(policy)) return 'unknown';
-    return this.state.knownPodsOn(node, lens).filter((pod) => pod.nodeName && isLive(pod) && lens(pod));
+    return this.state.knownPodsOn(node, lens).filter((pod) => isRunning(pod) && lens(pod));
+  }
+
+  daemonSetOf(pod: Pod): DaemonSet | undefined {
+    return isDaemon(pod) ? this.state.daemonSets.get(keyOf({ ...pod.owner, namespace: pod.namespace })) : undefined;
   }
 
   /** The DaemonSet's pods that are on the node or were made for it, in any phase. */
-  daemonPods(daemonSet: Pick<DaemonSet, 'namespace' | 'name'>, node: string): Known<Pod[]> {
+  daemonPods(daemonSet: DaemonSet, node: string): Known<Pod[]> {
     const lens = this.memo.derive(madeBy, daemonSet);
     return this.state.knowsPodsIn(daemonSet.namespace) ? this.state.knownPodsOn(node, lens).filter(lens) : 'unknown';
   }
@@ -157,10 +166,7 @@ export const protectedBy = (policy: Policy, cluster: Cluster) => (pod: Pod) =>
 
 const bannedBy = (policy: Policy, cluster: Cluster) => (pod: Pod) => (cluster.bans(policy, pod) ? pod : undefined);
 
-const madeBy =
-  ({ namespace, name }: Pick<DaemonSet, 'namespace' | 'name'>) =>
-  (pod: Pod) =>
-    isDaemon(pod) && pod.owner.name === name && pod.namespace === namespace ? pod : undefined;
+const madeBy = (daemonSet: DaemonSet) => (pod: Pod) => (isMadeBy(daemonSet, pod) ? pod : undefined);
 
 function listedResources({ state }: Cluster): Set<string> {
   const namesOn = ({ allocatable }: Node): string[] => Object.keys(allocatable);
@@ -183,11 +189,10 @@ function scopeOf(policy: Policy, { state, policies }: Cluster): PodScope {
   return podsForStatus([policy], { policies: policies.valid, namespaces, daemonSets });
 }
 
+const NOTHING = (): undefined => undefined;
+
 /** The namespaces matter only for the pods in them, so one that comes or goes empty changes nothing. */
 const namespacesOf = (policy: Policy, { state }: Cluster): ReadonlySet<string> =>
-  podsToEnforce(
-    [policy],
-    state.namespaces.values(() => undefined),
-  );
+  podsToEnforce([policy], state.namespaces.values(NOTHING));
 
 const knowsPodsOf = (policy: Policy, cluster: Cluster): boolean => cluster.knowsPods(namespacesOf(policy, cluster));

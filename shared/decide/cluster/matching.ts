@@ -1,11 +1,13 @@
 // Which entries of a policy's `workloads` match which pods, and which of its `taints` match which taints of a node. A
 // policy protects the pods that its entries match, unless one of those entries has `placement: Never`. It then bans them.
-import { own } from '../../api/meta.ts';
+import { type Requirement, requirementsOf } from '../../api/affinity.ts';
+import { type Group, groupBy } from '../../api/group-by.ts';
+import { compareText, inNameOrder, own } from '../../api/meta.ts';
 import type { Namespace } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { KNOWN_GROUPS, type WorkloadEntry } from '../../api/policy/workloads.ts';
 import { type Taint, isWildcard } from '../../api/taints.ts';
-import type { Owner, Subject } from '../../api/workload.ts';
+import { type DaemonSet, type Owner, type Pod, type Subject, isDaemon } from '../../api/workload.ts';
 import { selects } from '../kubernetes/selectors.ts';
 import { covers } from '../kubernetes/tolerations.ts';
 
@@ -41,6 +43,15 @@ export function workloadKey(subject: Subject): string {
   return `${kind} ${subject.namespace}/${name}`;
 }
 
+/** The pods of each workload, in the order of their names. The workloads are in the order of their keys. */
+export function byWorkload(pods: readonly Pod[]): Group<Pod>[] {
+  const groups = [...groupBy(pods, (pod) => [workloadKey(pod)])].sort(([a], [b]) => compareText(a, b));
+  return groups.map(([, group]) => group.sort(inNameOrder));
+}
+
+export const isMadeBy = ({ namespace, name }: DaemonSet, pod: Pod): boolean =>
+  isDaemon(pod) && pod.owner.name === name && pod.namespace === namespace;
+
 export const ownerKey = ({ owner, namespace }: Subject): string => `${owner.kind} ${namespace}/${owner.name}`;
 
 /** How a status names the workload. */
@@ -74,6 +85,15 @@ export function matches(entry: WorkloadEntry, subject: Subject): boolean {
 /** Charts write `nvidia.com/gpu: 0` for a pod that needs none. */
 const asksFor = ({ requests }: Subject, resource: string): boolean =>
   Object.hasOwn(requests, resource) && Boolean(requests[resource]);
+
+/** The policy's `nodeSelector`, as one list. */
+export const requirementsOfPool = ({ nodeSelector }: Policy): Requirement[] => [
+  ...requirementsOf(nodeSelector.matchLabels ?? {}),
+  ...(nodeSelector.matchExpressions ?? []),
+];
+
+export const selectsBy = (policy: Policy, label: string): boolean =>
+  requirementsOfPool(policy).some(({ key }) => key === label);
 
 export function matchesCurrentTaint({ taints }: Policy, taint: Taint): boolean {
   return taints.some((policyTaint) => covers(policyTaint, taint));

@@ -3,13 +3,13 @@ import { type Requirement, requirementsOf } from '../../api/affinity.ts';
 import { own } from '../../api/meta.ts';
 import { NODE_POOL_LABEL, type NodePool } from '../../api/neighbours.ts';
 import type { Node } from '../../api/node.ts';
-import type { Policy } from '../../api/policy/policy.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Pod } from '../../api/workload.ts';
 import { blockingTaints } from '../kubernetes/filters/taints.ts';
 import { volumeOf } from '../kubernetes/filters/volumes.ts';
 import { selects } from '../kubernetes/selectors.ts';
 import type { Cluster } from './cluster.ts';
+import { requirementsOfPool } from './matching.ts';
 
 /** Karpenter gives a node these from its instance type and its zone, even if the NodePool says nothing of them. */
 const WELL_KNOWN = /^(kubernetes\.io\/arch|topology\.[\w.]+\/|node\.kubernetes\.io\/instance-type|karpenter\.[\w.]+\/)/;
@@ -43,11 +43,6 @@ export function isDeclaredOn({ labels }: Pick<Node, 'labels'>, taint: Taint, { s
       .some((pool) => pool.name === name && pool.taints.some((one) => textOf(one) === textOf(taint)))
   );
 }
-
-export const requirementsOfPool = ({ nodeSelector }: Policy): Requirement[] => [
-  ...requirementsOf(nodeSelector.matchLabels ?? {}),
-  ...(nodeSelector.matchExpressions ?? []),
-];
 
 /** Whether the NodePool's limits leave room for each of these pods. */
 export function hasHeadroom({ limits, used }: NodePool, pods: readonly Pod[]): boolean {

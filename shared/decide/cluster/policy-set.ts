@@ -26,6 +26,10 @@ export function asEnforced(policy: Policy): Policy {
   return policy.mode === 'Enforce' ? policy : { ...policy, mode: 'Enforce' };
 }
 
+/** Whether the policy is being deleted, and leaves what it added where it is. */
+export const isOrphaning = (policy: StoredPolicy | undefined): boolean =>
+  policy !== undefined && policy.invalid === undefined && policy.deleting && policy.deletionPolicy === 'Orphan';
+
 /** All policies at one moment. Make a new one when any of them changes. */
 export class PolicySet {
   /** Oldest first. */

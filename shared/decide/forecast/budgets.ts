@@ -1,7 +1,7 @@
 // A NoExecute taint deletes pods without asking their PodDisruptionBudgets. This says which budgets that would break.
 import type { Budget } from '../../api/budget.ts';
 import { groupBy } from '../../api/group-by.ts';
-import { compareText, keyOf } from '../../api/meta.ts';
+import { inNameOrder, keyOf } from '../../api/meta.ts';
 import type { Pod } from '../../api/workload.ts';
 import { selects } from '../kubernetes/selectors.ts';
 
@@ -24,5 +24,5 @@ export function brokenBudgets(budgets: readonly Budget[], evicted: readonly Pod[
         ? { name: keyOf(budget), disruptionsAllowed, podsEvicted: counted.length }
         : [];
     })
-    .sort((a, b) => compareText(a.name, b.name));
+    .sort(inNameOrder);
 }

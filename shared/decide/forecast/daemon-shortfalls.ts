@@ -1,15 +1,14 @@
 // The nodes on which a change would leave a DaemonSet without a pod. A pod on another node is no substitute.
 import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../api/group-by.ts';
-import { compareText, keyOf } from '../../api/meta.ts';
+import { keyOf, sortedSet } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
 import { excluderOf, withoutExclusions } from '../injection/exclusions.ts';
 import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
-import { scarceResource } from '../kubernetes/filters/resources.ts';
-import { ruledOut } from '../kubernetes/scheduler.ts';
+import { couldRunOn } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
 import { entryTo, isEntered } from '../windows/entry.ts';
 import type { Loss, Unit } from './comparison.ts';
@@ -62,20 +61,14 @@ export function* daemonShortfalls(
   const rolled = rolledBy(before, after);
   const found: DaemonShortfall[] = [];
   for (const stored of after.state.daemonSets.values().filter(({ deleting }) => !deleting)) {
-    const [key, daemonSet, old] = [
-      workloadKey(stored),
-      after.inItsNamespace(stored),
-      before.state.daemonSets.get(keyOf(stored)),
-    ];
+    const [key, daemonSet] = [workloadKey(stored), after.inItsNamespace(stored)];
+    const old = before.state.daemonSets.get(keyOf(stored));
     const own = { ...stored, ...withoutExclusions(stored) };
     const oldPod = old && daemonPodOf(old, before);
-    const couldRunOn = (node: Node): boolean => {
+    const hadPlaceOn = (node: Node): boolean => {
       const template = old && before.inItsNamespace(old);
       if (!template || !oldPod || !isEntered(entryTo(template, recovered(node, before), before))) return false;
-      return (
-        runsOn(template, node, before) ||
-        !(ruledOut(oldPod, node, before.site) ?? scarceResource(oldPod, node, before.site))
-      );
+      return runsOn(template, node, before) || couldRunOn(oldPod, node, before.site);
     };
     const losses = yield* flatMapInSteps(after.state.nodes.values(), (node) => {
       const loss = (fate: DaemonShortfall['fate'], reason = '') => ({ fate, reason, node: node.name });
@@ -83,20 +76,19 @@ export function* daemonShortfalls(
       const was = before.state.nodes.get(node.name) ?? node;
       if (old && mismatchedField(stored, was) && !mismatchedField(old, was)) {
         // Its own manifest may take it off the node.
-        const isOurDoing = !mismatchedField(own, was) && (runsOn(stored, was, before) || couldRunOn(was));
+        const isOurDoing = !mismatchedField(own, was) && (runsOn(stored, was, before) || hadPlaceOn(was));
         return isOurDoing ? loss('KeptOff', excluderOf(stored, was)) : [];
       }
-      if (!isEntered(entry) && couldRunOn(was)) return loss('Stranded', entry.reason);
+      if (!isEntered(entry) && hadPlaceOn(was)) return loss('Stranded', entry.reason);
       const now = entryTo(daemonSet, node, after);
       if (isEntered(now)) return pendingOn(node, unplaced.get(unitOf(key, node.name)));
       return runsOn(stored, was, before)
         ? loss(rolled.includes(stored) && !isEntered(entry) ? 'RolledOff' : 'Precarious', now.reason)
         : [];
     });
-    for (const [first, ...others] of groupBy(losses, ({ fate }) => [fate]).values()) {
-      const distinct = (field: 'node' | 'reason'): string[] =>
-        [...new Set([first, ...others].flatMap((one) => one?.[field] ?? []))].sort(compareText);
-      if (first) found.push({ key, fate: first.fate, nodes: distinct('node'), reasons: distinct('reason') });
+    for (const alike of groupBy(losses, ({ fate }) => [fate]).values()) {
+      const distinct = (field: 'node' | 'reason'): string[] => sortedSet(alike.map((one) => one[field]));
+      found.push({ key, fate: alike[0].fate, nodes: distinct('node'), reasons: distinct('reason') });
     }
   }
   return found;

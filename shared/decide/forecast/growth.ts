@@ -9,7 +9,7 @@ import { lacksRoom } from './comparison.ts';
 import type { Misfits } from './reach.ts';
 
 interface Shortfall {
-  pod: Workload | undefined;
+  pod: Workload;
   had: number;
   left: number;
   misfits: Misfits;
@@ -19,7 +19,7 @@ interface Shortfall {
 export function byGrowerOf<S extends Shortfall>(shortfalls: readonly S[], cluster: Cluster): Map<string, S[]> {
   const taken = new Map<NodePool, Pod[]>();
   return groupBy(shortfalls, ({ pod, had, left, misfits }) => {
-    if (pod?.kind !== 'Pod' || !isMendable(pod, misfits)) return [''];
+    if (pod.kind !== 'Pod' || !isMendable(pod, misfits)) return [''];
     const withIt = (pool: NodePool): Pod[] => [
       ...(taken.get(pool) ?? []),
       ...Array<Pod>(Math.max(1, had - left)).fill(pod),

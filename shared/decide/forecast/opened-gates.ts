@@ -4,9 +4,8 @@ import { type DaemonSet, type Pod, podSchema } from '../../api/workload.ts';
 import { Cluster } from '../cluster/cluster.ts';
 import { workloadKey } from '../cluster/matching.ts';
 import { knownPods } from '../cluster/state.ts';
-import { scarceResource } from '../kubernetes/filters/resources.ts';
 import { withRuntimeClass } from '../kubernetes/filters/runtime-class.ts';
-import { ruledOut } from '../kubernetes/scheduler.ts';
+import { couldRunOn } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
 import { agentsOf } from '../nodes/agents.ts';
 import { planOf } from '../nodes/plan.ts';
@@ -45,7 +44,7 @@ function podStartedOn(node: Node, agent: DaemonSet, cluster: Cluster): Pod[] {
   if (runsOn(agent, node, cluster) || !isEntered(entryTo(agent, node, cluster))) return [];
   const { namespace, name, owner, tolerations } = agent;
   const next = withRuntimeClass(agent, cluster.state.catalog);
-  if (ruledOut(next, node, cluster.site) ?? scarceResource(next, node, cluster.site)) return [];
+  if (!couldRunOn(next, node, cluster.site)) return [];
   const pod = podSchema.parse({ metadata: { namespace, name: `${name}-${node.name}` }, spec: { nodeName: node.name } });
   return [{ ...pod, owner, tolerations, labels: agent.labels, readySince: node.created }];
 }

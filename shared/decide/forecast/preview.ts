@@ -5,11 +5,11 @@ import { compareText, keyOf } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import { decidesAlike, withStatus } from '../../api/policy/policy.ts';
 import { textOf } from '../../api/taints.ts';
-import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
+import { type Pod, type Workload, isRunning } from '../../api/workload.ts';
 import { dueActions, resultOf } from '../actions/actions.ts';
 import { Cluster } from '../cluster/cluster.ts';
 import { PolicySet } from '../cluster/policy-set.ts';
-import { type Background, type Objects, type State, knownPods, where } from '../cluster/state.ts';
+import { type Background, type Lookup, type Objects, type State, knownPods } from '../cluster/state.ts';
 import { exclusionsOf } from '../injection/exclusions.ts';
 import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
 import { blockingTaints } from '../kubernetes/filters/taints.ts';
@@ -23,8 +23,8 @@ import { appliedTaints } from '../status/applied-taints.ts';
 import { type Candidate, chooseWindows } from '../windows/candidates.ts';
 
 /** The tolerations that one DaemonSet's template, or one live pod, would gain and lose. */
-export interface Retolerated {
-  workload: Workload;
+export interface Retolerated<W extends Workload = Workload> {
+  workload: W;
   added: string[];
   removed: string[];
   /** The policies whose nodes a template would newly rule out, or no longer. One whose selector changes is in both. */
@@ -62,17 +62,12 @@ export function* preview(before: Cluster, policies: PolicySet): Steps<Preview> {
   const pods = new Map<string, Pod>();
   if (recorded.length > 0) yield* forEachInSteps(knownPods(before.state), (pod) => pods.set(keyOf(pod), pod));
   const counts = new TaintCounts(after);
+  const templates = retolerated(after.state.daemonSets.values(), before.state.daemonSets);
   return {
     after,
     nodes: yield* flatMapInSteps(pairs, ({ node, was }) => (node === was ? [] : changesTo(node, was))),
-    rolled: retolerated(
-      where(after.state.daemonSets, ({ rolls }) => rolls),
-      before.state.daemonSets,
-    ),
-    patched: retolerated(
-      where(after.state.daemonSets, ({ rolls }) => !rolls),
-      before.state.daemonSets,
-    ),
+    rolled: templates.filter(({ workload }) => workload.rolls),
+    patched: templates.filter(({ workload }) => !workload.rolls),
     repaired: retolerated(recorded, pods),
     evicted: yield* flatMapInSteps(pairs, ({ node, was }) => evictedFrom(node, was, before, after)),
     windows: (yield* chooseWindows(after)).flatMap(({ candidates }) => candidates),
@@ -134,9 +129,9 @@ function changesTo(node: Node, was: Node): Preview['nodes'] {
   });
 }
 
-function retolerated(after: Iterable<Workload>, before: { get(key: string): Workload | undefined }): Retolerated[] {
-  return [...after]
-    .flatMap((workload): Retolerated | [] => {
+function retolerated<W extends Workload>(after: readonly W[], before: Pick<Lookup<W>, 'get'>): Retolerated<W>[] {
+  return after
+    .flatMap((workload): Retolerated<W> | [] => {
       const was = before.get(keyOf(workload)) ?? workload;
       if (was === workload) return [];
       const [had, has] = [was.tolerations.map(textOf), workload.tolerations.map(textOf)];
@@ -155,7 +150,7 @@ function retolerated(after: Iterable<Workload>, before: { get(key: string): Work
 function evictedFrom(node: Node, was: Node, before: Cluster, after: Cluster): Preview['evicted'] {
   const had = was.taints.map(textOf);
   const evicting = node.taints.filter((taint) => taint.effect === 'NoExecute' && !had.includes(textOf(taint)));
-  const residents = after.state.knownPodsOn(node.name).filter((pod) => pod.nodeName && isLive(pod));
+  const residents = after.state.knownPodsOn(node.name).filter(isRunning);
   return residents
     .flatMap((pod) => {
       const taint = evicting.find((one) => !staysUnder(one, pod.tolerations));
@@ -166,8 +161,8 @@ function evictedFrom(node: Node, was: Node, before: Cluster, after: Cluster): Pr
 }
 
 /** The DaemonSet controller deletes a pod from a node where its template could not stay, whatever the pod tolerates. */
-function dismissal(pod: Pod, node: Node, { state }: Cluster): string | undefined {
-  const daemonSet = isDaemon(pod) && state.daemonSets.get(keyOf({ namespace: pod.namespace, name: pod.owner.name }));
+function dismissal(pod: Pod, node: Node, cluster: Cluster): string | undefined {
+  const daemonSet = cluster.daemonSetOf(pod);
   if (!daemonSet) return undefined;
   const field = mismatchedField(daemonSet, node);
   if (field) return `by its DaemonSet's ${field}`;

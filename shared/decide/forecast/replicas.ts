@@ -2,11 +2,19 @@
 import { maxOf } from '../../api/amounts.ts';
 import type { Controller } from '../../api/controller.ts';
 import { groupBy } from '../../api/group-by.ts';
-import { compareText, keyOf } from '../../api/meta.ts';
+import { inNameOrder } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
-import { type DaemonSet, type Pod, type Workload, isDaemon, isLive, revisionOf } from '../../api/workload.ts';
+import {
+  type DaemonSet,
+  type Pod,
+  type Workload,
+  isDaemon,
+  isLive,
+  isRunning,
+  revisionOf,
+} from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { workloadKey } from '../cluster/matching.ts';
+import { isMadeBy, workloadKey } from '../cluster/matching.ts';
 import { knownPods, orNone } from '../cluster/state.ts';
 import { asRequested } from '../injection/new-pod.ts';
 import { withRuntimeClass } from '../kubernetes/filters/runtime-class.ts';
@@ -15,7 +23,7 @@ import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
 import { asAdmitted } from '../placement/next-pod.ts';
 import { entryTo, isEntered } from '../windows/entry.ts';
 import { type Misfits, type Reach, reachOf } from './reach.ts';
-import { podsFrom } from './templates.ts';
+import { placementOf, podsFrom } from './templates.ts';
 
 /** One pod that a controller is to have, before admission. */
 export interface PodRequest {
@@ -46,10 +54,10 @@ export function* requestsIn(cluster: Cluster, applied: ReadonlyMap<string, Contr
   const pods = yield* flatMapInSteps(knownPods(cluster.state), (pod) =>
     isReplaced(pod) ? { pod, key: workloadKey(pod) } : [],
   );
-  const groups = groupBy(pods, ({ key }) => [key]);
+  const groups: Map<string, typeof pods> = groupBy(pods, ({ key }) => [key]);
   for (const key of applied.keys()) if (!groups.has(key)) groups.set(key, []);
   return yield* flatMapInSteps(groups, ([key, group]) => {
-    const running = group.map(({ pod }) => pod).sort((a, b) => compareText(a.name, b.name));
+    const running = group.map(({ pod }) => pod).sort(inNameOrder);
     const controller = applied.get(key);
     return controller ? fromTemplate(key, controller, running, cluster) : fromPods(key, running, cluster);
   });
@@ -60,23 +68,11 @@ function fromPods(key: string, pods: readonly Pod[], cluster: Cluster): PodReque
   // Most pods of a workload are alike, and are then admitted only once.
   const alike = new Map<string, Pod>();
   return pods.map((pod) => {
-    const { labels, nodeSelector, nodeAffinity, preferences, tolerations, injected, constraints, requests, claims } =
-      pod;
-    const shape = JSON.stringify([
-      labels,
-      nodeSelector,
-      nodeAffinity,
-      preferences,
-      tolerations,
-      injected,
-      constraints,
-      requests,
-      claims,
-    ]);
+    const shape = JSON.stringify([placementOf(pod), pod.tolerations, pod.injected]);
     const requested = alike.get(shape) ?? {
       ...asRequested(pod),
       nodeName: template?.nodeName ?? '',
-      requests: maxOf([requests, template?.requests]),
+      requests: maxOf([pod.requests, template?.requests]),
     };
     alike.set(shape, requested);
     return { key, pod: requested, home: pod.nodeName };
@@ -120,9 +116,7 @@ export function* replicasOf(requests: readonly PodRequest[], cluster: Cluster): 
 /** What the DaemonSet's pods are made from, and with what only its running pods show. */
 export function daemonPodOf(daemonSet: DaemonSet, cluster: Cluster): DaemonSet {
   const classed = withRuntimeClass(cluster.inItsNamespace(daemonSet), cluster.state.catalog);
-  const sample = orNone(cluster.state.podsIn(daemonSet.namespace)).find(
-    (pod) => isDaemon(pod) && pod.owner.name === daemonSet.name,
-  );
+  const sample = orNone(cluster.state.podsIn(daemonSet.namespace)).find((pod) => isMadeBy(daemonSet, pod));
   if (!sample) return classed;
   // A LimitRange or another webhook may add to the requests, and a PriorityClass is resolved only in a pod.
   const requests = maxOf([
@@ -133,7 +127,7 @@ export function daemonPodOf(daemonSet: DaemonSet, cluster: Cluster): DaemonSet {
 }
 
 export const runsOn = (daemonSet: DaemonSet, { name }: Pick<Node, 'name'>, cluster: Cluster): boolean =>
-  orNone(cluster.daemonPods(daemonSet, name)).some((pod) => pod.nodeName && isLive(pod));
+  orNone(cluster.daemonPods(daemonSet, name)).some(isRunning);
 
 const NO_MISFITS: Misfits = new Map();
 
@@ -166,8 +160,7 @@ export function* daemonReplicasIn(cluster: Cluster): Steps<Replica[]> {
 export const unitOf = (key: string, node: string): string => `${key} on ${node}`;
 
 /** The pods that nothing replaces and that stay where they are: mirror pods, and daemon pods whose DaemonSet is not known. */
-export function fixedPodsIn({ state }: Cluster): Pod[] {
-  const isOrphan = ({ namespace, owner }: Pod): boolean =>
-    !state.daemonSets.get(keyOf({ namespace, name: owner.name }));
-  return knownPods(state).filter((pod) => pod.owner.kind === 'Node' || (isDaemon(pod) && isOrphan(pod)));
+export function fixedPodsIn(cluster: Cluster): Pod[] {
+  const isFixed = (pod: Pod): boolean => pod.owner.kind === 'Node' || (isDaemon(pod) && !cluster.daemonSetOf(pod));
+  return knownPods(cluster.state).filter(isFixed);
 }

@@ -2,7 +2,7 @@
 // and the two results are compared.
 import type { Controller } from '../../api/controller.ts';
 import { groupBy } from '../../api/group-by.ts';
-import { compareText } from '../../api/meta.ts';
+import { compareText, sortedSet } from '../../api/meta.ts';
 import type { Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { scarceResource } from '../kubernetes/filters/resources.ts';
@@ -27,7 +27,7 @@ export interface Shortfall {
   /** Whether any node is open to it, however full. */
   hasNodes: boolean;
   /** Its next pod. */
-  pod: Workload | undefined;
+  pod: Workload;
   /** The nodes that it runs on and could not return to. */
   lost: string[];
   misfits: Misfits;
@@ -71,8 +71,8 @@ export function* forecast(
   yield* forEachInSteps(byKey, ([key, group]) => {
     const homes = oldByKey.get(key)?.flatMap(({ home }) => home?.name ?? []) ?? [];
     const reaches = [...new Set(group.map(({ reach }) => reach))];
-    const lost = [...new Set(homes)].filter((home) => !reaches.some(({ lasting }) => lasting.has(home)));
-    closed.set(key, lost.sort(compareText));
+    const lost = sortedSet(homes.filter((home) => !reaches.some(({ lasting }) => lasting.has(home))));
+    closed.set(key, lost);
     const has = running.get(key)?.length ?? (applied.has(key) ? group.length : 0);
     const stake = applied.has(key) || lost.length > 0 ? 'Direct' : 'Indirect';
     units.set(key, { key, spare: Math.max(0, group.length - has), stake });
@@ -100,7 +100,7 @@ export function* forecast(
       had,
       left: group.length - loss.count,
       isCertain: loss.isCertain,
-      pod: group[0]?.next,
+      pod: group[0].next,
       hasNodes,
       lost,
       misfits: loss.misfits,
@@ -124,7 +124,7 @@ export function* forecast(
   return {
     workloads: byGrower.get('') ?? [],
     daemonSets: daemonSets.filter(({ fate }) => fate !== 'Precarious'),
-    shortAnyway: [...new Set([...precarious, ...anyway])].sort(compareText),
+    shortAnyway: sortedSet([...precarious, ...anyway]),
     doubts,
   };
 }
@@ -200,7 +200,5 @@ function doubtsAbout(
       next.constraints.affinity && closed.get(key)?.length && HELD,
     ].filter((one) => typeof one === 'string'),
   );
-  return new Map(
-    [...groups].map(([reason, group]) => [reason, [...new Set(group.map(({ key }) => key))].sort(compareText)]),
-  );
+  return new Map([...groups].map(([reason, group]) => [reason, sortedSet(group.map(({ key }) => key))]));
 }

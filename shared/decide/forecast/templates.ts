@@ -8,34 +8,18 @@ import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { asDefaulted, asRequested } from '../injection/new-pod.ts';
 
-const placementOf = ({
-  labels,
-  nodeName,
-  nodeSelector,
-  nodeAffinity,
-  preferences,
-  tolerations,
-  constraints,
-  requests,
-  claims,
-}: Pod) => ({
-  labels,
-  nodeName,
-  nodeSelector,
-  nodeAffinity,
-  preferences,
-  tolerations: tolerations.map(textOf),
-  constraints,
-  requests,
-  claims,
-});
+const PLACING = ['labels', 'nodeSelector', 'nodeAffinity', 'preferences', 'constraints', 'requests', 'claims'] as const;
+
+/** What decides where the pod goes, apart from its tolerations and its `nodeName`. */
+export const placementOf = (pod: Pod): unknown[] => PLACING.map((field) => pod[field]);
 
 /** The manifests that would change where a workload's pods go, or how many there are. A repository mostly holds what runs already. */
 export function changedAmong(manifests: ReadonlyMap<string, Controller>, { state }: Cluster): Map<string, Controller> {
+  const gist = (pod: Pod): unknown[] => [placementOf(pod), pod.nodeName, pod.tolerations.map(textOf)];
   const isChanged = ([key, { template, replicas, job }]: [string, Controller]): boolean => {
     const stored = state.catalog.controllers.get(key);
     const isScaled = !job && replicas !== undefined && replicas !== stored?.replicas;
-    return !stored || isScaled || !isDeepStrictEqual(placementOf(template), placementOf(stored.template));
+    return !stored || isScaled || !isDeepStrictEqual(gist(template), gist(stored.template));
   };
   return new Map([...manifests].filter(isChanged));
 }

@@ -8,7 +8,7 @@ import { readTimeLimits } from '../../api/time-limits.ts';
 import { differsOnlyInTime, includes, isSameToleration } from '../kubernetes/toleration-merge.ts';
 import { combined } from './exclusions.ts';
 import { type Injection, ourTolerations } from './injection.ts';
-import { type Added, type Steerable, isEmpty, preferenceFor } from './steering.ts';
+import { type Added, type Steerable, isEmpty, preferenceFor, withoutAddition } from './steering.ts';
 
 /**
  * The requested tolerations in the stored order, with ours among them. One of the pod's own that the request drops stays
@@ -69,13 +69,8 @@ function keptTerms(
   );
   const terms = stored.flatMap((steered, i): NodeSelectorTerm[] => {
     const { term, addition } = sources[i] ?? {};
-    const own = { ...steered, matchExpressions: [...(steered.matchExpressions ?? [])] };
-    for (const ours of addition?.matchExpressions ?? [])
-      own.matchExpressions.splice(
-        own.matchExpressions.findLastIndex((one) => isDeepStrictEqual(one, ours)),
-        1,
-      );
-    if (!term || !onlyAddsTo(term, own)) return [];
+    const own = withoutAddition(steered, addition);
+    if (!term || !own || !onlyAddsTo(term, own)) return [];
     const parts = PARTS.map(
       (part) => [part, [...(steered[part] ?? []), ...(term[part] ?? []).slice(own[part]?.length)]] as const,
     );

@@ -8,10 +8,10 @@ import {
   REQUIRED,
   type Requirement,
   readSteering,
-  requirementsOf,
   termsOf,
 } from '../../api/affinity.ts';
 import type { Policy } from '../../api/policy/policy.ts';
+import { requirementsOfPool } from '../cluster/matching.ts';
 import type { Protection } from '../cluster/policy-set.ts';
 
 /** A pod's node affinity, and our record of what we added to it. */
@@ -29,13 +29,11 @@ const WEIGHT = 100;
 const ON_EVERY_NODE = ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch'];
 
 /** What steers a pod to the policy's nodes. Empty if it selects every node. */
-export function steeringTo({ nodeSelector: { matchLabels = {}, matchExpressions = [] } }: Policy): Requirement[] {
-  const telling = matchExpressions.filter(({ key, operator }) => operator !== 'Exists' || !ON_EVERY_NODE.includes(key));
+export function steeringTo(policy: Policy): Requirement[] {
   // The API server drops an empty list, and the requirement must be recognised when the pod is admitted again.
-  return [
-    ...requirementsOf(matchLabels),
-    ...telling.map(({ key, operator, values }) => ({ key, operator, ...(values?.length && { values }) })),
-  ];
+  return requirementsOfPool(policy)
+    .filter(({ key, operator }) => operator !== 'Exists' || !ON_EVERY_NODE.includes(key))
+    .map(({ key, operator, values }) => ({ key, operator, ...(values?.length && { values }) }));
 }
 
 /** The pools are alternatives, so one that has every node leaves nothing to steer by. */
@@ -130,4 +128,16 @@ export function withoutAdditions(
     return position++ % additions.length > 0 ? [] : { ...rest, ...(left.length > 0 && { matchExpressions: left }) };
   });
   return isSame(own) ? own : terms;
+}
+
+/** One term without the requirements that we added to it. Undefined if it lacks one of them. */
+export function withoutAddition(term: NodeSelectorTerm, addition: Added | undefined): NodeSelectorTerm | undefined {
+  const { matchExpressions, ...rest } = term;
+  const left = [...(matchExpressions ?? [])];
+  for (const ours of addition?.matchExpressions ?? []) {
+    const i = left.findLastIndex((one) => isDeepStrictEqual(one, ours));
+    if (i < 0) return undefined;
+    left.splice(i, 1);
+  }
+  return { ...rest, ...(left.length > 0 && { matchExpressions: left }) };
 }

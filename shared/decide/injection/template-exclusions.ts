@@ -15,7 +15,7 @@ import {
   withoutExclusions,
 } from './exclusions.ts';
 import type { AdmissionRequest } from './injection.ts';
-import { isEmpty } from './steering.ts';
+import { isEmpty, withoutAddition } from './steering.ts';
 
 const PREFIX = 'affinity/';
 
@@ -96,26 +96,10 @@ function takeApart(subject: Affine, old: Affine | undefined): { own: Affine; car
  */
 function ownAmong(terms: NodeSelectorTerm[], old: Affine): NodeSelectorTerm[] {
   const [additions, count] = [combined(exclusionsOf(old)), old.nodeAffinity?.length ?? 0];
-  const stripped = terms
-    .slice(0, count)
-    .map((term, i) => without(term, additions[i % additions.length]?.matchExpressions ?? []));
+  const stripped = terms.slice(0, count).map((term, i) => withoutAddition(term, additions[i % additions.length]));
   const own = stripped.filter((term) => term !== undefined).filter((term) => !isEmpty(term));
   if (own.length < count) return terms;
   // Each of the owner's terms was repeated for each of ours.
   const distinct = own.filter((term, i) => i % additions.length === 0 || !isDeepStrictEqual(term, own[i - 1]));
   return [...distinct, ...terms.slice(count)];
-}
-
-/** Undefined if the term lacks one of the requirements. */
-function without(
-  { matchExpressions, ...rest }: NodeSelectorTerm,
-  requirements: Exclusion['terms'][number],
-): NodeSelectorTerm | undefined {
-  const left = [...(matchExpressions ?? [])];
-  for (const ours of requirements) {
-    const i = left.findLastIndex((one) => isDeepStrictEqual(one, ours));
-    if (i < 0) return undefined;
-    left.splice(i, 1);
-  }
-  return { ...rest, ...(left.length > 0 && { matchExpressions: left }) };
 }

@@ -7,7 +7,8 @@ import { type Toleration, isWildcard } from '../../api/taints.ts';
 import type { Subject } from '../../api/workload.ts';
 import { perNodeReason } from '../cluster/matching.ts';
 import type { Protection } from '../cluster/policy-set.ts';
-import { covers, tolerates } from '../kubernetes/tolerations.ts';
+import { secondsOf } from '../kubernetes/toleration-merge.ts';
+import { covers, secondsUnder } from '../kubernetes/tolerations.ts';
 import { injectableTaints } from './injection.ts';
 
 /** Listing one of Kubernetes' own taints with no `tolerationSeconds` sets a time too: for ever, in place of 300 s. */
@@ -35,6 +36,5 @@ const stay = ({ tolerationSeconds }: PolicyTaint): number => tolerationSeconds ?
 
 /** Whether a pod with these tolerations stays under the taint for exactly as long as the policy says. */
 export function hasTimeLimit(taint: PolicyTaint, tolerations: readonly Toleration[]): boolean {
-  const first = tolerations.find((toleration) => tolerates(toleration, taint));
-  return first !== undefined && (first.tolerationSeconds ?? undefined) === taint.tolerationSeconds;
+  return secondsUnder(taint, tolerations) === secondsOf(taint);
 }

@@ -13,9 +13,7 @@ import { untoleratedTaint } from './filters/taints.ts';
 import { topologySpread } from './filters/topology-spread.ts';
 import { unreachableVolume, volumeOf } from './filters/volumes.ts';
 
-export type Fit = { is: 'Fits' } | ({ is: 'DoesNotFit' } & Misfit) | { is: 'CannotTell'; reason: string };
-
-/** Why the pod could not run on the node, even if that were empty and had no taint. */
+/** Why the pod could not run on the node, even if that were empty, larger and had no taint. */
 export function ruledOut(workload: Workload, node: Node, site: Site): Misfit | undefined {
   return (
     unselected(workload, node) ??
@@ -24,6 +22,10 @@ export function ruledOut(workload: Workload, node: Node, site: Site): Misfit | u
     absentResource(workload, node, site)
   );
 }
+
+/** Whether the pod could run on the node, if that were empty and had no taint. */
+export const couldRunOn = (workload: Workload, node: Node, site: Site): boolean =>
+  !(ruledOut(workload, node, site) ?? scarceResource(workload, node, site));
 
 /** What keeps the pod off a node where it could run. */
 export const closedTo = (workload: Workload, node: Node): Misfit | undefined =>
@@ -84,13 +86,6 @@ export class Scheduler {
 
   usageOn(node: Node): Usage {
     return this.#placed.on(node).usage;
-  }
-
-  fit(pod: Workload, node: Node): Fit {
-    const misfit = ruledOut(pod, node, this.site) ?? closedTo(pod, node) ?? this.crowdedOut(pod, node);
-    if (misfit) return { is: 'DoesNotFit', ...misfit };
-    const reason = doubtOf(pod, this.site);
-    return reason ? { is: 'CannotTell', reason } : { is: 'Fits' };
   }
 
   /** The filters that depend on other pods. Resources come last, so a lack of them means that nothing else is wrong. */

@@ -1,6 +1,7 @@
 // Kubernetes' own rules for what tolerates what.
 import type { Taint, Toleration } from '../../api/taints.ts';
 import { isGreater } from './selectors.ts';
+import { secondsOf } from './toleration-merge.ts';
 
 /** A policy's taint with `operator: Exists` stands for any value, so only a toleration with `Exists` tolerates it. */
 export function tolerates(toleration: Toleration, taint: Taint): boolean {
@@ -30,10 +31,13 @@ export function isTolerated(taint: Taint, tolerations: readonly Toleration[]): b
 }
 
 /** Eviction goes by the first toleration that matches, so a later one cannot lift an earlier one's time limit. */
-export function staysUnder(taint: Taint, tolerations: readonly Toleration[]): boolean {
+export function secondsUnder(taint: Taint, tolerations: readonly Toleration[]): number | undefined {
   const first = tolerations.find((toleration) => tolerates(toleration, taint));
-  return first !== undefined && typeof first.tolerationSeconds !== 'number';
+  return first && secondsOf(first);
 }
+
+export const staysUnder = (taint: Taint, tolerations: readonly Toleration[]): boolean =>
+  secondsUnder(taint, tolerations) === Infinity;
 
 export function narrowestToleration({ key, operator, value, effect }: Taint): Toleration {
   if (operator === 'Exists') return { ...(key && { key }), operator, ...(effect && { effect }) };

@@ -2,7 +2,7 @@
 // API group, or whatever an entry with `perNode` matches.
 import { isDeepStrictEqual } from 'node:util';
 import type { NodeSelectorTerm } from '../../api/affinity.ts';
-import { groupBy } from '../../api/group-by.ts';
+import { type Group, groupBy } from '../../api/group-by.ts';
 import { own } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { type WorkloadStatus, entryKey } from '../../api/policy/status.ts';
@@ -48,18 +48,19 @@ function findAgents(policy: Policy, cluster: Cluster): Agent[] {
     isOptional: isOptional(cluster.entriesFor(policy, template)),
   });
   const pods = mayHavePodAgents(policy) ? orNone(cluster.protectedPods(policy)) : [];
-  const groups = groupBy(pods.filter(isLive), (pod) => {
-    const identity = agentOfPod(pod, policy, cluster);
-    return identity ? [identity.key] : [];
-  });
+  const groups = byAgent(pods, policy, cluster);
   return [
     ...cluster.daemonSetsOf(policy).map((daemonSet) => agent(identify(daemonSet), daemonSet)),
     ...[...groups.values()].flatMap(([first, ...others]) => {
-      const identity = first && agentOfPod(first, policy, cluster);
+      const identity = agentOfPod(first, policy, cluster);
       return identity ? agent(identity, asTemplate(first, others)) : [];
     }),
   ];
 }
+
+/** The live pods of each agent that only pods show, by its key. */
+export const byAgent = (pods: readonly Pod[], policy: Policy, cluster: Cluster): Map<string, Group<Pod>> =>
+  groupBy(pods.filter(isLive), (pod) => [agentOfPod(pod, policy, cluster)?.key ?? []].flat());
 
 /** The agent that a pod belongs to, unless that is a built-in DaemonSet. */
 export function agentOfPod(pod: Pod, policy: Policy, cluster: Cluster): Identity | undefined {

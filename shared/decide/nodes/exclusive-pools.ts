@@ -100,12 +100,8 @@ export function refuserOn(node: Node, workload: Workload, cluster: Cluster): Pol
 
 /** A cordon, a gate or a bad spell keeps no pod out for good, since the pod can wait. */
 function partsOf(policy: Policy, cluster: Cluster): Part[] {
-  const nodes = poolOf(policy, cluster).map((node) => ({ node, ...cluster.memo.derive(traitsOf, node) }));
-  return [...groupBy(nodes, ({ key }) => [key]).values()].flatMap((alike) =>
-    alike
-      .slice(0, 1)
-      .map(({ selected, taints, foreign }) => ({ selected, taints, foreign, nodes: alike.map(({ node }) => node) })),
-  );
+  const groups = groupBy(poolOf(policy, cluster), (node) => [cluster.memo.derive(traitsOf, node).key]);
+  return [...groups.values()].map((nodes) => ({ ...cluster.memo.derive(traitsOf, nodes[0]), nodes }));
 }
 
 function traitsOf(node: Node, cluster: Cluster): Omit<Part, 'nodes'> & { key: string } {

@@ -8,7 +8,7 @@ import { matchesByExplicitKey } from '../cluster/matching.ts';
 import { closedTaints } from '../kubernetes/lift.ts';
 import type { NodeChange, Problem } from './ownership.ts';
 import { planOf } from './plan.ts';
-import { selectionOf } from './selection.ts';
+import { isSelectedBy, recordFor } from './selection.ts';
 
 /** The changes to one node that one policy's limits apply to. The taints are given as text. */
 export interface Move {
@@ -38,17 +38,14 @@ export function movesOf(node: Node, cluster: Cluster, settled?: Node, withheld?:
     const losses = own.flatMap(({ action, text }) => (action === 'remove' && !isStillListed(text) ? text : []));
     if (gains.length + losses.length === 0) return [];
     const present = closedTaints(node).map(textOf);
-    const missing = recordedFor(policy, node, cluster).filter((text) => !present.includes(text) && !wasOn(text));
-    return { policy, gains, losses, missing };
+    const recorded = recordFor(policy, node, cluster)?.taints ?? [];
+    return { policy, gains, losses, missing: recorded.filter((text) => !present.includes(text) && !wasOn(text)) };
   });
 }
 
 /** Whether the move only puts back taints that are in the record. */
 export const isRepair = ({ gains, losses, missing }: Move): boolean =>
   losses.length === 0 && gains.every((text) => missing.includes(text));
-
-const recordedFor = ({ name }: Policy, node: Node, cluster: Cluster): string[] =>
-  selectionOf(node, cluster).ownership.records.find((record) => record.name === name)?.taints ?? [];
 
 /** The taints to withhold, given the changes that limits stop. A change that another policy may make goes ahead. */
 export function withheldBy(stopped: readonly Move[], node: Node, cluster: Cluster): string[] {
@@ -124,8 +121,8 @@ export class TaintCounts {
 }
 
 function countedAs(node: Node, policy: Policy, cluster: Cluster): string[] {
-  const recorded = recordedFor(policy, node, cluster);
-  const isSelected = selectionOf(node, cluster).selected.includes(policy);
+  const recorded = recordFor(policy, node, cluster)?.taints ?? [];
+  const isSelected = isSelectedBy(policy, node, cluster);
   const present = closedTaints(node)
     .filter((taint) => (isSelected && matchesByExplicitKey(policy, taint)) || recorded.includes(textOf(taint)))
     .map(textOf);

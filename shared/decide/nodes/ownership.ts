@@ -1,12 +1,12 @@
 // Who owns what on a node, and who wins when two policies disagree.
 import { groupBy } from '../../api/group-by.ts';
-import { compareText } from '../../api/meta.ts';
+import { sortedSet } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { NodeReason, Why } from '../../api/policy/reasons.ts';
 import { type PolicyRecord, readOwned, writeOwned } from '../../api/records.ts';
 import { textOf } from '../../api/taints.ts';
-import type { PolicySet } from '../cluster/policy-set.ts';
+import { type PolicySet, isOrphaning } from '../cluster/policy-set.ts';
 
 type Field = 'taints' | 'labels';
 
@@ -53,11 +53,10 @@ export function entriesOf(records: readonly PolicyRecord[]): Entry[] {
 
 export function recordsOf(entries: readonly Entry[], bootstrapped: ReadonlyMap<string, string>): PolicyRecord[] {
   const byPolicy = groupBy(entries, ({ policy }) => [policy]);
-  const names = [...new Set([...byPolicy.keys(), ...bootstrapped.keys()])].sort(compareText);
-  return names.map((name) => {
+  return sortedSet([...byPolicy.keys(), ...bootstrapped.keys()]).map((name) => {
     const texts = (field: Field): string[] | undefined => {
       const found = (byPolicy.get(name) ?? []).filter((entry) => entry.field === field).map(({ text }) => text);
-      return found.length > 0 ? [...new Set(found)].sort(compareText) : undefined;
+      return found.length > 0 ? sortedSet(found) : undefined;
     };
     return { name, taints: texts('taints'), labels: texts('labels'), bootstrapped: bootstrapped.get(name) };
   });
@@ -82,17 +81,11 @@ export function isOn({ taints, labels }: Pick<Node, 'taints' | 'labels'>, { fiel
 export function readOwnership(node: Node, policies: PolicySet): Ownership {
   const record = readOwned(node.owned);
   const records = record === 'damaged' ? [] : record;
-  const isOrphaned = ({ name }: PolicyRecord): boolean => {
-    const policy = policies.get(name);
-    return (
-      policy !== undefined && policy.invalid === undefined && policy.deleting && policy.deletionPolicy === 'Orphan'
-    );
-  };
   const frozen = records.filter(
     ({ name }) =>
       policies.get(name)?.invalid !== undefined || policies.suspended.some((policy) => policy.name === name),
   );
-  const live = records.filter((record) => !isOrphaned(record));
+  const live = records.filter(({ name }) => !isOrphaning(policies.get(name)));
   return {
     damaged: record === 'damaged',
     records,
@@ -123,9 +116,8 @@ export function resolveWishes<T>(
   const demands = new Map<string, Demand<T>>();
   const problems: Problem[] = [];
   for (const [id, rivals] of groupBy(wishes, (wish) => [wish.id])) {
-    const oldest = rivals.filter(({ policy }) => policy.created === rivals[0]?.policy.created);
-    const winner = oldest.find(({ text }) => isOurs(text)) ?? oldest[0];
-    if (!winner) continue;
+    const oldest = rivals.filter(({ policy }) => policy.created === rivals[0].policy.created);
+    const winner = oldest.find(({ text }) => isOurs(text)) ?? rivals[0];
     const policies = rivals.filter(({ text }) => text === winner.text).map(({ policy }) => policy);
     demands.set(id, { id, text: winner.text, value: winner.value, policies });
     for (const { policy, text } of rivals.filter((rival) => rival.text !== winner.text)) {

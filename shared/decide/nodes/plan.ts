@@ -79,10 +79,7 @@ function planNode(node: Node, cluster: Cluster, { withheld = [], isNew }: Circum
       ...(ownership.damaged ? damage(node, applied, cluster) : []),
       ...selection.problems,
       ...taintPlan.problems,
-      ...gateConflicts(
-        applied.filter((policy) => !gates.wanting.includes(policy)),
-        outlook,
-      ),
+      ...applied.flatMap((policy) => (gates.wanting.includes(policy) ? [] : gateConflicts(policy, outlook))),
     ],
     waiting: gates.waiting,
     passing: gates.passing,
@@ -90,14 +87,12 @@ function planNode(node: Node, cluster: Cluster, { withheld = [], isNew }: Circum
 }
 
 /** An open gate removes only its own value of a taint, so any other keeps the node closed for good. */
-function gateConflicts(open: readonly Policy[], outlook: PlannedNode): Problem[] {
-  return open.flatMap(({ name, taints }) =>
-    presentOn(outlook).flatMap(({ taint, keptBy }): Problem | [] => {
-      const own = keptBy.length === 0 && taints.find((one) => taintId(one) === taintId(taint));
-      const message = own && `would remove ${textOf(own)}, but someone else set ${textOf(taint)}, which is left alone`;
-      return message ? { policy: name, reason: 'ValueConflict', message } : [];
-    }),
-  );
+function gateConflicts({ name, taints }: Policy, outlook: PlannedNode): Problem[] {
+  return presentOn(outlook).flatMap(({ taint, keptBy }): Problem | [] => {
+    const own = keptBy.length === 0 && taints.find((one) => taintId(one) === taintId(taint));
+    const message = own && `would remove ${textOf(own)}, but someone else set ${textOf(taint)}, which is left alone`;
+    return message ? { policy: name, reason: 'ValueConflict', message } : [];
+  });
 }
 
 function differing(before: readonly PolicyRecord[], after: readonly PolicyRecord[]): string[] {

@@ -4,8 +4,10 @@
 // last wrote, and writing the result cannot change the result.
 import { type Labels, own } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
-import type { Policy } from '../../api/policy/policy.ts';
+import type { Policy, StoredPolicy } from '../../api/policy/policy.ts';
+import type { PolicyRecord } from '../../api/records.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { selectsBy } from '../cluster/matching.ts';
 import { where } from '../cluster/state.ts';
 import { selects } from '../kubernetes/selectors.ts';
 import {
@@ -30,11 +32,18 @@ export interface Selection extends Findings {
 
 export const selectionOf = (node: Node, cluster: Cluster): Selection => cluster.memo.derive(select, node);
 
+export const isSelectedBy = (policy: Policy, node: Node, cluster: Cluster): boolean =>
+  selectionOf(node, cluster).selected.includes(policy);
+
+/** The node's record of what was added to it for the policy. */
+export const recordFor = ({ name }: StoredPolicy, node: Node, cluster: Cluster): PolicyRecord | undefined =>
+  selectionOf(node, cluster).ownership.records.find((record) => record.name === name);
+
 /** The nodes that the policy selects. */
 export const poolOf = (policy: Policy, cluster: Cluster): Node[] => cluster.memo.derive(findPool, policy);
 
 const findPool = (policy: Policy, cluster: Cluster): Node[] =>
-  where(cluster.state.nodes, (node) => selectionOf(node, cluster).selected.includes(policy));
+  where(cluster.state.nodes, (node) => isSelectedBy(policy, node, cluster));
 
 /** The nodes that the policy selects, or on which it may have left something. */
 export function nodesConcerning(policy: Policy, cluster: Cluster): Node[] {
@@ -48,11 +57,8 @@ export function nodesConcerning(policy: Policy, cluster: Cluster): Node[] {
 const MAX_ROUNDS = 64;
 
 function select(node: Node, cluster: Cluster): Selection {
-  const [present, ownership, policies] = [
-    node.labels,
-    readOwnership(node, cluster.policies),
-    cluster.policies.unsuspended,
-  ];
+  const [present, policies] = [node.labels, cluster.policies.unsuspended];
+  const ownership = readOwnership(node, cluster.policies);
   const isOurs = (text: string): boolean => ownership.owners('labels', text).length > 0;
   const theirs = Object.fromEntries(Object.entries(present).filter(([key, value]) => !isOurs(`${key}=${value}`)));
   const winsTies = (text: string): boolean =>
@@ -93,10 +99,6 @@ function select(node: Node, cluster: Cluster): Selection {
   return plan;
 }
 
-function selectsBy({ nodeSelector: { matchLabels = {}, matchExpressions = [] } }: Policy, key: string): boolean {
-  return Object.hasOwn(matchLabels, key) || matchExpressions.some((expression) => expression.key === key);
-}
-
 type LabelsUnder = (selected: Policy[]) => Labels;
 
 /**
@@ -109,10 +111,7 @@ function breakLoops(policies: readonly Policy[], labelsUnder: LabelsUnder): { se
     Object.keys(nodeLabels).some((key) => looping.some((policy) => selectsBy(policy, key))),
   );
   if (!cause) return { selected, looping };
-  const rest = breakLoops(
-    policies.filter((policy) => policy !== cause),
-    labelsUnder,
-  );
+  const rest = breakLoops(policies.toSpliced(policies.indexOf(cause), 1), labelsUnder);
   return { selected: rest.selected, looping: [...rest.looping, cause] };
 }
 

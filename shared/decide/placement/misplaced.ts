@@ -13,7 +13,7 @@ import { blockingTaints } from '../kubernetes/filters/taints.ts';
 import { isIntruderOn } from '../nodes/exclusive-pools.ts';
 import { planOf } from '../nodes/plan.ts';
 import { bare, keptOn } from '../nodes/planned-taints.ts';
-import { selectionOf } from '../nodes/selection.ts';
+import { isSelectedBy, selectionOf } from '../nodes/selection.ts';
 import { asAdmitted } from './next-pod.ts';
 import { requirers } from './pool.ts';
 
@@ -41,7 +41,7 @@ export function reservingTaints(policy: Policy, node: Node, cluster: Cluster): T
 
 export function misplacementOn(node: Node, pod: Pod, policy: Policy, cluster: Cluster): Misplacement | undefined {
   if (!cluster.protects(policy, pod)) {
-    const isInPool = selectionOf(node, cluster).selected.includes(policy);
+    const isInPool = isSelectedBy(policy, node, cluster);
     if (isInPool && cluster.bans(policy, pod)) return 'Banned';
     if (isInPool && policy.exclusive && isIntruderOn(node, pod, cluster)) return 'Intruder';
     const blocking = blockingTaints(pod, reservingTaints(policy, node, cluster));

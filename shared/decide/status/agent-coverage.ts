@@ -5,7 +5,7 @@ import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import { textOf } from '../../api/taints.ts';
-import { type Pod, type Workload, isLive } from '../../api/workload.ts';
+import { type Pod, type Workload, isLive, isRunning } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
 import { UNSCHEDULED } from '../cluster/state.ts';
@@ -47,7 +47,7 @@ function presenceOn(node: Node, agent: Agent, policy: Policy, cluster: Cluster):
   // A passing taint is no fault, unless the policy's own gate is waiting for the agent meanwhile.
   const isFault = isSelected && (policy.until?.workloads ?? barriers.some(isLasting));
   if (!barriers.every(isAgentGate) && !isFault) return undefined;
-  const runs = podsOfAgent(agent, policy, node.name, cluster).some((pod) => pod.nodeName && isLive(pod));
+  const runs = podsOfAgent(agent, policy, node.name, cluster).some(isRunning);
   return runs ? 'present' : { node, barriers };
 }
 

@@ -13,16 +13,15 @@ import { type Steps, forEachInSteps } from '../kubernetes/steps.ts';
 import { covers } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
 import { presentOn } from '../nodes/planned-taints.ts';
-import { nodesConcerning, selectionOf } from '../nodes/selection.ts';
+import { isSelectedBy, nodesConcerning, recordFor } from '../nodes/selection.ts';
 
 export function* appliedTaints(policy: Policy, cluster: Cluster): Steps<string[]> {
   // A policy that no longer lists any taint has nothing to do with those that others set.
   const former = policy.taints.length > 0 ? policy.taintsToPass.slice(policy.taints.length) : [];
   const applied = new Set(former.filter((taint) => isAwaited(taint, policy, cluster)).map(textOf));
   yield* forEachInSteps(nodesConcerning(policy, cluster), (node) => {
-    const { selected, ownership } = selectionOf(node, cluster);
-    const record = ownership.records.find(({ name }) => name === policy.name);
-    if (!record && !selected.includes(policy)) return;
+    const record = recordFor(policy, node, cluster);
+    if (!record && !isSelectedBy(policy, node, cluster)) return;
     for (const { taint, lifetime } of presentOn(planOf(node, cluster))) {
       const covering = [...policy.taints, ...former].filter((one) => covers(one, taint));
       const named = covering.find((one) => !isWildcard(one) && !one.byWildcard);

@@ -1,6 +1,6 @@
 // Whether the workloads that a policy bans, by `placement: Never`, are off its nodes and will stay off.
 import { groupBy } from '../../api/group-by.ts';
-import { compareText } from '../../api/meta.ts';
+import { inNameOrder } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
@@ -18,7 +18,7 @@ import {
 import { asRequested } from '../injection/new-pod.ts';
 import { admitExclusions, entryOf } from '../injection/template-exclusions.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
-import { poolOf, selectionOf } from '../nodes/selection.ts';
+import { isSelectedBy, poolOf } from '../nodes/selection.ts';
 import { misplacedAmong } from '../placement/misplaced.ts';
 import { asAdmitted } from '../placement/next-pod.ts';
 import type { Room } from '../placement/room.ts';
@@ -36,9 +36,9 @@ interface Scene {
 
 export function* banCoverage(scene: Scene): Steps<Coverage[]> {
   const { daemonSets, pods } = scene.cluster.banned(scene.policy);
-  const live = pods.filter(isLive).sort((a, b) => compareText(a.name, b.name));
+  const live = pods.filter(isLive).sort(inNameOrder);
   const groups = groupBy(live, (pod) => [workloadKey(pod)]);
-  const samples = [...groups.values()].flatMap(([first]) => (first && !isDaemon(first) ? first : []));
+  const samples = [...groups.values()].flatMap(([first]) => (isDaemon(first) ? [] : first));
   return yield* flatMapInSteps<Workload, Coverage>([...daemonSets, ...samples], (workload) =>
     ofWorkload(workload, groups.get(workloadKey(workload)) ?? [], scene),
   );
@@ -49,7 +49,7 @@ function ofWorkload(workload: Workload, pods: readonly Pod[], scene: Scene): Cov
   // A daemon pod that stays Pending counts too, since it stalls the next rollout.
   const stray = pods.filter((pod) => {
     const node = cluster.state.nodes.get(pod.nodeName || (pod.target ?? ''));
-    return node && selectionOf(node, cluster).selected.includes(policy);
+    return node && isSelectedBy(policy, node, cluster);
   });
   const next = workload.kind === 'Pod' ? asAdmitted(asRequested(workload), cluster) : workload;
   const fault = whyNotSteered(next, scene);

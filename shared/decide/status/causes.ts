@@ -25,6 +25,8 @@ export interface Coverage extends Omit<WorkloadStatus, 'reason' | 'message' | 'm
   why: Why | undefined;
 }
 
+export const NO_PODS = { wayIn: 'None', desired: 0, placed: 0, missingNodes: [] } satisfies Partial<Coverage>;
+
 /** What coverage is worked out from, beside the cluster. */
 export interface Basis {
   observed: Observations;

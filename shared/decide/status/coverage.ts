@@ -1,6 +1,6 @@
 // Whether each protected workload has its pods where it belongs.
-import { groupBy } from '../../api/group-by.ts';
-import { compareText } from '../../api/meta.ts';
+import { type Group } from '../../api/group-by.ts';
+import { compareText, inNameOrder } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Reason, Why } from '../../api/policy/reasons.ts';
@@ -10,20 +10,20 @@ import { type Pod, isDaemon, isLive } from '../../api/workload.ts';
 import { entriesOf, heldOn } from '../actions/actions.ts';
 import { entriesWithNothing, isExcused } from '../actions/unmatched-entries.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { identify, workloadKey } from '../cluster/matching.ts';
+import { byWorkload, identify } from '../cluster/matching.ts';
 import { type Known, where } from '../cluster/state.ts';
 import { commandToFree, describeFrozen, mayBeFrozen } from '../injection/frozen-pods.ts';
 import { describeEntries, recordedEntries } from '../injection/template-exclusions.ts';
 import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
 import { type Steps, filterInSteps } from '../kubernetes/steps.ts';
-import { agentOfPod, agentsOf, lacksAgents, promisesAgent } from '../nodes/agents.ts';
+import { agentOfPod, agentsOf, byAgent, lacksAgents, promisesAgent } from '../nodes/agents.ts';
 import { planOf } from '../nodes/plan.ts';
 import { appliesTo } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
 import { Room } from '../placement/room.ts';
 import { agentCoverage } from './agent-coverage.ts';
 import { banCoverage } from './ban-coverage.ts';
-import { type Basis, type Coverage, setbacks, wayInOf, whyMissing, withLostLabel } from './causes.ts';
+import { type Basis, type Coverage, NO_PODS, setbacks, wayInOf, whyMissing, withLostLabel } from './causes.ts';
 import { POD_FIGHT } from './fights.ts';
 import { intruderCoverage } from './intruder-coverage.ts';
 import { withEntryPlacement, withPlacement } from './placement-coverage.ts';
@@ -44,8 +44,8 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
   );
   if (lacksAgents(policy, cluster) && all.every(({ covered }) => covered)) all.push(NO_AGENT);
   const wanting = yield* filterInSteps(poolOf(policy, cluster), (node) => appliesTo(planOf(node, cluster), policy));
-  wanting.sort((a, b) => compareText(a.name, b.name));
-  const ofAgents = groupBy(pods.filter(isLive), (pod) => [agentOfPod(pod, policy, cluster)?.key ?? []].flat());
+  wanting.sort(inNameOrder);
+  const ofAgents = byAgent(pods, policy, cluster);
   for (const agent of agentsOf(policy, cluster)) {
     const found = withLostLabel(yield* agentCoverage(agent, policy, cluster, basis), agent.template, policy, cluster);
     all.push(withTimeLimitFaults(found, ofAgents.get(agent.key) ?? [], policy, cluster));
@@ -54,12 +54,10 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
   let [diagnosed, advised] = [0, 0];
   const room = new Room(cluster);
   const roomForAdvice = (): Room | undefined => (++advised <= MAX_WORKLOADS ? room : undefined);
-  const groups = [...groupBy(replicas, (pod) => [workloadKey(pod)])].sort(([a], [b]) => compareText(a, b));
-  for (const [, group] of groups) {
-    group.sort((a, b) => compareText(a.name, b.name));
+  for (const group of byWorkload(replicas)) {
     const isDiagnosed = group.some(({ nodeName }) => !nodeName) && ++diagnosed <= MAX_WORKLOADS;
     const found = ofPods(group, isDiagnosed ? wanting : [], policy, cluster, basis);
-    all.push(...found.map((one) => withPlacement(one, group, policy, cluster, roomForAdvice)));
+    all.push(withPlacement(found, group, policy, cluster, roomForAdvice));
     yield;
   }
   const listed = new Set(all.map(({ key }) => key));
@@ -82,8 +80,6 @@ export function* coverage(policy: Policy, cluster: Cluster, basis: Basis): Steps
 /** Where a workload that is not covered is listed. A held release is usually the result of another fault. */
 const RANKS: Partial<Record<Reason, number>> = { OperatorFight: 0, Intruders: 0.5, ReleaseHeld: 2 };
 
-const NO_PODS = { wayIn: 'None', desired: 0, placed: 0, missingNodes: [] } satisfies Partial<Coverage>;
-
 const NO_AGENT: Coverage = {
   ...NO_PODS,
   key: reportKey({ kind: 'DaemonSet' }),
@@ -102,12 +98,10 @@ type Trouble = Pick<Coverage, 'namespace' | 'kind' | 'name' | 'why'>;
  * replaced does not really run, and a DaemonSet that cannot be released still passes a taint that it should not.
  */
 function troublesOf(policy: Policy, cluster: Cluster, { observed }: Basis): Trouble[] {
-  const replaced = observed.replacedWorkloads(policy).map(({ namespace, kind, name }): Trouble => ({
-    namespace,
-    kind,
-    name,
-    why: { reason: 'OperatorFight', message: POD_FIGHT },
-  }));
+  const why: Why = { reason: 'OperatorFight', message: POD_FIGHT };
+  const replaced = observed
+    .replacedWorkloads(policy)
+    .map(({ namespace, kind, name }) => ({ namespace, kind, name, why }));
   const entries = entriesOf(policy);
   const unreleased = where(
     cluster.state.daemonSets,
@@ -129,9 +123,7 @@ function troublesOf(policy: Policy, cluster: Cluster, { observed }: Basis): Trou
 
 /** A frozen pod that has finished, or is being deleted, counts too, since its finalizers cannot be removed. */
 function frozenTroubles(pods: Pod[]): Trouble[] {
-  const byName = pods.toSorted((a, b) => compareText(a.name, b.name));
-  return [...groupBy(byName, (pod) => [workloadKey(pod)]).values()].flatMap(([pod, ...others]): Trouble | [] => {
-    if (!pod) return [];
+  return byWorkload(pods).map(([pod, ...others]): Trouble => {
     const more = others.length > 0 ? ` (taintkeeper doctor lists ${others.length} more)` : '';
     const command = commandToFree(pod);
     // A message is cut at 512 characters, and half a command is of no use.
@@ -161,12 +153,11 @@ function ofEntry(entry: WorkloadEntry, cluster: Cluster): Coverage {
   return { ...NO_PODS, key: entryKey(entry), ...describeEntry(entry), covered, why };
 }
 
-function ofPods(byName: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, basis: Basis): Coverage[] {
+function ofPods(byName: Group<Pod>, nodes: Node[], policy: Policy, cluster: Cluster, basis: Basis): Coverage {
   // A pod behind a scheduling gate is queued, and is not missing.
   const due = byName.filter(({ isGated }) => !isGated);
   const unbound = due.filter(({ nodeName }) => !nodeName);
   const sample = unbound[0] ?? due[0] ?? byName[0];
-  if (!sample) return [];
   const { wayIn, obstacle } = wayInOf(sample, policy, cluster);
   const candidates = nodes.filter((node) => !mismatchedField(sample, node));
   const found: Coverage = {
@@ -183,5 +174,5 @@ function ofPods(byName: Pod[], nodes: Node[], policy: Policy, cluster: Cluster, 
         ? obstacle
         : whyMissing({ workload: sample, obstacle, waiting: sample }, candidates, cluster, basis),
   };
-  return [withTimeLimitFaults(withLostLabel(found, sample, policy, cluster), byName, policy, cluster)];
+  return withTimeLimitFaults(withLostLabel(found, sample, policy, cluster), byName, policy, cluster);
 }

@@ -12,7 +12,7 @@ import { forEachInSteps } from '../kubernetes/steps.ts';
 import { covers } from '../kubernetes/tolerations.ts';
 import { TaintCounts, limitProblems } from '../nodes/limits.ts';
 import { planOf } from '../nodes/plan.ts';
-import { nodesConcerning, selectionOf } from '../nodes/selection.ts';
+import { nodesConcerning, recordFor } from '../nodes/selection.ts';
 import type { Basis } from './causes.ts';
 import { isOpenWithoutAgent, waitsOf } from './gate-survey.ts';
 import { hasJustJoined } from './scale-up.ts';
@@ -48,11 +48,9 @@ export function isTainted(node: Node, { taints }: Policy): boolean {
 }
 
 /** The taints that the policy has added to the node, and that are still there. */
-function leftOn(node: Node, { name }: Policy, cluster: Cluster): string[] {
-  const record = selectionOf(node, cluster).ownership.records.find((one) => one.name === name);
-  return closedTaints(node)
-    .map(textOf)
-    .filter((text) => record?.taints?.includes(text));
+function leftOn(node: Node, policy: Policy, cluster: Cluster): string[] {
+  const present = closedTaints(node).map(textOf);
+  return present.filter((text) => recordFor(policy, node, cluster)?.taints?.includes(text));
 }
 
 function describeProgress(node: Node, policy: Policy, cluster: Cluster): string {

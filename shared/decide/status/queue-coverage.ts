@@ -9,7 +9,7 @@ import { promisesAgent } from '../nodes/agents.ts';
 import { describeFault, flavorFaults } from '../placement/flavors.ts';
 import { requirers } from '../placement/pool.ts';
 import { shapeOf } from '../windows/candidates.ts';
-import type { Coverage } from './causes.ts';
+import { type Coverage, NO_PODS } from './causes.ts';
 
 /** The protected Jobs that wait in a queue. That is no fault, unless a flavor keeps them there. */
 export function queuedCoverage(policy: Policy, cluster: Cluster): Coverage[] {
@@ -23,10 +23,8 @@ export function queuedCoverage(policy: Policy, cluster: Cluster): Coverage[] {
     const warning = !fault && faults[0] ? describeFault(faults[0]) : undefined;
     return group.map((template): Coverage => ({
       ...identify(template),
+      ...NO_PODS,
       wayIn: 'Injection',
-      desired: 0,
-      placed: 0,
-      missingNodes: [],
       covered: !fault,
       why,
       warning,

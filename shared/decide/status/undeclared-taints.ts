@@ -1,12 +1,14 @@
 // Karpenter buys a node for a Pending pod if the NodePool says that the pod would fit there. If a policy then taints the node, the
 // pod still waits, and Karpenter buys the next.
-import { compareText, own } from '../../api/meta.ts';
+import { inNameOrder, own } from '../../api/meta.ts';
 import { NODE_POOL_LABEL, type NodePool } from '../../api/neighbours.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { shellWord } from '../../api/shell-word.ts';
 import { type Taint, keepsPodsOff, taintId, textOf } from '../../api/taints.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { mayMeet, requirementsOfPool } from '../cluster/node-pools.ts';
+import { requirementsOfPool } from '../cluster/matching.ts';
+import { mayMeet } from '../cluster/node-pools.ts';
+import { opposite } from '../kubernetes/selectors.ts';
 import { poolOf } from '../nodes/selection.ts';
 
 export interface Undeclared {
@@ -17,8 +19,6 @@ export interface Undeclared {
 }
 
 export const REPLACES_NODES = "That makes Karpenter replace the NodePool's nodes";
-
-const OPPOSITES: Record<string, string> = { In: 'NotIn', NotIn: 'In', Exists: 'DoesNotExist', DoesNotExist: 'Exists' };
 
 const fieldOf = ({ until }: Policy) => (until ? 'startupTaints' : 'taints');
 
@@ -35,7 +35,7 @@ function missingFrom(pool: NodePool, policy: Policy, cluster: Cluster): Taint[] 
 }
 
 const makesOthers = (pool: NodePool, policy: Policy): boolean =>
-  requirementsOfPool(policy).some((one) => mayMeet(pool, [{ ...one, operator: OPPOSITES[one.operator] ?? 'Exists' }]));
+  requirementsOfPool(policy).some((one) => mayMeet(pool, [opposite(one)]));
 
 /** A merge patch replaces a whole list, and each one replaces the nodes, so one patch serves all the policies. */
 function commandFor(pool: NodePool, policies: readonly Policy[], cluster: Cluster): string {
@@ -67,11 +67,7 @@ export function undeclaredTaints(policy: Policy, cluster: Cluster): Undeclared[]
       message:
         `NodePool ${pool.name} can make nodes that policy ${policy.name} selects, and lacks ${missing.map(textOf).join(', ')} in its ${fieldOf(policy)}, ` +
         `so Karpenter would buy node after node for a pod that cannot pass that${caution}`,
-      command: commandFor(
-        pool,
-        [...sharing, policy].sort((a, b) => compareText(a.name, b.name)),
-        cluster,
-      ),
+      command: commandFor(pool, [...sharing, policy].sort(inNameOrder), cluster),
     };
   });
 }

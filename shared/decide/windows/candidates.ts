@@ -1,6 +1,6 @@
 // Which workloads need a window, and on which nodes. A window lifts a node's taints until its entrants have been bound.
-import { groupBy } from '../../api/group-by.ts';
-import { compareText } from '../../api/meta.ts';
+import { type Group, groupBy } from '../../api/group-by.ts';
+import { inNameOrder } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import { type DaemonSet, type Pod, type Workload, isLive, revisionOf } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
@@ -74,14 +74,15 @@ export function* chooseWindows(cluster: Cluster, circumstances = UNHINDERED): St
     cluster.state.nodes.values(),
     (node) => circumstances.isNodeFree(node) && planOf(node, cluster).taints.some(({ keptBy }) => keptBy.length > 0),
   );
-  nodes.sort((a, b) => compareText(a.name, b.name));
+  nodes.sort(inNameOrder);
   const candidates = yield* forWaitingPods(pods, nodes, cluster, circumstances);
   for (const daemonSet of daemonSets)
     candidates.push(...(yield* forDaemonSet(daemonSet, nodes, cluster, circumstances)));
   candidates.sort((a, b) => circumstances.lastServed(a.key) - circumstances.lastServed(b.key));
-  return [...groupBy(candidates, ({ node }) => [node.name]).values()].flatMap((sharing) =>
-    sharing[0] ? { node: sharing[0].node, candidates: sharing } : [],
-  );
+  return [...groupBy(candidates, ({ node }) => [node.name]).values()].map((sharing) => ({
+    node: sharing[0].node,
+    candidates: sharing,
+  }));
 }
 
 /** After a rollback the pods look outdated to us and not to their controller, so a window for a rollout is tried only so often. */
@@ -114,7 +115,7 @@ function* forWaitingPods(
 ): Steps<Candidate[]> {
   const shaped = yield* flatMapInSteps(pods, (pod) => ({ pod, key: workloadKey(pod), shape: shapeOf(pod, cluster) }));
   const groups = [...groupBy(shaped, ({ pod, key, shape }) => [`${key} ${revisionOf(pod)} ${shape}`]).values()];
-  const turn = ([first]: typeof shaped): number => circumstances.lastServed(first?.key ?? '');
+  const turn = ([first]: Group<{ key: string }>): number => circumstances.lastServed(first.key);
   const siblings = yield* boundPods(new Set(pods.map(({ namespace }) => namespace)), cluster);
   const optionsByShape = new Map<string, (Permit & { node: Node })[]>();
   /** By node: how many pods have been given it. */
@@ -125,7 +126,7 @@ function* forWaitingPods(
   for (const group of groups.sort((a, b) => turn(a) - turn(b))) {
     const entrants = group.slice(0, MAX_PODS).map(({ pod }) => pod);
     const [first] = group;
-    if (!first || circumstances.mustWait(entrants)) continue;
+    if (circumstances.mustWait(entrants)) continue;
     const options =
       optionsByShape.get(first.shape) ??
       (yield* flatMapInSteps(nodes, (node) => {

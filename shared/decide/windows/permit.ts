@@ -54,13 +54,8 @@ export function mayOpen(workload: Workload, node: Node, cluster: Cluster): Permi
 
 /** A change that is subject to a limit may never come, so no window waits for it. */
 function planWithoutLimitedChanges(node: Node, cluster: Cluster): NodePlan {
-  return planOf(node, cluster, {
-    withheld: withheldBy(
-      movesOf(node, cluster).filter((move) => !isRepair(move)),
-      node,
-      cluster,
-    ),
-  });
+  const limited = movesOf(node, cluster).filter((move) => !isRepair(move));
+  return planOf(node, cluster, { withheld: withheldBy(limited, node, cluster) });
 }
 
 function unfitNode(node: Node): Refusal | undefined {
