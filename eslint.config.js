@@ -23,6 +23,16 @@ const onlyPure = (paths) => ({
 const DECISIONS = '(?!kube/)\\w+/(filters/)?[\\w-]+|api/[\\w/-]+';
 const FILE = '(?!time\\.|errors\\.)[\\w-]+';
 
+const MESSAGE = (path) => `:matches([${path}.name='message'], [${path}.property.name='message'])`;
+const WORDING = {
+  selector: [
+    `CallExpression[callee.property.name=/^(includes|startsWith|endsWith|match|matchAll|search)$/]${MESSAGE('callee.object')}`,
+    `CallExpression[callee.property.name=/^(test|exec)$/]${MESSAGE('arguments.0')}`,
+    `BinaryExpression[operator=/==$/][right.type='Literal']${MESSAGE('left')}`,
+  ].join(),
+  message: "Learn what happened from a type, a reason or a status, and not from a message's wording.",
+};
+
 export default defineConfig(
   { ignores: ['dist/', '.cache/', '.tap/'] },
   js.configs.recommended,
@@ -37,6 +47,7 @@ export default defineConfig(
       'max-depth': ['error', 3],
       'max-lines': ['error', 300],
       'no-console': 'error',
+      'no-restricted-syntax': ['error', WORDING],
       '@typescript-eslint/no-confusing-void-expression': 'off',
       '@typescript-eslint/no-meaningless-void-operator': 'off',
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
@@ -65,6 +76,7 @@ export default defineConfig(
       'no-restricted-globals': ['error', 'process', 'fetch', 'performance', 'setTimeout', 'setInterval'],
       'no-restricted-syntax': [
         'error',
+        WORDING,
         { selector: 'ImportExpression', message: onlyPure('').message },
         {
           selector: "Identifier[name='Date']:not(MemberExpression[property.name='parse'] > .object)",
@@ -73,4 +85,6 @@ export default defineConfig(
       ],
     },
   },
+  // These two turn what Kubernetes says only in a sentence into types.
+  { files: ['shared/kube/api-error.ts', 'shared/api/scheduler-verdict.ts'], rules: { 'no-restricted-syntax': 'off' } },
 );

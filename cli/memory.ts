@@ -25,6 +25,7 @@ export async function mindingMemory(state: string[] | undefined, run: () => Prom
     process.channel?.unref();
     process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
     return run().catch((error: unknown) => {
+      // eslint-disable-next-line no-restricted-syntax -- V8 gives a failed allocation no code.
       throw error instanceof RangeError && /alloc|memory/i.test(error.message) ? outOfMemory : error;
     });
   }

@@ -1987,7 +1987,8 @@ spec:
         !(entry in variables.oldEntries) && entry in dyn(variables.added))
       message: >-
         the reconciler may record only tolerations that it adds; if another mutating webhook removed the toleration, have it leave it
-      reason: Forbidden
+      # The reconciler tells this refusal from the others by its status, 422.
+      reason: Invalid
 
     - expression: >-
         !variables.changesAffinity || variables.affinityRecords != ['', ''] &&

@@ -3,7 +3,7 @@ import { API_VERSION, POLICY_KIND } from '../shared/api/names.ts';
 import type { Node } from '../shared/api/node.ts';
 import type { Steps } from '../shared/decide/kubernetes/steps.ts';
 import { messageOf } from '../shared/errors.ts';
-import { hasStatus } from '../shared/kube/client.ts';
+import { hasStatus } from '../shared/kube/api-error.ts';
 import type { EventReason, Recorder } from '../shared/kube/events.ts';
 import { type QueueOptions, WorkQueue } from '../shared/kube/queue.ts';
 import type { WatchContext } from '../shared/kube/watch.ts';

@@ -106,7 +106,7 @@ async function validation(
   for (const objection of request.dryRun ? [] : objections) metrics.refusals.inc(objection);
   if (objections.length > 0)
     log.debug({ uid: request.uid, workload: workloadKey(subject), objections }, 'it could get into an exclusive pool');
-  if (refusal) return { allowed: false, status: { code: 403, message: refusal } };
+  if (refusal) return { allowed: false, status: { code: 403, ...refusal } };
   return { allowed: true, ...(warnings.length > 0 && { warnings }) };
 }
 

@@ -18,7 +18,7 @@ export interface Candidate {
 }
 
 export interface Verdict {
-  refusal?: string | undefined;
+  refusal?: { message: string; details?: { name: string } };
   warnings: string[];
   /** The policies that refuse the request, or warn of it. */
   objections: { policy: string; result: 'refused' | 'warned' }[];
@@ -42,7 +42,9 @@ export function candidateIn({ kind, subResource, namespace, object, oldObject }:
 /** `doctor` shows by this that the API server reaches the webhook. */
 export function proofOf({ subject }: Candidate, { dryRun }: Review): Verdict | undefined {
   const isProbe = dryRun && subject.tolerations.some(({ key }) => key === POOL_PROOF.key);
-  return isProbe ? { ...NO_OBJECTION, refusal: POOL_PROOF.message } : undefined;
+  return isProbe
+    ? { ...NO_OBJECTION, refusal: { message: POOL_PROOF.message, details: { name: POOL_PROOF.key } } }
+    : undefined;
 }
 
 /** An update is refused only for a way in that it opens, so an intruder can still be edited, and mended step by step. */
@@ -53,7 +55,11 @@ export function validate({ subject, old }: Candidate, namespace: Namespace, clus
   const refused = intrusions.find(({ policy }) => refuses(policy) && !known.includes(policy));
   const say = (intrusion: Intrusion): string => describe(intrusion, { subject, old }, namespace);
   if (refused)
-    return { refusal: say(refused), warnings: [], objections: [{ policy: refused.policy.name, result: 'refused' }] };
+    return {
+      refusal: { message: say(refused) },
+      warnings: [],
+      objections: [{ policy: refused.policy.name, result: 'refused' }],
+    };
   return {
     warnings: intrusions.map(say),
     objections: intrusions.map(({ policy }) => ({ policy: policy.name, result: 'warned' })),

@@ -1,6 +1,6 @@
 import pRetry from 'p-retry';
 import { messageOf } from '../../shared/errors.ts';
-import { retryAfter } from '../../shared/kube/client.ts';
+import { retryAfter } from '../../shared/kube/api-error.ts';
 import { CredentialError } from '../../shared/kube/plugin.ts';
 import { pause } from '../../shared/time.ts';
 

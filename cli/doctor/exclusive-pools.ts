@@ -1,7 +1,8 @@
 // Whether the validating webhook, which guards exclusive pools, is installed and reached.
 import { NAME, POOL_PROOF } from '../../shared/api/names.ts';
 import type { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
-import { ApiError, type Client, hasStatus, isRefusal } from '../../shared/kube/client.ts';
+import { ApiError, hasStatus, isRefusal } from '../../shared/kube/api-error.ts';
+import type { Client } from '../../shared/kube/client.ts';
 import { DRY_RUN, create } from '../../shared/kube/requests.ts';
 import { PODS, VALIDATING_CONFIGURATIONS, read } from '../../shared/kube/resources.ts';
 import { type Finding, failed, ok, seePods, unchecked, warning } from './finding.ts';
@@ -27,8 +28,7 @@ export async function checkExclusivePools(client: Client, own: string, { exclusi
     if (isRefusal(error) || hasStatus(error, 500)) return error;
     throw error;
   });
-  // A refusal has no field but its message that could say which webhook made it.
-  if (answer instanceof ApiError && answer.message.includes(POOL_PROOF.message)) return [ok(POOL_PROOF.message)];
+  if (answer instanceof ApiError && answer.subject === POOL_PROOF.key) return [ok(POOL_PROOF.message)];
   if (isRefusal(answer)) {
     const fix = `have that rule allow dry runs named ${PROBE} in namespace ${NAMESPACE}`;
     return [unchecked(`cannot check the validating webhook: ${answer.message}`, fix)];

@@ -3,7 +3,8 @@ import pMap from 'p-map';
 import * as z from 'zod';
 import { text } from '../../shared/api/meta.ts';
 import { NAME } from '../../shared/api/names.ts';
-import { ApiError, type Client, readText } from '../../shared/kube/client.ts';
+import { ApiError } from '../../shared/kube/api-error.ts';
+import { type Client, readText } from '../../shared/kube/client.ts';
 import { list } from '../../shared/kube/requests.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 

@@ -10,7 +10,7 @@ import { describeNearestEntry } from '../../shared/decide/advice/nearest-entry.t
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { asDefaulted } from '../../shared/decide/injection/new-pod.ts';
 import { asAdmitted } from '../../shared/decide/placement/next-pod.ts';
-import { hasStatus } from '../../shared/kube/client.ts';
+import { hasStatus } from '../../shared/kube/api-error.ts';
 import { NOT_INSTALLED, openSession } from '../cluster/session.ts';
 import { webhookFault } from '../doctor/probes.ts';
 import type { ExplainFlags } from '../flags.ts';

@@ -2,7 +2,8 @@
 import pMap from 'p-map';
 import { givingBack, readLetGo } from '../../shared/api/let-go.ts';
 import { type Pod, isBare } from '../../shared/api/workload.ts';
-import { type Client, hasStatus } from '../../shared/kube/client.ts';
+import { hasStatus, isUnderTwoBudgets } from '../../shared/kube/api-error.ts';
+import type { Client } from '../../shared/kube/client.ts';
 import { DRY_RUN, create, get, mergePatch } from '../../shared/kube/requests.ts';
 import { LET_GO_PODS, PODS, pathOf, read, readAll } from '../../shared/kube/resources.ts';
 import { pause } from '../../shared/time.ts';
@@ -23,10 +24,8 @@ export async function evict(client: Client, pod: Pod, { isDryRun = false, isUnch
 
 /**
  * Whether trying again is no use. With 404 and 409 the pod has gone or changed, and the next round sees that. 429 is a budget's no.
- * A pod under two budgets gets 500, and can never be evicted.
  */
-export const isFinal = (error: unknown): boolean =>
-  hasStatus(error, 400, 401, 403, 422) || (hasStatus(error, 500) && error.message.includes('PodDisruptionBudget'));
+export const isFinal = (error: unknown): boolean => hasStatus(error, 400, 401, 403, 422) || isUnderTwoBudgets(error);
 
 const ADOPTION_MS = 10_000;
 const POLL_MS = 100;

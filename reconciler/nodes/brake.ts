@@ -4,7 +4,7 @@ import { type Policy, sameIntent } from '../../shared/api/policy/policy.ts';
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import { type Move, TaintCounts, isRepair, movesOf, withheldBy } from '../../shared/decide/nodes/limits.ts';
-import { ApiError } from '../../shared/kube/client.ts';
+import { ApiError } from '../../shared/kube/api-error.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { type Context, gatherMs, makeQueue } from '../context.ts';
 

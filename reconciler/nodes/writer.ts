@@ -4,7 +4,7 @@ import { type UpdateNode, nodeUpdate } from '../../shared/decide/actions/actions
 import type { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import type { Step } from '../../shared/decide/nodes/update.ts';
 import { messageOf } from '../../shared/errors.ts';
-import { hasStatus } from '../../shared/kube/client.ts';
+import { hasStatus } from '../../shared/kube/api-error.ts';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
 import { NODES, read } from '../../shared/kube/resources.ts';
 import type { Context } from '../context.ts';

@@ -5,7 +5,7 @@ import { isLifted } from '../../shared/decide/kubernetes/lift.ts';
 import type { Window } from '../../shared/decide/windows/candidates.ts';
 import type { Outcome } from '../../shared/decide/windows/outcome.ts';
 import { messageOf } from '../../shared/errors.ts';
-import { hasStatus } from '../../shared/kube/client.ts';
+import { hasStatus } from '../../shared/kube/api-error.ts';
 import { backoff } from '../../shared/time.ts';
 import { readNode, writeNode } from '../nodes/writer.ts';
 import { GUARD_NOT_LIVE } from './guard/markers.ts';

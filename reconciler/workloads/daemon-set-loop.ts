@@ -21,7 +21,7 @@ import { hiddenFromWebhook } from '../../shared/decide/injection/obstacles.ts';
 import { describeEntries, entryOf } from '../../shared/decide/injection/template-exclusions.ts';
 import { isTolerated } from '../../shared/decide/kubernetes/tolerations.ts';
 import { messageOf } from '../../shared/errors.ts';
-import { hasStatus, isRefusal } from '../../shared/kube/client.ts';
+import { hasStatus, isRefusal } from '../../shared/kube/api-error.ts';
 import type { WorkQueue } from '../../shared/kube/queue.ts';
 import { DRY_RUN, mergePatch } from '../../shared/kube/requests.ts';
 import { DAEMON_SETS, WEBHOOK_CONFIGURATIONS, read } from '../../shared/kube/resources.ts';

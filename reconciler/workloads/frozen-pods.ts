@@ -1,7 +1,8 @@
 // Finds out whether the cluster runs PodTolerationRestriction, once there is a pod that it would freeze.
 import type { Pod } from '../../shared/api/workload.ts';
 import { mayBeFrozen } from '../../shared/decide/injection/frozen-pods.ts';
-import { type Client, hasStatus, isRefusal } from '../../shared/kube/client.ts';
+import { hasStatus, isRefusal } from '../../shared/kube/api-error.ts';
+import type { Client } from '../../shared/kube/client.ts';
 import { OUR_DRY_RUN, mergePatch } from '../../shared/kube/requests.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import type { Context } from '../context.ts';

@@ -10,7 +10,7 @@ import { withTolerationsFor } from '../../shared/decide/injection/injection.ts';
 import { TOLERATION_REMOVED } from '../../shared/decide/injection/interference.ts';
 import { forEachInSteps } from '../../shared/decide/kubernetes/steps.ts';
 import { isTolerated } from '../../shared/decide/kubernetes/tolerations.ts';
-import { hasStatus, isRefusal } from '../../shared/kube/client.ts';
+import { hasStatus, isRefusal } from '../../shared/kube/api-error.ts';
 import { OUR_DRY_RUN, OUR_WRITE, type Options, mergePatch } from '../../shared/kube/requests.ts';
 import { PODS } from '../../shared/kube/resources.ts';
 import { type Context, follow, makeQueue, runInSlices } from '../context.ts';

@@ -1,13 +1,13 @@
 // What repairing a pod and repairing a DaemonSet have in common.
 import { keyOf } from '../../shared/api/meta.ts';
-import { FENCE_NAME, UNADDED_RECORD } from '../../shared/api/names.ts';
+import { FENCE_NAME } from '../../shared/api/names.ts';
 import type { ObstacleReason, Why } from '../../shared/api/policy/reasons.ts';
 import type { DaemonSet, Workload } from '../../shared/api/workload.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
 import { TOLERATION_REMOVED } from '../../shared/decide/injection/interference.ts';
 import { describeEntries } from '../../shared/decide/injection/template-exclusions.ts';
 import { messageOf } from '../../shared/errors.ts';
-import { ApiError } from '../../shared/kube/client.ts';
+import { ApiError, hasStatus } from '../../shared/kube/api-error.ts';
 import { type Context, policyEvent } from '../context.ts';
 
 /** Nothing tells us when another admission rule relents, so we ask again this often. */
@@ -26,7 +26,8 @@ export function describeFailure(error: unknown): string {
 }
 
 export function refusal(error: unknown): Why<ObstacleReason> {
-  if (fenceRefusal(error)?.startsWith(UNADDED_RECORD)) return TOLERATION_REMOVED;
+  // The fence answers with 422 only when a record has lost its toleration.
+  if (fenceRefusal(error) && hasStatus(error, 422)) return TOLERATION_REMOVED;
   if (fenceRefusal(error)) return { reason: 'TolerationRefused', message: describeFailure(error) };
   const advice = 'allow it in that rule, or opt the namespace out';
   return { reason: 'TolerationRefused', message: `the toleration was refused (${advice}): ${messageOf(error)}` };

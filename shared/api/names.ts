@@ -10,8 +10,6 @@ export const NAME = 'taintkeeper';
 export const DEFAULT_NAMESPACE = 'taintkeeper';
 export const GUARD_NAME = 'taintkeeper-guard';
 export const FENCE_NAME = 'taintkeeper-fence';
-/** Starts the fence's refusal of a record whose toleration is not there. A refusal has no other field that could say so. */
-export const UNADDED_RECORD = 'the reconciler may record only tolerations that it adds';
 export const REVERT_POLICY = 'taintkeeper-reverts';
 export const WEBHOOK_SERVICE = 'taintkeeper-webhook';
 
@@ -63,7 +61,7 @@ export const PROOF_MESSAGE = 'the guard is live';
 /** The first release's guard protects only the node that a marker is named after, and says only PROOF_MESSAGE. */
 export const BATCH_PROOF_MESSAGE = `${PROOF_MESSAGE} for every node of the marker`;
 
-/** The key of a toleration that is only ever sent in a dry run, which the validating webhook refuses with this message. */
+/** The key of a toleration that is only ever sent in a dry run, which the validating webhook refuses with the key in `details.name`. */
 export const POOL_PROOF = { key: `${GROUP}/proof`, message: 'the validating webhook is live' };
 
 /** On the Event by which the webhook reports a fight: when the report lapses, and the policies that it is about. */

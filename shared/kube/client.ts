@@ -1,10 +1,10 @@
 // Requests to the API server: each with a deadline, all on one keep-alive agent.
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
-import * as z from 'zod';
 import { readJson } from '../api/meta.ts';
 import { NAME } from '../api/names.ts';
 import { pause } from '../time.ts';
+import { ApiError, failure, retryAfter } from './api-error.ts';
 import type { Access } from './config.ts';
 import { Credentials } from './credentials.ts';
 
@@ -27,55 +27,8 @@ export interface Client {
   open(request: Request): Promise<IncomingMessage>;
 }
 
-/** The API server answered, and the answer was no. */
-export class ApiError extends Error {
-  readonly status: number;
-  readonly retryAfterMs: number;
-  /** The paths of the fields that failed validation. */
-  readonly fields: string[];
-  /** The name of the object that the API server says the error is about. */
-  readonly subject: string | undefined;
-
-  constructor(status: number, message: string, retryAfterMs = 0, details?: z.output<typeof failure>['details']) {
-    super(message);
-    this.status = status;
-    this.retryAfterMs = retryAfterMs;
-    this.fields = details?.causes?.flatMap(({ field }) => field ?? []) ?? [];
-    this.subject = details?.name;
-  }
-
-  /** The ValidatingAdmissionPolicy that refused the request. The API server names it only in this fixed form. */
-  get denial(): { policy: string; message: string } | undefined {
-    const [, policy, message] =
-      /ValidatingAdmissionPolicy '(.*?)' with binding '.*?' denied request: (.*)/s.exec(this.message) ?? [];
-    return policy && message ? { policy, message } : undefined;
-  }
-}
-
-export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
-  return error instanceof ApiError && statuses.includes(error.status);
-}
-
-/** An API server that has just started says 403 until it has read the roles and the admission rules. */
-const NOT_AN_ADMISSION_RULE = /forbidden: (User ".*" cannot |not yet ready to handle request)/;
-
-/** Whether an admission rule said no. */
-export function isRefusal(error: unknown): error is ApiError {
-  return hasStatus(error, 400, 403, 422) && !NOT_AN_ADMISSION_RULE.test(error.message);
-}
-
-export function retryAfter(error: unknown): number {
-  return error instanceof ApiError ? error.retryAfterMs : 0;
-}
-
 /** Twice the time that the API server gives our webhook, so that a patch outlasts a webhook that hangs. */
 const TIMEOUT_MS = 10_000;
-const failure = z.object({
-  message: z.string(),
-  details: z
-    .object({ name: z.string().optional(), causes: z.array(z.object({ field: z.string().optional() })).nullish() })
-    .nullish(),
-});
 
 export function connect(access: Access): Client & { server: string; close(): void } {
   const cluster = access.config.getCurrentCluster();

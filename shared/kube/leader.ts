@@ -7,7 +7,8 @@ import { LEADER_VERSION, NAME } from '../api/names.ts';
 import { messageOf } from '../errors.ts';
 import { type Clock, isAborted, microTimestamp } from '../time.ts';
 import { RELEASE_VERSION } from '../version.ts';
-import { type Client, hasStatus } from './client.ts';
+import { hasStatus } from './api-error.ts';
+import type { Client } from './client.ts';
 import { create, get, replace } from './requests.ts';
 import { pathOf } from './resources.ts';
 

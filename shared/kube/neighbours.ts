@@ -3,7 +3,8 @@ import type { Controller } from '../api/controller.ts';
 import { compareText } from '../api/meta.ts';
 import { NO_NEIGHBOURS, type Neighbours, QUEUE_LABEL, flavorSchema, nodePoolSchema } from '../api/neighbours.ts';
 import type { Pod } from '../api/workload.ts';
-import { type Client, hasStatus } from './client.ts';
+import { hasStatus } from './api-error.ts';
+import type { Client } from './client.ts';
 import { CONTROLLERS, type Resource, readAll, resource } from './resources.ts';
 
 /** An object of a shape that we do not know is passed over. */

@@ -1,5 +1,5 @@
 import { type Clock, backoff } from '../time.ts';
-import { retryAfter } from './client.ts';
+import { retryAfter } from './api-error.ts';
 
 export interface QueueOptions {
   clock: Clock;

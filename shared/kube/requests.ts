@@ -1,7 +1,8 @@
 // The verbs. They return unparsed JSON; the caller's schema says what it is.
 import * as z from 'zod';
 import { NAME } from '../api/names.ts';
-import { type Client, type Request, hasStatus, readText } from './client.ts';
+import { hasStatus } from './api-error.ts';
+import { type Client, type Request, readText } from './client.ts';
 
 export type Options = Pick<Request, 'query' | 'signal' | 'timeoutMs' | 'isRetriedByCaller'>;
 

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import t from 'tap';
-import { isRefusal } from '../../shared/kube/client.ts';
+import { isRefusal } from '../../shared/kube/api-error.ts';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
 import { ref } from '../support/api.ts';
 import { SEED } from '../support/arbitrary.ts';

@@ -101,7 +101,7 @@ await story(t, cluster, "the reconciler's account can make its own changes, and 
     ],
     'a toleration with no record': [agent, tolerate([THEIRS, OURS]), 'that it records'],
     "removing someone else's toleration": [agent, tolerate(null), 'that it records'],
-    "recording someone else's toleration": [agent, tolerate([THEIRS], 'theirs:NoSchedule'), 'that it adds'],
+    "recording someone else's toleration": [agent, tolerate([THEIRS], 'theirs:NoSchedule'), 'that it adds', 422],
     'a toleration outside the opted-in namespaces': [outside, tolerate([THEIRS], 'theirs:NoSchedule'), 'opted in'],
     'a cordon': [node, { spec: { unschedulable: true } }, 'spec.unschedulable'],
     "a node's other annotations": [node, { metadata: { annotations: { a: 'b' } } }, 'metadata.annotations.a'],
@@ -113,12 +113,8 @@ await story(t, cluster, "the reconciler's account can make its own changes, and 
     "the webhook's namespaces": [CONFIGURATION, entry('namespaceSelector', {}), 'CA bundles'],
     "one of the webhook's entries": [CONFIGURATION, [{ op: 'remove', path: '/webhooks/3' }], 'CA bundles'],
   };
-  for (const [sentence, [object, patch, cause]] of Object.entries(refused)) {
-    await t.rejects(
-      attempt(object, patch),
-      { status: 403, message: new RegExp(`taintkeeper-fence.*${cause}`) },
-      sentence,
-    );
+  for (const [sentence, [object, patch, cause, status = 403]] of Object.entries(refused)) {
+    await t.rejects(attempt(object, patch), { status, message: new RegExp(`taintkeeper-fence.*${cause}`) }, sentence);
   }
   await t.resolves(api.patch(pod, { metadata: { labels: { app: 'db' } } }), 'nobody else is fenced');
 });

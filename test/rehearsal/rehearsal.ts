@@ -1,5 +1,5 @@
 // One rehearsal: ask `plan` about a change, make the change, replace every pod, and compare.
-import { isRefusal } from '../../shared/kube/client.ts';
+import { isRefusal } from '../../shared/kube/api-error.ts';
 import { ref } from '../support/api.ts';
 import { commandsFor } from '../support/cli.ts';
 import { FOREIGN, addDisk } from './world.ts';

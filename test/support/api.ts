@@ -1,5 +1,5 @@
 // Whole objects by kind, as kubectl would handle them.
-import { hasStatus } from '../../shared/kube/client.ts';
+import { hasStatus } from '../../shared/kube/api-error.ts';
 import * as verbs from '../../shared/kube/requests.ts';
 import { pathOf } from '../../shared/kube/resources.ts';
 

@@ -1,6 +1,6 @@
 // A stand-in for an operator: it watches its workload, and writes its own version whenever the template differs.
 import { isDeepStrictEqual } from 'node:util';
-import { hasStatus } from '../../shared/kube/client.ts';
+import { hasStatus } from '../../shared/kube/api-error.ts';
 
 /** `by` is 'update', which also replaces the annotations, or 'apply', for server-side apply. */
 export async function startOperator(cluster, desired, by) {

@@ -2,7 +2,7 @@
 import { Readable } from 'node:stream';
 import { pino } from 'pino';
 import t from 'tap';
-import { ApiError } from '../../shared/kube/client.ts';
+import { ApiError } from '../../shared/kube/api-error.ts';
 import { lead } from '../../shared/kube/leader.ts';
 import { whenAborted } from '../../shared/time.ts';
 import { TestClock } from '../support/clock.ts';

@@ -18,5 +18,5 @@ t.same(
   ['MARKER_FINALIZER', 'MARKER_ORDER', 'MARKER_POLICIES'],
   'the guard reads the rest of the marker',
 );
-for (const text of [GENERATED, names.BATCH_PROOF_MESSAGE, names.GUARD_NAME, names.FENCE_NAME, names.UNADDED_RECORD])
+for (const text of [GENERATED, names.BATCH_PROOF_MESSAGE, names.GUARD_NAME, names.FENCE_NAME])
   t.ok(manifests.includes(text), text);

@@ -3,7 +3,7 @@ import { PassThrough, Readable } from 'node:stream';
 import { pino } from 'pino';
 import { Registry } from 'prom-client';
 import t from 'tap';
-import { ApiError } from '../../shared/kube/client.ts';
+import { ApiError } from '../../shared/kube/api-error.ts';
 import { NODES } from '../../shared/kube/resources.ts';
 import { Store } from '../../shared/kube/store.ts';
 import { WatchHealth } from '../../shared/kube/watch-health.ts';

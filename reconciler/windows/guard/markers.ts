@@ -11,7 +11,8 @@ import {
   PROOF_MESSAGE,
 } from '../../../shared/api/names.ts';
 import type { Outcome } from '../../../shared/decide/windows/outcome.ts';
-import { type Client, hasStatus, isRefusal } from '../../../shared/kube/client.ts';
+import { hasStatus, isRefusal } from '../../../shared/kube/api-error.ts';
+import type { Client } from '../../../shared/kube/client.ts';
 import { DRY_RUN, create, get, ifFound, mergePatch, remove } from '../../../shared/kube/requests.ts';
 import { MARKERS } from '../../../shared/kube/resources.ts';
 
@@ -39,6 +40,7 @@ export async function isGuardLive(client: Client, marker: Marker, timeoutMs?: nu
     return false;
   } catch (error) {
     if (!isRefusal(error) && !hasStatus(error, 404)) throw error;
+    // eslint-disable-next-line no-restricted-syntax -- The text is the guard's answer to the proof, and no release may change it.
     return error.message.includes(marker.nodes.join() === marker.name ? PROOF_MESSAGE : BATCH_PROOF_MESSAGE);
   }
 }

@@ -1,7 +1,7 @@
 // Attempts to get into the exclusive pool. Whether one is refused or steered away does not matter here: the observer judges
 // where the pods end up.
 import { randomUUID } from 'node:crypto';
-import { hasStatus, isRefusal } from '../../../shared/kube/client.ts';
+import { hasStatus, isRefusal } from '../../../shared/kube/api-error.ts';
 import * as o from '../../support/objects.ts';
 import * as cast from '../cast.ts';
 
