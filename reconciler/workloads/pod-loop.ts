@@ -54,9 +54,10 @@ export function startPodLoop(context: Context): void {
     if (pod) await detectMerge(pod);
   }
 
+  /** A top-up waits for every repair, since a pod that needs one cannot start, or holds a taint back. */
   async function topUp(key: string): Promise<void> {
     do await clock.pause(TOP_UP_MS, signal);
-    while (queue.depth > 0 && !signal.aborted);
+    while (!queue.isIdle && !signal.aborted);
     const pod = signal.aborted ? undefined : caches.pods.get(key);
     const action = pod && !refused.has(pod.uid) && tolerationTopUp(pod, caches.cluster);
     const obstacle = action && (await repair(action));

@@ -40,6 +40,11 @@ export class WorkQueue {
     return this.#urgent.size + this.#bulk.size;
   }
 
+  /** Whether no key is due or being worked on. */
+  get isIdle(): boolean {
+    return this.depth + this.#running.size === 0;
+  }
+
   add(key: string, priority: 'urgent' | 'bulk' = 'bulk'): void {
     const isUrgent = priority === 'urgent';
     if (this.#running.has(key)) {

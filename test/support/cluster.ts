@@ -197,13 +197,13 @@ export class Cluster {
   /** Resolves with the DaemonSet once each of these nodes, and no other, has a Ready pod of its present template. */
   rolledOut(daemonSet, nodes) {
     return this.until(`${daemonSet.metadata.name} has rolled out on ${nodes}`, async () => {
-      if (this.nodesOf(daemonSet).join() !== nodes.join()) return false;
+      const isPlaced = () => this.nodesOf(daemonSet).join() === nodes.join();
+      if (!isPlaced()) return false;
       const current = await this.api.get(daemonSet);
       const { observedGeneration, updatedNumberScheduled, numberAvailable, desiredNumberScheduled } = current.status;
       const isDone = [updatedNumberScheduled, numberAvailable, desiredNumberScheduled].every((n) => n === nodes.length);
       const isSeen = this.mirror.get(current)?.metadata.resourceVersion === current.metadata.resourceVersion;
-      const isPlaced = this.nodesOf(daemonSet).join() === nodes.join();
-      return observedGeneration === current.metadata.generation && isDone && isSeen && isPlaced && current;
+      return observedGeneration === current.metadata.generation && isDone && isSeen && isPlaced() && current;
     });
   }
 

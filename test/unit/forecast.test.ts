@@ -1,5 +1,7 @@
 // What `plan` foresees by placing pods. That the model agrees with the scheduler is tested on the real one.
 import t from 'tap';
+import { compareTrials } from '../../shared/decide/forecast/comparison.ts';
+import { complete } from '../../shared/decide/kubernetes/steps.ts';
 import { auditOf, planOf, podsOf } from '../support/dumps.ts';
 import { namespace, settledOf, statusIn, withMeta } from '../support/decide.ts';
 import { dryRunStatus } from '../../shared/decide/forecast/dry-run.ts';
@@ -161,6 +163,20 @@ await t.test('a gate that can close again makes an agent that may not come back 
   t.same(await warningsOf([gate('BootstrapOnly')], [...state, ...rival]), [], 'nor if the gate stays open');
   const applied = [...state, ...rival, gate('Continuous')];
   t.same(await warningsOf([gate('Continuous')], applied), [], 'nor if the gate is there already');
+});
+
+await t.test('a gate that waits for a workload hides no rare loss that the change causes', async (t) => {
+  const failingIn = (unlucky) =>
+    function* (trial) {
+      yield;
+      return new Map(trial === unlucky ? [['agent', { count: 1, misfits: new Map() }]] : []);
+    };
+  const isLost = (unit) => {
+    const units = new Map([['agent', { key: 'agent', spare: 0, ...unit }]]);
+    return complete(compareTrials(units, failingIn(), failingIn(7), 60)).losses.has('agent');
+  };
+  t.ok(isLost({ stake: 'Direct', isAwaited: true }));
+  t.notOk(isLost({ stake: 'Indirect', isAwaited: true }), 'one unlucky trial is not enough by itself');
 });
 
 await t.test('an entry that stops matching is a warning, and one for a workload to come is not', async (t) => {

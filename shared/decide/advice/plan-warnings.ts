@@ -169,7 +169,9 @@ function aboutWorkload({ key: workload, had, left, isCertain, hasNodes, lost, mi
   const cause = causes.join(', and ') || 'there is no node';
   const fact = hasNodes
     ? `${isCertain ? 'would' : 'could'} be left with ${left} of its ${had} pods once pods are replaced`
-    : `${lost.length > 0 ? 'runs on nodes that its new pods could not use, and they' : 'has no node for its new pods, so they'} would stay Pending`;
+    : 'has no node for its new pods, so they would stay Pending';
   const kind = lacksRoom(misfits) ? 'NoRoom' : !hasNodes && lost.length > 0 ? 'PoolTakenAway' : 'WouldStayPending';
-  return { kind, workload, message: `${workload} ${fact}: ${cause}`, ...(lost.length > 0 && { nodes: lost }) };
+  const message = `${workload} ${fact}: ${cause}`;
+  if (lost.length === 0) return { kind, workload, message };
+  return { kind, workload, message: `${message}; it could not return to nodes where it runs now`, nodes: lost };
 }

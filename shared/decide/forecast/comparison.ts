@@ -10,12 +10,14 @@ export interface Unit {
   spare: number;
   /**
    * 'Direct': the change closes a node that it runs on, or edits it. 'New': it is a daemon pod that only the change brings about.
-   * 'Awaited': the change makes a gate close whenever it is missing. 'Indirect': at most other pods crowd it.
+   * 'Indirect': at most other pods crowd it.
    */
-  stake: 'Direct' | 'New' | 'Awaited' | 'Indirect';
+  stake: 'Direct' | 'New' | 'Indirect';
+  /** Whether the change makes a gate close whenever the unit is missing. */
+  isAwaited?: boolean;
 }
 
-export interface Loss extends Unplaced, Partial<Pick<Unit, 'stake'>> {
+export interface Loss extends Unplaced, Pick<Unit, 'isAwaited'> {
   /** False if some trials left the unit all of its pods. */
   isCertain: boolean;
 }
@@ -42,9 +44,11 @@ export function* compareTrials(
   const unchanged = changed.size > 0 ? yield* run(before) : undefined;
   const [losses, anyway] = [new Map<string, Loss>(), [] as string[]];
   for (const [name, failures] of changed) {
-    const { key = name, stake = 'Indirect' } = units.get(name) ?? {};
-    if (isHarmed(stake, failures, unchanged?.get(name) ?? new Map<number, Unplaced>(), count))
-      losses.set(name, { ...[...failures.values()].reduce(worseOf), stake, isCertain: failures.size === count });
+    const { key = name, stake = 'Indirect', isAwaited } = units.get(name) ?? {};
+    // Its loss may be no likelier than before, but now it closes the node to others.
+    const closesGate = isAwaited === true && (failures.has(0) || failures.size > count / 20);
+    if (closesGate || isHarmed(stake, failures, unchanged?.get(name) ?? new Map<number, Unplaced>(), count))
+      losses.set(name, { ...[...failures.values()].reduce(worseOf), isAwaited, isCertain: failures.size === count });
     else anyway.push(key);
   }
   return { losses, anyway };
@@ -58,8 +62,6 @@ function isHarmed(
 ): boolean {
   // Any daemon pod can lose a race for a full node. The first trial shows whether this one fits beside the pods that are there.
   if (stake === 'New') return after.has(0) || after.size > trials / 2;
-  // Its loss is no likelier than before, but now it closes the node to others.
-  if (stake === 'Awaited') return after.has(0) || after.size > trials / 20;
   // In a full cluster any change reshuffles who is unlucky, and about as many trials then get better as worse.
   const excess = countWorse(after, before) - 2 * countWorse(before, after);
   // A cordon may leave a workload short in every trial, with or without the change, and must not hide what the change does.

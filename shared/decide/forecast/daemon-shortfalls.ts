@@ -48,7 +48,7 @@ export function daemonUnits(before: readonly Replica[], after: readonly Replica[
 }
 
 function pendingOn({ name }: Node, loss: Loss | undefined) {
-  const fate: DaemonShortfall['fate'] = loss?.stake === 'Awaited' ? 'ClosesGate' : 'Pending';
+  const fate: DaemonShortfall['fate'] = loss?.isAwaited ? 'ClosesGate' : 'Pending';
   return [...(loss?.misfits.keys() ?? [])].map((reason) => ({ fate, reason, node: name }));
 }
 

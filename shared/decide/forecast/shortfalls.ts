@@ -80,7 +80,7 @@ export function* forecast(
   const awaitedBefore = awaitedUnits(before);
   for (const name of awaitedUnits(after)) {
     const unit = units.get(name);
-    if (unit && !awaitedBefore.has(name)) unit.stake = 'Awaited';
+    if (unit) unit.isAwaited = !awaitedBefore.has(name);
   }
   const [was, is] = [
     [...old, ...oldDaemons],
