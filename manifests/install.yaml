@@ -1230,7 +1230,7 @@ rules:
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get]}
   # To tell whether Karpenter knows of a taint, and whether Kueue keeps a protected Job in its queue.
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
-  - {apiGroups: [kueue.x-k8s.io], resources: [resourceflavors], verbs: [list]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [resourceflavors, clusterqueues, localqueues], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list]}
   # To close a window once its pod only waits for a volume.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}

@@ -4,7 +4,7 @@ import { findingsIn } from '../../shared/decide/advice/findings.ts';
 import { clusterOf } from '../../shared/decide/advice/inventory.ts';
 import { DECLARE_IT, SEVERAL_NODES, isYoung } from '../../shared/decide/advice/node-findings.ts';
 import { standingTaints } from '../../shared/decide/advice/pools.ts';
-import { REPLACES_NODES, undeclaredTaints } from '../../shared/decide/status/undeclared-taints.ts';
+import { undeclaredTaints } from '../../shared/decide/status/undeclared-taints.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { timestamp } from '../../shared/time.ts';
 import { describe } from '../audit/report.ts';
@@ -18,7 +18,9 @@ export async function checkAutoscalers(client: Client, policies: StoredPolicy[])
   const cluster = clusterOf(inventory);
   const undeclared = cluster.policies.enforced
     .flatMap((policy) => undeclaredTaints(policy, cluster))
-    .map(({ message, command }) => failed(`${message}. The fix declares it. ${REPLACES_NODES}`, command));
+    .map(({ message, command }) =>
+      failed(`${message}. The fix declares it. That makes Karpenter replace the NodePool's nodes`, command),
+    );
   const nodePools = inventory.neighbours?.nodePools.length ?? 0;
   if (undeclared.length > 0) return undeclared;
 

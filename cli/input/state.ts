@@ -5,7 +5,7 @@ import { claimSchema, runtimeClassSchema, volumeSchema } from '../../shared/api/
 import type { Controller } from '../../shared/api/controller.ts';
 import { type Meta, keyOf } from '../../shared/api/meta.ts';
 import { API_VERSION, NAME, POLICY_KIND } from '../../shared/api/names.ts';
-import { flavorSchema, nodePoolSchema } from '../../shared/api/neighbours.ts';
+import { flavorSchema, nodePoolSchema, queueSchema } from '../../shared/api/neighbours.ts';
 import { namespaceSchema, nodeSchema } from '../../shared/api/node.ts';
 import { type StoredPolicy, parsePolicy } from '../../shared/api/policy/policy.ts';
 import { readOwned } from '../../shared/api/records.ts';
@@ -59,6 +59,7 @@ export async function readState(
   const runtimeClasses = collector((manifest) => parseIn(manifest, runtimeClassSchema));
   const nodePools = collector((manifest) => parseIn(manifest, nodePoolSchema));
   const flavors = collector((manifest) => parseIn(manifest, flavorSchema));
+  const queues = collector((manifest) => parseIn(manifest, queueSchema));
   const controllers: Controller[] = [];
   const byType = new Map<string, { add(manifest: Manifest): void }>([
     ['v1 Node', nodes],
@@ -69,8 +70,11 @@ export async function readState(
     ['v1 PersistentVolumeClaim', claims],
     ['v1 PersistentVolume', volumes],
     ['karpenter.sh/v1 NodePool', nodePools],
-    ['kueue.x-k8s.io/v1beta1 ResourceFlavor', flavors],
-    ['kueue.x-k8s.io/v1beta2 ResourceFlavor', flavors],
+    ...['v1beta1', 'v1beta2'].flatMap((version) =>
+      Object.entries({ ResourceFlavor: flavors, LocalQueue: queues, ClusterQueue: queues }).map(
+        ([kind, found]) => [`kueue.x-k8s.io/${version} ${kind}`, found] as const,
+      ),
+    ),
     ['node.k8s.io/v1 RuntimeClass', runtimeClasses],
     ...Object.entries(CONTROLLERS).map(([type, { parse }]) => {
       const add = (manifest: Manifest): void => {
@@ -115,6 +119,7 @@ export async function readState(
       unread: [],
       nodePools: nodePools.all(),
       flavors: flavors.all(),
+      queues: queues.all(),
       queued: flavors.all().length > 0 ? waitingAmong(controllers) : [],
     },
     catalog: catalogOf({
@@ -129,7 +134,7 @@ export async function readState(
 }
 
 const KINDS =
-  /\bkind\W+(Node|Namespace|Pod|DaemonSet|TaintPolicy|PodDisruptionBudget|NodePool|ResourceFlavor)(List)?\b/i;
+  /\bkind\W+(Node|Namespace|Pod|DaemonSet|TaintPolicy|PodDisruptionBudget|NodePool|ResourceFlavor|LocalQueue|ClusterQueue)(List)?\b/i;
 /** A repository is full of these kinds, so in a folder they count only as the API server returned them. */
 const STORED_KINDS = /\bkind\W+(PersistentVolume(Claim)?|RuntimeClass|Deployment|StatefulSet|Job|CronJob)(List)?\b/;
 

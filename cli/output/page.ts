@@ -10,6 +10,9 @@ export type Warn = (message: string) => void;
 
 const MAX_WIDTH = 120;
 const MAX_NAMES = 4;
+/** A command in a sentence stays on one line, so that it can be pasted. It is in brackets, or ends with its quoted patch. */
+const COMMAND = /\(kubectl [^()]+\)|kubectl patch [^']+'[^']+'/g;
+const NO_BREAK = '\u00a0';
 
 export const count = (n: number, noun: string, plural = `${noun}s`): string => `${n} ${n === 1 ? noun : plural}`;
 
@@ -43,12 +46,13 @@ export class Page {
 
   /** Prose, wrapped at spaces. `lead` starts the first line, and the others line up after it. */
   text(text: string, lead = '', tone?: Tone): void {
-    const words = printable(inWords(text).replace(/\s+/g, ' '));
-    for (const [i, line] of wrapAnsi(words, Math.max(1, this.#width - lead.length))
-      .split('\n')
-      .entries()) {
-      this.#write((i === 0 ? lead : ' '.repeat(lead.length)) + line, tone);
-    }
+    const words = printable(inWords(text).replace(/\s+/g, ' ')).replace(COMMAND, (one) =>
+      one.replaceAll(' ', NO_BREAK),
+    );
+    const lines = wrapAnsi(words, Math.max(1, this.#width - lead.length))
+      .replaceAll(NO_BREAK, ' ')
+      .split('\n');
+    for (const [i, line] of lines.entries()) this.#write((i === 0 ? lead : ' '.repeat(lead.length)) + line, tone);
   }
 
   /** Not wrapped or indented, so that it can be pasted. */

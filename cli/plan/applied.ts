@@ -9,8 +9,10 @@ import {
   type Flavor,
   NO_NEIGHBOURS,
   type NodePool,
+  type Queue,
   flavorSchema,
   nodePoolSchema,
+  queueSchema,
 } from '../../shared/api/neighbours.ts';
 import { type Namespace, namespaceSchema } from '../../shared/api/node.ts';
 import { objectName } from '../../shared/api/policy/labels.ts';
@@ -45,6 +47,7 @@ export class AppliedObjects {
   readonly #runtimeClasses: RuntimeClass[] = [];
   readonly #nodePools: NodePool[] = [];
   readonly #flavors: Flavor[] = [];
+  readonly #queues: Queue[] = [];
   /** By `workloadKey`. */
   readonly controllers = new Map<string, Controller>();
 
@@ -61,10 +64,7 @@ export class AppliedObjects {
   add(manifest: Manifest): void {
     const { apiVersion, kind, object } = manifest;
     const apiGroup = apiVersion.replace(/\/?[^/]*$/, '');
-    if (`${apiVersion} ${kind}` === 'karpenter.sh/v1 NodePool')
-      this.#nodePools.push(...[nodePoolSchema.safeParse(object).data ?? []].flat());
-    if (`${apiGroup} ${kind}` === 'kueue.x-k8s.io ResourceFlavor')
-      this.#flavors.push(...[flavorSchema.safeParse(object).data ?? []].flat());
+    this.#addNeighbour(manifest, apiGroup);
     const isWorkload = KNOWN_GROUPS.get(kind) === apiGroup && (kind === 'DaemonSet' || WORKLOAD_KINDS.includes(kind));
     if (!isWorkload && !['v1 Namespace', 'node.k8s.io/v1 RuntimeClass'].includes(`${apiVersion} ${kind}`)) return;
     if (!whole.safeParse(object).success) return;
@@ -84,6 +84,16 @@ export class AppliedObjects {
         `passed over ${error instanceof UsageError ? error.message : about(manifest, [], `this ${kind} has no pod template`)}`,
       );
     }
+  }
+
+  #addNeighbour({ apiVersion, kind, object }: Manifest, apiGroup: string): void {
+    if (`${apiVersion} ${kind}` === 'karpenter.sh/v1 NodePool')
+      this.#nodePools.push(...[nodePoolSchema.safeParse(object).data ?? []].flat());
+    if (apiGroup !== 'kueue.x-k8s.io') return;
+    if (kind === 'ResourceFlavor') this.#flavors.push(...[flavorSchema.safeParse(object).data ?? []].flat());
+    const queue = ['LocalQueue', 'ClusterQueue'].includes(kind) && queueSchema.safeParse(object).data;
+    if (queue)
+      this.#queues.push({ ...queue, namespace: kind === 'LocalQueue' ? queue.namespace || this.#namespace : '' });
   }
 
   onToNamespaces(namespaces: readonly Namespace[]): Namespace[] {
@@ -118,10 +128,11 @@ export class AppliedObjects {
     const pods = [...this.controllers].flatMap(([key, { template }]) =>
       running.has(key) ? [] : { ...template, uid: STAND_IN, nodeName: '' },
     );
-    const { nodePools, flavors, ...rest } = inventory.neighbours ?? NO_NEIGHBOURS;
+    const { nodePools, flavors, queues, ...rest } = inventory.neighbours ?? NO_NEIGHBOURS;
     const neighbours = {
       nodePools: replacing(nodePools, this.#nodePools, (one, stored) => ({ ...one, used: (stored ?? one).used })),
       flavors: replacing(flavors, this.#flavors, (one) => one),
+      queues: replacing(queues, this.#queues, (one) => one),
       ...rest,
     };
     return { ...inventory, neighbours, namespaces, daemonSets, pods: [...inventory.pods, ...pods] };

@@ -76,9 +76,9 @@ export function controllerFrom(object: unknown, owner: Owner, namespace: string)
   const { metadata, spec } = parsed?.spec.template ?? {};
   const pod = podSchema.safeParse({ metadata: { ...metadata, namespace, name }, spec }).data;
   if (!parsed || !pod) return undefined;
-  const template = { ...pod, owner };
-  const isQueued = own(parsed.metadata?.labels ?? {}, QUEUE_LABEL) !== undefined;
-  const queue = isQueued ? (kind === 'Job' && parsed.spec.suspend ? 'Waiting' : 'Other') : undefined;
+  const queueName = own(parsed.metadata?.labels ?? {}, QUEUE_LABEL);
+  const template = { ...pod, owner, ...(queueName && { queueName }) };
+  const queue = queueName ? (kind === 'Job' && parsed.spec.suspend ? 'Waiting' : 'Other') : undefined;
   if (kind === 'CronJob') return { ...plain, template, replicas: 0, queue };
   if (kind === 'Job') return { ...plain, template, replicas: podsWantedBy(parsed), job: toJobRules(parsed), queue };
   return {

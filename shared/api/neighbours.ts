@@ -29,16 +29,23 @@ export interface Flavor extends Meta {
   hasTopology: boolean;
 }
 
+/** A LocalQueue names its ClusterQueue, and a ClusterQueue its flavors. */
+export interface Queue extends Meta {
+  clusterQueue: string | undefined;
+  flavors: string[];
+}
+
 export interface Neighbours {
   nodePools: readonly NodePool[];
   flavors: readonly Flavor[];
+  queues: readonly Queue[];
   /** The templates of the Jobs that wait in one of Kueue's queues. */
   queued: readonly Pod[];
   /** The kinds that may be served, and could not be listed. */
   unread: readonly { kinds: 'NodePools' | 'ResourceFlavors' | 'queued Jobs'; isDenied: boolean }[];
 }
 
-export const NO_NEIGHBOURS: Neighbours = { nodePools: [], flavors: [], queued: [], unread: [] };
+export const NO_NEIGHBOURS: Neighbours = { nodePools: [], flavors: [], queues: [], queued: [], unread: [] };
 
 const taints = z.array(taintSchema).nullish();
 
@@ -89,4 +96,18 @@ export const flavorSchema = z
     nodeTaints: spec?.nodeTaints ?? [],
     tolerations: spec?.tolerations ?? [],
     hasTopology: Boolean(spec?.topologyName),
+  }));
+
+const resourceGroup = z.object({ flavors: z.array(z.object({ name: z.string() })) });
+
+export const queueSchema = z
+  .object({
+    // The version is left out, since it changes with the status at every admission.
+    metadata: metadata.pick({ name: true, namespace: true }),
+    spec: z.object({ clusterQueue: text, resourceGroups: z.array(resourceGroup).nullish() }).nullish(),
+  })
+  .transform(({ metadata, spec }): Queue => ({
+    ...toMeta(metadata),
+    clusterQueue: spec?.clusterQueue ?? undefined,
+    flavors: spec?.resourceGroups?.flatMap(({ flavors }) => flavors.map(({ name }) => name)) ?? [],
   }));

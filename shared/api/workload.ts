@@ -54,6 +54,8 @@ export interface Pod extends Meta, Subject, Placement {
   kind: 'Pod';
   /** The node that the DaemonSet controller made it for. */
   target: string | undefined;
+  /** For the template of one of Kueue's Jobs: the name of its LocalQueue. */
+  queueName?: string;
   /** Our record of having taken it from its ReplicaSet, unparsed. */
   letGo: string | undefined;
   /** How often its index of a Job has failed before. */

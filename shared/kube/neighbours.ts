@@ -1,7 +1,14 @@
 // Lists what Karpenter and Kueue have in the cluster. That a kind is not served, or cannot be read, is no error.
 import type { Controller } from '../api/controller.ts';
 import { compareText } from '../api/meta.ts';
-import { NO_NEIGHBOURS, type Neighbours, QUEUE_LABEL, flavorSchema, nodePoolSchema } from '../api/neighbours.ts';
+import {
+  NO_NEIGHBOURS,
+  type Neighbours,
+  QUEUE_LABEL,
+  flavorSchema,
+  nodePoolSchema,
+  queueSchema,
+} from '../api/neighbours.ts';
 import type { Pod } from '../api/workload.ts';
 import { hasStatus } from './api-error.ts';
 import type { Client } from './client.ts';
@@ -11,6 +18,8 @@ import { CONTROLLERS, type Resource, readAll, resource } from './resources.ts';
 const NODE_POOLS = resource('karpenter.sh/v1', 'nodepools', (raw) => nodePoolSchema.safeParse(raw).data);
 const flavorsOf = (version: string) =>
   resource(`kueue.x-k8s.io/${version}`, 'resourceflavors', (raw) => flavorSchema.safeParse(raw).data);
+const queuesOf = (version: string, plural: string) =>
+  resource(`kueue.x-k8s.io/${version}`, plural, (raw) => queueSchema.safeParse(raw).data);
 const JOBS = CONTROLLERS['batch/v1 Job'];
 const QUEUED_JOBS = {
   ...JOBS,
@@ -41,5 +50,14 @@ export async function readNeighbours(client: Client, last = NO_NEIGHBOURS): Prom
   ]);
   const flavors = newer ?? (await flavorsIn('v1beta1')) ?? [];
   const queued = (flavors.length > 0 && (await all('queued Jobs', QUEUED_JOBS, last.queued))) || [];
-  return { nodePools, flavors, queued, unread: unread.sort((a, b) => compareText(a.kinds, b.kinds)) };
+  const queues = flavors.length > 0 ? await readQueues(client, newer ? 'v1beta2' : 'v1beta1', last) : [];
+  return { nodePools, flavors, queues, queued, unread: unread.sort((a, b) => compareText(a.kinds, b.kinds)) };
+}
+
+/** A failure needs no mention: where a Job's queue is not known, every flavor counts. */
+function readQueues(client: Client, version: string, last: Neighbours): Promise<Neighbours['queues']> {
+  return Promise.all(['localqueues', 'clusterqueues'].map((plural) => readAll(client, queuesOf(version, plural)))).then(
+    (lists) => lists.flat().filter((one) => one !== undefined),
+    (error: unknown) => (hasStatus(error, 403, 404) ? [] : last.queues),
+  );
 }

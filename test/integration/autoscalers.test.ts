@@ -40,7 +40,7 @@ await story(
     t.match(doctor.said, /NodePool lb .* makes Karpenter replace the NodePool's nodes/);
     t.equal((await api.get(pool)).metadata.resourceVersion, pool.metadata.resourceVersion, 'nothing has written it');
 
-    t.match(await runPatchIn(cluster, doctor.said), { code: 0 });
+    t.match(await runPatchIn(cluster, doctor.stdout), { code: 0 });
     t.same((await api.get(pool)).spec.template.spec.taints, [other, o.LB]);
     await cluster.ready(policy);
     t.same(kindsIn(await plan([o.policy('p', {})])), []);
@@ -50,9 +50,10 @@ await story(
 await story(t, cluster, "a gate's taint belongs in startupTaints", async (t) => {
   await kit.startBoth();
   const pool = await addStandIn(cluster, nodePool('lb', { taints: [o.LB] }));
-  const policy = await api.create(o.policy('p', { until: { mode: 'BootstrapOnly', allocatable: ['example.com/a'] } }));
+  const gate = o.policy('p', { until: { mode: 'BootstrapOnly', allocatable: ['example.com/a'] } });
+  const policy = await api.create(gate);
   await isUndeclared(policy, /in its startupTaints/);
-  t.match(await runPatchIn(cluster, (await command('doctor')).said), { code: 0 });
+  t.match(await runPatchIn(cluster, (await command('plan -f -', { input: JSON.stringify(gate) })).stdout), { code: 0 });
   t.same((await api.get(pool)).spec.template.spec, { taints: [], startupTaints: [o.LB] });
   await cluster.ready(policy);
 });
@@ -89,6 +90,16 @@ await story(t, cluster, 'a taint that the NodePool declares stays when the polic
   await cluster.hasTaints('by-hand', []);
   const { spec, metadata } = await api.get(ref('Node', 'bought'));
   t.same([spec.taints, metadata.annotations?.[o.OWNED]], [[o.LB], undefined]);
+});
+
+await story(t, cluster, 'a pool that is scaled to zero is no mistake, if a NodePool can grow it', async (t) => {
+  await cluster.addNode('w-1');
+  const policy = o.policy('p', { workloads: [{ namespace: await cluster.addNamespace(), placement: 'Required' }] });
+  const pool = await addStandIn(cluster, nodePool('lb', { taints: [o.LB], limits: { cpu: '0' } }));
+  t.same(kindsIn(await plan([policy])), ['NoNodesSelected']);
+  await api.patch(pool, { spec: { limits: null } });
+  const { said, code } = await command('plan -f - --fail-on-warnings', { input: JSON.stringify(policy) });
+  t.match([code, said], [0, /its pods wait for NodePool lb to add a node/]);
 });
 
 await story(t, cluster, 'plan counts a NodePool as room, in the cluster and in a dump', async (t) => {

@@ -1,10 +1,12 @@
 // Beside Kueue, which admits a workload by its template.
+import { join } from 'node:path';
 import t from 'tap';
-import { commandsFor } from '../support/cli.ts';
+import { ref } from '../support/api.ts';
+import { commandsFor, folderWith } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { install } from '../support/servers.ts';
 import { clusterFor, story } from '../support/setup.ts';
-import { addStandIn, flavor, queued, runPatchIn } from '../support/stand-ins.ts';
+import { addStandIn, clusterQueue, flavor, localQueue, queued, runPatchIn } from '../support/stand-ins.ts';
 
 const cluster = await clusterFor(t);
 const { api } = cluster;
@@ -35,7 +37,9 @@ for (const [name, spec] of [
       (await command(`explain job/train -n ${namespace}`)).said,
       /ResourceFlavor lb .*kubectl patch resourceflavor/,
     );
-    t.match(await runPatchIn(cluster, status.workloads[0].message), { code: 0 });
+    const printed = [await command('status p'), await command('plan -f -', { input: JSON.stringify(wanted) })];
+    for (const text of [status.workloads[0].message, ...printed.map(({ stdout }) => stdout)])
+      t.match(await runPatchIn(cluster, text), { code: 0 });
     t.same((await api.get(lb)).spec.tolerations, [own, o.tolerationFor(o.LB)]);
     await cluster.covered(policy);
     t.same(await warningsOf(wanted), []);
@@ -60,6 +64,34 @@ await story(t, cluster, 'a flavor that sends a Job where Required forbids is nam
   await api.patch(job, { spec: { suspend: false } });
   await isMismatched(policy, /ResourceFlavor general/);
   t.match((await command(`explain job/train -n ${namespace}`)).said, /ResourceFlavor general.*ClusterQueue/);
+});
+
+await story(t, cluster, "only the flavors of a Job's own queue count, in the cluster and in the files", async (t) => {
+  const namespace = await cluster.addNamespace();
+  await Promise.all([cluster.addPool(['lb-1']), cluster.addPool(['w-1'], { labels: { pool: 'general' } })]);
+  const flavors = [flavor('lb'), flavor('general'), flavor('closed', { nodeLabels: {}, nodeTaints: [o.LB] })];
+  for (const one of [...flavors, clusterQueue('lb', 'closed'), localQueue(namespace)]) await addStandIn(cluster, one);
+  const job = await api.create(queued(o.job(namespace, 'train')));
+  const wanted = o.policy('p', { workloads: [o.entryFor(job, { placement: 'Required' })] });
+  const named = async (objects, ...flags) => {
+    const input = [wanted, ...objects].map((one) => JSON.stringify(one)).join('\n');
+    const { warnings } = (await command(['plan', '-f', '-', '-o', 'json', ...flags], { input })).json;
+    return warnings.map(({ message }) => /ResourceFlavor (\w+)/.exec(message)?.[1]);
+  };
+  t.same(await named([]), ['closed']);
+  t.same(await named([clusterQueue('lb', 'general')]), ['general']);
+  const dump = [...(await api.list('Node')), await api.get(ref('Namespace', namespace)), job, ...flavors];
+  const files = { 'a.json': dump, 'b.json': [clusterQueue('lb'), localQueue(namespace)] };
+  const items = (objects) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects });
+  const folder = folderWith(Object.fromEntries(Object.entries(files).map(([name, all]) => [name, items(all)])));
+  t.same(await named([], '--state', folder), []);
+  t.same(await named([], '--state', join(folder, 'a.json')), ['general', 'closed'], 'with no queue, any flavor counts');
+
+  const policy = await api.create(wanted);
+  await isMismatched(policy, /ResourceFlavor closed/);
+  await api.patch(clusterQueue(), { spec: clusterQueue('lb').spec });
+  await cluster.covered(policy);
+  t.same(await named([]), []);
 });
 
 await story(

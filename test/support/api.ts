@@ -26,7 +26,7 @@ const GROUPS = {
   'storage.k8s.io/v1': ['StorageClass'],
   'taintkeeper.dev/v1alpha1': ['TaintPolicy'],
   'karpenter.sh/v1': ['NodePool'],
-  'kueue.x-k8s.io/v1beta2': ['ResourceFlavor'],
+  'kueue.x-k8s.io/v1beta2': ['ResourceFlavor', 'ClusterQueue', 'LocalQueue'],
   'apiextensions.k8s.io/v1': ['CustomResourceDefinition'],
   'admissionregistration.k8s.io/v1': [
     'MutatingWebhookConfiguration',

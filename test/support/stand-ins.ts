@@ -19,6 +19,18 @@ export const flavor = (name, spec) => ({
   spec: { nodeLabels: { pool: name }, ...spec },
 });
 
+export const clusterQueue = (...flavors) => ({
+  apiVersion: versionOf('ClusterQueue'),
+  ...ref('ClusterQueue', 'shared'),
+  spec: { resourceGroups: [{ flavors: flavors.map((name) => ({ name })) }] },
+});
+
+export const localQueue = (namespace) => ({
+  apiVersion: versionOf('LocalQueue'),
+  ...ref('LocalQueue', 'team', namespace),
+  spec: { clusterQueue: 'shared' },
+});
+
 /** As Kueue's webhook leaves a new Job. */
 export const queued = (job) => ({
   ...job,
@@ -34,7 +46,7 @@ export async function addStandIn(cluster, object) {
   const versions = [{ name, served: true, storage: true, schema }];
   await cluster.api.apply({
     ...ref('CustomResourceDefinition', `${plural}.${group}`),
-    spec: { group, scope: 'Cluster', names: { kind, plural }, versions },
+    spec: { group, scope: object.metadata.namespace ? 'Namespaced' : 'Cluster', names: { kind, plural }, versions },
   });
   cluster.deferred.push(() => cluster.api.delete(object));
   return cluster.until(`${kind} is served`, () => cluster.api.create(object).catch(() => false));
@@ -51,9 +63,9 @@ export async function launchNode(cluster, pool, name) {
   return cluster.setTaints(node, (taints) => [...taints.filter(stays), ...declared]);
 }
 
-/** Runs the kubectl patch that the text recommends, in a shell. */
+/** Runs the kubectl patch that the text recommends, as pasted into a shell: up to the end of its line. */
 export function runPatchIn(cluster, text) {
   const [HOME, PATH] = [folderWith({}), `${dirname(findTool('kubectl'))}:${process.env.PATH}`];
-  const [command] = /kubectl patch [^']+'[^']+'/.exec(text);
+  const [command] = /kubectl patch .*/.exec(text);
   return run('sh', ['-ec', command], { env: { PATH, HOME, KUBECONFIG: cluster.plane.kubeconfig } });
 }

@@ -74,7 +74,7 @@ await t.test("only the flavors that are for the policy's nodes are blamed", asyn
 });
 
 await t.test('a list that fails keeps what was known, and is named', async (t) => {
-  const last = { nodePools: ['known'], flavors: [], queued: [], unread: [] };
+  const last = { nodePools: ['known'], flavors: [], queues: [], queued: [], unread: [] };
   t.same(await readNeighbours({ open: () => Promise.reject(new Error('no answer')) }, last), {
     ...last,
     unread: ['NodePools', 'ResourceFlavors'].map((kinds) => ({ kinds, isDenied: false })),

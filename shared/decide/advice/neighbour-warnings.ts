@@ -12,7 +12,7 @@ import { agentsOf, promisesAgent } from '../nodes/agents.ts';
 import { poolOf } from '../nodes/selection.ts';
 import { describeFault, flavorFaults } from '../placement/flavors.ts';
 import { isOpenWithoutAgent } from '../status/gate-survey.ts';
-import { REPLACES_NODES, undeclaredTaints } from '../status/undeclared-taints.ts';
+import { undeclaredTaints } from '../status/undeclared-taints.ts';
 import type { PlanWarning } from './plan-warnings.ts';
 
 /** A kubelet or a cloud controller sets these before the node takes pods. */
@@ -26,7 +26,7 @@ export function neighbourWarnings(
   const undeclared = undeclaredTaints(policy, after).map(({ message, command }): PlanWarning => ({
     kind: 'TaintNotDeclared',
     policy: policy.name,
-    message: `${message}; run ${command}. ${REPLACES_NODES}`,
+    message: `${message}. Declaring it makes Karpenter replace the NodePool's nodes; to do so, run ${command}`,
   }));
   return [...undeclared, ...flavorWarnings(policy, after, applied), ...gateWarnings(policy, after)];
 }

@@ -9,6 +9,7 @@ import { WARNING_KINDS } from '../../api/warning-kinds.ts';
 import { entriesWithNothing, isExcused } from '../actions/unmatched-entries.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { pointsTo, workloadKey } from '../cluster/matching.ts';
+import { growerOf } from '../cluster/node-pools.ts';
 import { orNone, where } from '../cluster/state.ts';
 import { lacksRoom } from '../forecast/comparison.ts';
 import type { DaemonShortfall } from '../forecast/daemon-shortfalls.ts';
@@ -41,7 +42,9 @@ export function policyWarnings(policy: Policy, before: Cluster, after: Cluster):
   const consequence = policy.until?.workloads ? ', so the gate may never open' : '; is it misspelt?';
   const passesCordons = taints.some((taint) => isWildcard(taint) && ['', 'NoSchedule'].includes(taint.effect));
   return [
-    ...(poolOf(policy, after).length > 0 ? [] : [about('NoNodesSelected', 'its nodeSelector matches no node')]),
+    ...(poolOf(policy, after).length > 0 || growerOf(policy, after)
+      ? []
+      : [about('NoNodesSelected', 'its nodeSelector matches no node')]),
     ...(policy.exclusive === 'Enforce' && after.state.hasValidatingWebhook() === false
       ? [about('ExclusiveNotEnforced', NOT_ENFORCED)]
       : []),

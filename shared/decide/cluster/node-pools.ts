@@ -3,6 +3,7 @@ import { type Requirement, requirementsOf } from '../../api/affinity.ts';
 import { own } from '../../api/meta.ts';
 import { NODE_POOL_LABEL, type NodePool } from '../../api/neighbours.ts';
 import type { Node } from '../../api/node.ts';
+import type { Policy } from '../../api/policy/policy.ts';
 import { type Taint, textOf } from '../../api/taints.ts';
 import type { Pod } from '../../api/workload.ts';
 import { blockingTaints } from '../kubernetes/filters/taints.ts';
@@ -44,6 +45,13 @@ export function isDeclaredOn({ labels }: Pick<Node, 'labels'>, taint: Taint, { s
   );
 }
 
+/** A NodePool that can add nodes which the policy selects. The policy's pool is then scaled to zero, if it has none. */
+export const growerOf = (policy: Policy, { state }: Cluster): NodePool | undefined =>
+  state.neighbours('nodePools').find((pool) => mayGrow(pool, []) && mayMeet(pool, requirementsOfPool(policy)));
+
+const mayGrow = (pool: NodePool, pods: readonly Pod[]): boolean =>
+  !pool.isStatic && !pool.deleting && hasHeadroom(pool, pods);
+
 /** Whether the NodePool's limits leave room for each of these pods. */
 export function hasHeadroom({ limits, used }: NodePool, pods: readonly Pod[]): boolean {
   return Object.entries(limits).every(([name, most]) => {
@@ -72,11 +80,9 @@ export function growersFor(pod: Pod, { state, policies }: Cluster): NodePool[] {
     .neighbours('nodePools')
     .filter(
       (pool) =>
-        !pool.isStatic &&
-        !pool.deleting &&
+        mayGrow(pool, [pod]) &&
         !pod.nodeName &&
         blockingTaints(pod, pool.taints).length === 0 &&
-        hasHeadroom(pool, [pod]) &&
         [pod.nodeAffinity ?? [{ matchExpressions: [] }], ...volumes].every((terms) =>
           terms.some(
             ({ matchExpressions, matchFields }) =>

@@ -1,5 +1,5 @@
 // Kueue admits a workload by its template, before any pod exists that could be given a toleration or be steered. It then adds the
-// labels and tolerations of the ResourceFlavor that it chose. Which flavors a queue has is not read, so any flavor counts.
+// labels and tolerations of the ResourceFlavor that it chose.
 import { type Requirement, requirementsOf } from '../../api/affinity.ts';
 import { type Labels, own } from '../../api/meta.ts';
 import type { Flavor } from '../../api/neighbours.ts';
@@ -23,10 +23,18 @@ export interface FlavorFault {
   fix: string;
 }
 
+/** The flavors of the template's ClusterQueue, or all of them if that is not known. */
+function flavorsFor(template: Pod | undefined, { state }: Cluster): readonly Flavor[] {
+  const find = (namespace: string, name: string | undefined) =>
+    state.neighbours('queues').find((one) => one.namespace === namespace && one.name === name);
+  const offered = template && find('', find(template.namespace, template.queueName)?.clusterQueue)?.flavors;
+  return state.neighbours('flavors').filter(({ name }) => offered?.includes(name) ?? true);
+}
+
 /** `template` is the workload's own, if it is known. */
 export function flavorFaults(policy: Policy, template: Pod | undefined, cluster: Cluster): FlavorFault[] {
   const isRequired = template ? requirers(template, cluster).includes(policy) : false;
-  return cluster.state.neighbours('flavors').flatMap((flavor): FlavorFault | [] => {
+  return flavorsFor(template, cluster).flatMap((flavor): FlavorFault | [] => {
     const { name, nodeLabels, nodeTaints, tolerations, hasTopology } = flavor;
     if (template && contradicts(nodeLabels, requirementsOf(template.nodeSelector))) return [];
     const isInTheWay = (taint: Taint): boolean =>
@@ -38,9 +46,8 @@ export function flavorFaults(policy: Policy, template: Pod | undefined, cluster:
         !nodeTaints.some(isInTheWay) &&
         requirers(template, cluster).every((one) => rulesOut(flavor, one, cluster));
       const message = `Kueue may give it ResourceFlavor ${name}, whose labels rule out the nodes of policy ${policy.name}, and its pods then hold their quota and stay Pending`;
-      return isChosen
-        ? { flavor: name, effect: 'Diverted', message, fix: "take that flavor out of the workload's ClusterQueue" }
-        : [];
+      const fix = "keep that flavor out of the workload's ClusterQueue, and create a Job again if it has been admitted";
+      return isChosen ? { flavor: name, effect: 'Diverted', message, fix } : [];
     }
     const judged = [
       ...nodeTaints.filter((taint) => matchesCurrentTaint(policy, taint)),

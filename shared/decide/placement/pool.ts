@@ -4,6 +4,7 @@ import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import type { Pod } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { growerOf } from '../cluster/node-pools.ts';
 import { injectionBan } from '../injection/injection.ts';
 import { asRequested } from '../injection/new-pod.ts';
 import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
@@ -41,10 +42,9 @@ export function namespaceFault(
   if (policies.length === 0) return undefined;
   const pool = policies.flatMap((policy) => poolOf(policy, cluster));
   if (pool.length === 0) {
-    return {
-      reason: 'NoNodesSelected',
-      message: `its pods have nowhere to run, because ${named(policies)} selects no node`,
-    };
+    const grower = policies.map((policy) => growerOf(policy, cluster)).find(Boolean);
+    const fate = grower ? `wait for NodePool ${grower.name} to add a node` : 'have nowhere to run';
+    return { reason: 'NoNodesSelected', message: `its pods ${fate}, because ${named(policies)} selects no node` };
   }
   const imposed = namespace.imposedSelector;
   if (!imposed || pool.some(({ labels }) => selects({ matchLabels: imposed.labels }, labels))) return undefined;

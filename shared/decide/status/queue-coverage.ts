@@ -15,7 +15,9 @@ import { type Coverage, NO_PODS } from './causes.ts';
 export function queuedCoverage(policy: Policy, cluster: Cluster): Coverage[] {
   const queued = cluster.state.neighbours('queued').filter((template) => cluster.protects(policy, template));
   // The Jobs of a long queue are mostly alike.
-  const alike = groupBy(queued, (template) => [`${shapeOf(template, cluster)} ${requirers(template, cluster).length}`]);
+  const alike = groupBy(queued, (template) => [
+    `${template.queueName} ${shapeOf(template, cluster)} ${requirers(template, cluster).length}`,
+  ]);
   return [...alike.values()].flatMap((group) => {
     const faults = flavorFaults(policy, group[0], cluster);
     const fault = faults.find(({ effect }) => effect === 'Queued');

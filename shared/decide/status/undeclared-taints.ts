@@ -18,8 +18,6 @@ export interface Undeclared {
   command: string;
 }
 
-export const REPLACES_NODES = "That makes Karpenter replace the NodePool's nodes";
-
 const fieldOf = ({ until }: Policy) => (until ? 'startupTaints' : 'taints');
 
 function missingFrom(pool: NodePool, policy: Policy, cluster: Cluster): Taint[] {
