@@ -27,7 +27,9 @@ export async function savedSource(paths: readonly string[]): Promise<Source> {
     inventory,
     budgets() {
       if (budgets.length === 0)
-        warn('the state has no PodDisruptionBudgets; add pdb to see which the evictions would break');
+        warn(
+          'the state has no PodDisruptionBudgets; if the cluster has any, add pdb to see which the evictions would break',
+        );
       return Promise.resolve(budgets);
     },
   };

@@ -12,6 +12,7 @@ import {
 import type { Pod } from '../api/workload.ts';
 import { hasStatus } from './api-error.ts';
 import type { Client } from './client.ts';
+import { get } from './requests.ts';
 import { CONTROLLERS, type Resource, readAll, resource } from './resources.ts';
 
 /** An object of a shape that we do not know is passed over. */
@@ -38,7 +39,7 @@ export async function readNeighbours(client: Client, last = NO_NEIGHBOURS): Prom
     try {
       return (await readAll(client, kind)).filter((one) => one !== undefined);
     } catch (error) {
-      if (hasStatus(error, 404)) return undefined;
+      if (hasStatus(error, 404) || (hasStatus(error, 403) && (await isUnserved(client, kind)))) return undefined;
       unread.push({ kinds, isDenied: hasStatus(error, 403) });
       return before;
     }
@@ -53,6 +54,13 @@ export async function readNeighbours(client: Client, last = NO_NEIGHBOURS): Prom
   const queues = flavors.length > 0 ? await readQueues(client, newer ? 'v1beta2' : 'v1beta1', last) : [];
   return { nodePools, flavors, queues, queued, unread: unread.sort((a, b) => compareText(a.kinds, b.kinds)) };
 }
+
+/** The API server checks rights first, so it denies a list of a kind that it does not have. Anyone may ask what it serves. */
+const isUnserved = (client: Client, kind: Resource<unknown>): Promise<boolean> =>
+  get(client, kind.path().replace(/\/[^/]+$/, '')).then(
+    (served) => served === undefined,
+    () => false,
+  );
 
 /** A failure needs no mention: where a Job's queue is not known, every flavor counts. */
 function readQueues(client: Client, version: string, last: Neighbours): Promise<Neighbours['queues']> {

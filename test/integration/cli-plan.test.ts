@@ -5,6 +5,7 @@ import t from 'tap';
 import { parseAllDocuments } from 'yaml';
 import { readPolicies } from '../../cli/input/policies.ts';
 import { commandsFor, folderWith, taintkeeper as offline } from '../support/cli.ts';
+import { follow } from '../support/manual.ts';
 import * as o from '../support/objects.ts';
 import { ACCEPTED, REFUSED } from '../support/policy-cases.ts';
 import { install } from '../support/servers.ts';
@@ -223,4 +224,20 @@ await story(t, cluster, 'imported policies are accepted, and do what their sourc
   await cluster.hasTaints('lb-1', [{ key: 'readiness.k8s.io/network', value: 'pending', effect: 'NoSchedule' }]);
   await api.patchStatus(node, { conditions: [{ type: 'example.com/CNIReady', status: 'True' }] });
   await cluster.hasTaints('lb-1', []);
+});
+
+await story(t, cluster, "the manual's role for a pipeline lets plan see all that an admin's does", async (t) => {
+  await cluster.addPool(['lb-1']);
+  const agent = await api.create(o.daemonSet(await cluster.addNamespace(), 'agent'));
+  await cluster.rolledOut(agent, ['lb-1']);
+  t.match(await follow(cluster, 'Check a pull request'), { code: 0 });
+  const input = JSON.stringify(o.policy('p', { workloads: [o.entryFor(agent)] }));
+  const plan = (flags) => taintkeeper(`plan -f - --prune --strict --fail-on-warnings${flags}`, { input });
+  const { code, stdout, stderr } = await plan('');
+  const limited = await cluster.until('the role is in force', async () => {
+    const result = await plan(' --as system:serviceaccount:ci:plan');
+    return result.code === code && result;
+  });
+  t.same([limited.stdout, limited.stderr], [stdout, stderr]);
+  t.match(stdout, /DaemonSet/);
 });

@@ -31,7 +31,7 @@ await story(t, cluster, 'a policy that has reached the wrong nodes and pods is u
   await cluster.kubectl(['apply', '-f', '-'], { input: JSON.stringify(bad) });
   await cluster.ready(await api.get(bad));
   await cluster.isUnschedulable(victim);
-  const variables = { POLICY: 'p', NODES: 'pool=workers', KEY: o.LB.key, NAMESPACE };
+  const variables = { POLICY: 'p', NODES: 'pool=workers', TAINT: o.taintText(o.LB_EVICTING), NAMESPACE };
 
   t.match(await follow(cluster, 'Stop it', variables), { code: 0 });
   t.match(
@@ -42,8 +42,12 @@ await story(t, cluster, 'a policy that has reached the wrong nodes and pods is u
   const web = await api.create(o.deployment(NAMESPACE, 'web'));
   t.ok(isSteered(await cluster.until('it has a pod', () => cluster.podsOf(web)[0])), 'steering goes on');
 
-  t.match(await follow(cluster, 'Free the nodes', { ...variables, NODES: 'kubernetes.io/hostname=w-1' }), { code: 0 });
+  const theirs = { ...o.LB_EVICTING, value: 'database' };
+  const database = await cluster.addNode('db', { taints: [theirs] });
+  const NODES = 'kubernetes.io/hostname in (w-1,db)';
+  t.match(await follow(cluster, 'Free the nodes', { ...variables, NODES }), { code: 0 });
   await cluster.runsOn(victim, ['w-1']);
+  t.match((await api.get(database)).spec.taints, [theirs], "another pool's value of that key stays");
 
   // At one node a minute, the wait in this step would time out.
   t.match(await follow(cluster, 'Correct it', variables, { 'last-good.yaml': JSON.stringify(good) }), { code: 0 });

@@ -27,6 +27,11 @@ const passing = (taint: string, seconds: number | null | undefined): string =>
 
 const VERBS = { Required: 'run only on', Preferred: 'prefer', Never: 'stay off' };
 
+const UNLISTED = {
+  Report: ['count as intruders in the pool'],
+  Enforce: ['count as intruders in the pool', 'stay out of the pool'],
+};
+
 const steering = (placement: keyof typeof VERBS, { name, nodeSelector }: Policy): string =>
   `${VERBS[placement]} the nodes of policy ${name} (${selectorText(nodeSelector)})`;
 
@@ -50,9 +55,10 @@ export function changedGrants(before: Policy | undefined, after: Policy): NewPod
       ...(policy && placement && podInjection !== 'Disabled' ? [steering(placement, policy)] : []),
     ];
     const byEntry = [...entries].map(([who, alike]): [string, string[]] => [who, [...new Set(alike.flatMap(grants))]]);
-    const others =
-      policy?.exclusive && `${policy.exclusive === 'Report' ? 'count as intruders in' : 'stay out of'} the pool`;
-    return new Map([...byEntry, ['pods that no policy lists there', others ? [others] : []]]);
+    return new Map([
+      ...byEntry,
+      ['pods that no policy lists there', policy?.exclusive ? UNLISTED[policy.exclusive] : []],
+    ]);
   };
   const [old, grants] = [grantsOf(before), grantsOf(after)];
   return [...new Set([...old.keys(), ...grants.keys()])].flatMap((who) =>

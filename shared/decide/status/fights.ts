@@ -23,12 +23,12 @@ export const WINDOWS_COST =
   "A DaemonSet then gets in by windows, and its update strategy is not honoured on the policy's nodes";
 export const TEMPLATE_FIGHT =
   "its operator keeps trying to remove the toleration; use the operator's own setting for tolerations, " +
-  `or set templateInjection: Disabled. ${WINDOWS_COST}`;
+  `or set templateInjection: Disabled on its entry. ${WINDOWS_COST}`;
 export const AFFINITY_FIGHT =
   "its operator keeps trying to remove the node affinity; use the operator's own setting for affinity, if it has one";
 export const POD_FIGHT =
   'its pods keep being replaced soon after they are created, as by an operator that objects to the injected ' +
-  "toleration; use the operator's own setting for tolerations, or set podInjection: Disabled. " +
+  "toleration; use the operator's own setting for tolerations, or set podInjection: Disabled on its entry. " +
   WINDOWS_COST;
 
 /** `who` is as much as is known of the other side, and `undone` are the changes of ours that it undoes. */
