@@ -46,7 +46,7 @@ export const flavorFix = ({ flavor, effect, fix }: FlavorFault): Fix =>
         advice: `Give ResourceFlavor ${flavor} the toleration. Every workload that Kueue admits to it then gets that:`,
         command: fix,
       }
-    : { advice: `To keep it from ResourceFlavor ${flavor}, ${fix}.` };
+    : { advice: `To ${effect === 'Unserved' ? 'have it admitted' : `keep it from ResourceFlavor ${flavor}`}, ${fix}.` };
 
 const optIn = ({ namespace }: Workload): Fix => ({
   advice: 'Let taintkeeper add tolerations in the namespace:',

@@ -5,7 +5,7 @@ import { claimSchema, runtimeClassSchema, volumeSchema } from '../../shared/api/
 import type { Controller } from '../../shared/api/controller.ts';
 import { type Meta, keyOf } from '../../shared/api/meta.ts';
 import { API_VERSION, NAME, POLICY_KIND } from '../../shared/api/names.ts';
-import { flavorSchema, nodePoolSchema, queueSchema } from '../../shared/api/neighbours.ts';
+import { flavorSchema, nodePoolSchema, queueFrom } from '../../shared/api/neighbours.ts';
 import { namespaceSchema, nodeSchema } from '../../shared/api/node.ts';
 import { type StoredPolicy, parsePolicy } from '../../shared/api/policy/policy.ts';
 import { readOwned } from '../../shared/api/records.ts';
@@ -24,13 +24,13 @@ import { type Manifest, manifestsIn } from './manifests.ts';
 const named = z.object({ metadata: z.object({ name: z.string().min(1, 'missing') }) });
 
 /** Collects the objects of one kind. If two files hold the same object, the later file wins. */
-function collector<T extends Meta>(parse: (manifest: Manifest) => T) {
+function collector<T extends Meta>(parse: (manifest: Manifest) => T | undefined) {
   const objects = new Map<string, T>();
   return {
     add(manifest: Manifest): void {
       parseIn(manifest, named);
       const object = parse(manifest);
-      objects.set(keyOf(object), object);
+      if (object) objects.set(keyOf(object), object);
     },
     all: (): T[] => [...objects.values()],
   };
@@ -59,7 +59,7 @@ export async function readState(
   const runtimeClasses = collector((manifest) => parseIn(manifest, runtimeClassSchema));
   const nodePools = collector((manifest) => parseIn(manifest, nodePoolSchema));
   const flavors = collector((manifest) => parseIn(manifest, flavorSchema));
-  const queues = collector((manifest) => parseIn(manifest, queueSchema));
+  const queues = collector(({ object }) => queueFrom(object));
   const controllers: Controller[] = [];
   const byType = new Map<string, { add(manifest: Manifest): void }>([
     ['v1 Node', nodes],

@@ -12,7 +12,7 @@ import {
   type Queue,
   flavorSchema,
   nodePoolSchema,
-  queueSchema,
+  queueFrom,
 } from '../../shared/api/neighbours.ts';
 import { type Namespace, namespaceSchema } from '../../shared/api/node.ts';
 import { objectName } from '../../shared/api/policy/labels.ts';
@@ -91,9 +91,7 @@ export class AppliedObjects {
       this.#nodePools.push(...[nodePoolSchema.safeParse(object).data ?? []].flat());
     if (apiGroup !== 'kueue.x-k8s.io') return;
     if (kind === 'ResourceFlavor') this.#flavors.push(...[flavorSchema.safeParse(object).data ?? []].flat());
-    const queue = ['LocalQueue', 'ClusterQueue'].includes(kind) && queueSchema.safeParse(object).data;
-    if (queue)
-      this.#queues.push({ ...queue, namespace: kind === 'LocalQueue' ? queue.namespace || this.#namespace : '' });
+    if (/^(Local|Cluster)Queue$/.test(kind)) this.#queues.push(...[queueFrom(object, this.#namespace) ?? []].flat());
   }
 
   onToNamespaces(namespaces: readonly Namespace[]): Namespace[] {

@@ -23,6 +23,8 @@ const EVERY_POD = '*';
 
 /** A new policy, or an upgrade, may find thousands of running pods to top up. */
 const TOP_UP_MS = 100;
+/** Repairs that hang, as on another webhook, must not stop the top-ups of every namespace. */
+const MAX_YIELD_MS = 5000;
 
 export function startPodLoop(context: Context): void {
   const { caches, client, clock, log, observed, signal } = context;
@@ -54,10 +56,11 @@ export function startPodLoop(context: Context): void {
     if (pod) await detectMerge(pod);
   }
 
-  /** A top-up waits for every repair, since a pod that needs one cannot start, or holds a taint back. */
+  /** A top-up waits for the repairs, since a pod that needs one cannot start, or holds a taint back. */
   async function topUp(key: string): Promise<void> {
+    const latest = clock.now() + MAX_YIELD_MS;
     do await clock.pause(TOP_UP_MS, signal);
-    while (!queue.isIdle && !signal.aborted);
+    while (!queue.isIdle && clock.now() < latest && !signal.aborted);
     const pod = signal.aborted ? undefined : caches.pods.get(key);
     const action = pod && !refused.has(pod.uid) && tolerationTopUp(pod, caches.cluster);
     const obstacle = action && (await repair(action));

@@ -26,9 +26,11 @@ export function describeFailure(error: unknown): string {
 }
 
 export function refusal(error: unknown): Why<ObstacleReason> {
-  // The fence answers with 422 only when a record has lost its toleration.
-  if (fenceRefusal(error) && hasStatus(error, 422)) return TOLERATION_REMOVED;
-  if (fenceRefusal(error)) return { reason: 'TolerationRefused', message: describeFailure(error) };
+  const said = fenceRefusal(error);
+  // The fence answers with 422 when a record has lost its toleration. It also does if a rule fails to run, which its words show.
+  if (said && hasStatus(error, 422))
+    return { ...TOLERATION_REMOVED, message: `${TOLERATION_REMOVED.message}; the fence says: ${said}` };
+  if (said) return { reason: 'TolerationRefused', message: describeFailure(error) };
   const advice = 'allow it in that rule, or opt the namespace out';
   return { reason: 'TolerationRefused', message: `the toleration was refused (${advice}): ${messageOf(error)}` };
 }

@@ -100,14 +100,18 @@ export const flavorSchema = z
 
 const resourceGroup = z.object({ flavors: z.array(z.object({ name: z.string() })) });
 
-export const queueSchema = z
-  .object({
-    // The version is left out, since it changes with the status at every admission.
-    metadata: metadata.pick({ name: true, namespace: true }),
-    spec: z.object({ clusterQueue: text, resourceGroups: z.array(resourceGroup).nullish() }).nullish(),
-  })
-  .transform(({ metadata, spec }): Queue => ({
-    ...toMeta(metadata),
-    clusterQueue: spec?.clusterQueue ?? undefined,
-    flavors: spec?.resourceGroups?.flatMap(({ flavors }) => flavors.map(({ name }) => name)) ?? [],
-  }));
+const queueSchema = z.object({
+  // The version is left out, since it changes with the status at every admission.
+  metadata: metadata.pick({ name: true, namespace: true }),
+  spec: z.union([z.object({ clusterQueue: z.string() }), z.object({ resourceGroups: z.array(resourceGroup) })]),
+});
+
+/** Undefined for an object that says too little, such as a patch. `fallback` is the namespace of a LocalQueue that names none. */
+export function queueFrom(raw: unknown, fallback = 'default'): Queue | undefined {
+  const { metadata, spec } = queueSchema.safeParse(raw).data ?? {};
+  if (!metadata || !spec) return undefined;
+  const meta = toMeta(metadata);
+  if ('clusterQueue' in spec) return { ...meta, namespace: meta.namespace || fallback, ...spec, flavors: [] };
+  const flavors = spec.resourceGroups.flatMap((group) => group.flavors.map(({ name }) => name));
+  return { ...meta, namespace: '', clusterQueue: undefined, flavors };
+}

@@ -7,7 +7,7 @@ import {
   QUEUE_LABEL,
   flavorSchema,
   nodePoolSchema,
-  queueSchema,
+  queueFrom,
 } from '../api/neighbours.ts';
 import type { Pod } from '../api/workload.ts';
 import { hasStatus } from './api-error.ts';
@@ -19,8 +19,7 @@ import { CONTROLLERS, type Resource, readAll, resource } from './resources.ts';
 const NODE_POOLS = resource('karpenter.sh/v1', 'nodepools', (raw) => nodePoolSchema.safeParse(raw).data);
 const flavorsOf = (version: string) =>
   resource(`kueue.x-k8s.io/${version}`, 'resourceflavors', (raw) => flavorSchema.safeParse(raw).data);
-const queuesOf = (version: string, plural: string) =>
-  resource(`kueue.x-k8s.io/${version}`, plural, (raw) => queueSchema.safeParse(raw).data);
+const queuesOf = (version: string, plural: string) => resource(`kueue.x-k8s.io/${version}`, plural, queueFrom);
 const JOBS = CONTROLLERS['batch/v1 Job'];
 const QUEUED_JOBS = {
   ...JOBS,

@@ -100,6 +100,8 @@ await story(t, cluster, 'a pool that is scaled to zero is no mistake, if a NodeP
   await api.patch(pool, { spec: { limits: null } });
   const { said, code } = await command('plan -f - --fail-on-warnings', { input: JSON.stringify(policy) });
   t.match([code, said], [0, /its pods wait for NodePool lb to add a node/]);
+  const misspelt = o.policy('p', { nodeSelector: { matchLabels: { 'karpenter.sh/nodpool': 'lb' } } });
+  t.same(kindsIn(await plan([misspelt])), ['NoNodesSelected']);
 });
 
 await story(t, cluster, 'plan counts a NodePool as room, in the cluster and in a dump', async (t) => {

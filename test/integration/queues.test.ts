@@ -76,12 +76,15 @@ await story(t, cluster, "only the flavors of a Job's own queue count, in the clu
   const named = async (objects, ...flags) => {
     const input = [wanted, ...objects].map((one) => JSON.stringify(one)).join('\n');
     const { warnings } = (await command(['plan', '-f', '-', '-o', 'json', ...flags], { input })).json;
-    return warnings.map(({ message }) => /ResourceFlavor (\w+)/.exec(message)?.[1]);
+    return warnings.map(({ message }) => /(?:ResourceFlavor(?! of)|ClusterQueue) (\w+)/.exec(message)?.[1]);
   };
   t.same(await named([]), ['closed']);
   t.same(await named([clusterQueue('lb', 'general')]), ['general']);
+  const patch = { ...clusterQueue(), spec: { cohortName: 'a' } };
+  t.same(await named([patch]), ['closed'], 'a patch of a queue does not stand for the whole');
+  t.same(await named([clusterQueue('misspelt')]), ['shared'], 'a queue with no flavor to use admits nothing');
   const dump = [...(await api.list('Node')), await api.get(ref('Namespace', namespace)), job, ...flavors];
-  const files = { 'a.json': dump, 'b.json': [clusterQueue('lb'), localQueue(namespace)] };
+  const files = { 'a.json': dump, 'b.json': [clusterQueue('lb'), patch, localQueue(namespace)] };
   const items = (objects) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects });
   const folder = folderWith(Object.fromEntries(Object.entries(files).map(([name, all]) => [name, items(all)])));
   t.same(await named([], '--state', folder), []);

@@ -19,16 +19,16 @@ const kit = await install(cluster);
 const proxy = await startProxy(cluster);
 t.teardown(() => proxy.close());
 
-/** Returns its clock, and an `until` that moves the clock a little at each look, but not past `latest`. */
+/** Returns its clock, and an `until` that moves the clock by `stepMs` at each look. */
 function startOnTestClock() {
   const [clock, registry, stop] = [new TestClock(), new Registry(), new AbortController()];
   const client = connect(loadConfig({ kubeconfig: kit.kubeconfigOf('reconciler', proxy.kubeconfig) }, {}));
   const parts = { client, clock, registry, log: pino({ level: 'silent' }), health: new WatchHealth(registry) };
   const timings = { ...GUARD_DELAYS, leaseSeconds: 600, watchTimeoutSeconds: 600, webhookGraceSeconds: 600 };
   const { done } = startReconciler({ ...parts, ...timings, namespace: 'taintkeeper', takeOver: true }, stop.signal);
-  const until = (what, test, latest = Infinity) =>
+  const until = (what, test, stepMs = 50) =>
     cluster.until(what, async () => {
-      await clock.advance(Math.min(50, latest - clock.now()));
+      await clock.advance(stepMs);
       return test();
     });
   let hasStopped = false;
@@ -37,7 +37,7 @@ function startOnTestClock() {
     lines: [],
     async stop() {
       stop.abort();
-      await until('it has stopped', () => clock.advance(1000).then(() => hasStopped));
+      await until('it has stopped', () => hasStopped, 1000);
       client.close();
     },
   });
@@ -72,6 +72,7 @@ await story(t, cluster, 'running pods get their tolerations ten a second, after 
   await until('the repair has begun', () => begun.has('waiting'));
   await until('the repair has taken half a second', () => clock.now() >= begun.get('waiting') + 500);
   t.same([...begun.keys()], ['waiting'], 'no running pod is patched meanwhile');
+  await until('a repair that hangs has been given long enough', () => begun.size > 1, 1000);
 
   letThrough();
   await until('each has its toleration', () => [waiting, ...running].every(hasToleration));
@@ -93,10 +94,12 @@ await story(t, cluster, 'a window that lacked room does not back off once a pod 
   await cluster.isUnschedulable(large);
   const policy = await api.create(o.policy('p', { workloads: [{ namespace }] }));
 
-  const { until } = startOnTestClock();
+  const { clock, until } = startOnTestClock();
   const backsOff = () => cluster.mirror.get(policy)?.status?.workloads?.some(({ backingOff }) => backingOff);
-  // The first delay is four seconds, so it never runs out here.
-  await until('windows back off', backsOff, 2000);
+  await until('windows back off', backsOff);
+  // After five attempts the delay is over a minute, which the last wait is too short to reach by its small steps.
+  const latest = clock.now() + 70_000;
+  await until('the delay is long', () => clock.now() >= latest, 2000);
   await cluster.delete(resident);
-  t.ok(await until('the pod is bound', () => cluster.nodesOf(large).includes('lb-1'), 3900));
+  t.ok(await until('the pod is bound', () => cluster.nodesOf(large).includes('lb-1')));
 });

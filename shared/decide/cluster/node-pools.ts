@@ -16,6 +16,7 @@ import { requirementsOfPool } from './matching.ts';
 const WELL_KNOWN = /^(kubernetes\.io\/arch|topology\.[\w.]+\/|node\.kubernetes\.io\/instance-type|karpenter\.[\w.]+\/)/;
 /** Stands for any value that nobody names. */
 const OTHER = '*';
+const USUAL = { 'kubernetes.io/hostname': OTHER, 'kubernetes.io/os': 'linux' };
 
 /** Whether one of its nodes could meet all of these requirements. */
 export function mayMeet({ requirements }: NodePool, wanted: readonly Requirement[]): boolean {
@@ -26,7 +27,7 @@ export function mayMeet({ requirements }: NodePool, wanted: readonly Requirement
       (values ?? []).flatMap((value) => [value, `${Number(value) + 1}`, `${Number(value) - 1}`]),
     );
     const isOpen = isConstrained || WELL_KNOWN.test(key);
-    const usual = own({ 'kubernetes.io/hostname': OTHER, 'kubernetes.io/os': 'linux' }, key);
+    const usual = own(USUAL, key);
     // Only a cloud's own labels, such as a count of GPUs, are on some nodes and not on others.
     const mayLack = isConstrained || /^karpenter\.(?!sh\/)/.test(key);
     const values = isOpen ? [...named, OTHER, ...(mayLack ? [undefined] : [])] : [usual];
@@ -45,9 +46,16 @@ export function isDeclaredOn({ labels }: Pick<Node, 'labels'>, taint: Taint, { s
   );
 }
 
-/** A NodePool that can add nodes which the policy selects. The policy's pool is then scaled to zero, if it has none. */
-export const growerOf = (policy: Policy, { state }: Cluster): NodePool | undefined =>
-  state.neighbours('nodePools').find((pool) => mayGrow(pool, []) && mayMeet(pool, requirementsOfPool(policy)));
+/**
+ * A NodePool that can add nodes which the policy selects, so that an empty pool is only scaled to zero. It must name each label,
+ * or a misspelt zone or instance type would pass for one that it might buy.
+ */
+export function growerOf(policy: Policy, { state }: Cluster): NodePool | undefined {
+  const wanted = requirementsOfPool(policy);
+  const namesAll = ({ requirements }: NodePool): boolean =>
+    wanted.every(({ key }) => Object.hasOwn(USUAL, key) || requirements.some((one) => one.key === key));
+  return state.neighbours('nodePools').find((pool) => mayGrow(pool, []) && namesAll(pool) && mayMeet(pool, wanted));
+}
 
 const mayGrow = (pool: NodePool, pods: readonly Pod[]): boolean =>
   !pool.isStatic && !pool.deleting && hasHeadroom(pool, pods);

@@ -2,7 +2,7 @@
 // labels and tolerations of the ResourceFlavor that it chose.
 import { type Requirement, requirementsOf } from '../../api/affinity.ts';
 import { type Labels, own } from '../../api/meta.ts';
-import type { Flavor } from '../../api/neighbours.ts';
+import type { Flavor, Queue } from '../../api/neighbours.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { shellWord } from '../../api/shell-word.ts';
 import { type Taint, keepsPodsOff, textOf } from '../../api/taints.ts';
@@ -17,26 +17,36 @@ import { requirers } from './pool.ts';
 
 export interface FlavorFault {
   flavor: string;
-  /** 'Queued': Kueue will not admit the workload to the policy's nodes. 'Diverted': it may send it where `Required` forbids. */
-  effect: 'Queued' | 'Diverted';
+  /**
+   * 'Queued': a taint keeps Kueue from admitting the workload to the policy's nodes. 'Unserved': its queue has no flavor that it
+   * could use. 'Diverted': Kueue may send it where `Required` forbids.
+   */
+  effect: 'Queued' | 'Unserved' | 'Diverted';
   message: string;
   fix: string;
 }
 
-/** The flavors of the template's ClusterQueue, or all of them if that is not known. */
-function flavorsFor(template: Pod | undefined, { state }: Cluster): readonly Flavor[] {
-  const find = (namespace: string, name: string | undefined) =>
-    state.neighbours('queues').find((one) => one.namespace === namespace && one.name === name);
-  const offered = template && find('', find(template.namespace, template.queueName)?.clusterQueue)?.flavors;
-  return state.neighbours('flavors').filter(({ name }) => offered?.includes(name) ?? true);
+/** The ClusterQueue of a Job's template, if it is known. */
+function queueOf({ namespace, queueName }: Pod, { state }: Cluster): Queue | undefined {
+  const find = (where: string, name: string | undefined): Queue | undefined =>
+    state.neighbours('queues').find((one) => one.namespace === where && one.name === name);
+  return find('', find(namespace, queueName)?.clusterQueue);
 }
 
-/** `template` is the workload's own, if it is known. */
+/** `template` is the workload's own, if it is known. Where its queue is not, every flavor counts. */
 export function flavorFaults(policy: Policy, template: Pod | undefined, cluster: Cluster): FlavorFault[] {
   const isRequired = template ? requirers(template, cluster).includes(policy) : false;
-  return flavorsFor(template, cluster).flatMap((flavor): FlavorFault | [] => {
-    const { name, nodeLabels, nodeTaints, tolerations, hasTopology } = flavor;
-    if (template && contradicts(nodeLabels, requirementsOf(template.nodeSelector))) return [];
+  const [all, queue] = [cluster.state.neighbours('flavors'), template && queueOf(template, cluster)];
+  const offered = all.filter(({ name }) => queue?.flavors.includes(name) ?? true);
+  const usable = offered.filter(
+    ({ nodeLabels }) => !contradicts(nodeLabels, requirementsOf(template?.nodeSelector ?? {})),
+  );
+  if (queue && all.length > 0 && usable.length === 0) {
+    const message = `no ResourceFlavor of its ClusterQueue ${queue.name} both exists and fits its nodeSelector, so Kueue never admits it`;
+    return [{ flavor: '', effect: 'Unserved', message, fix: "give that queue a flavor for the policy's nodes" }];
+  }
+  return usable.flatMap((flavor): FlavorFault | [] => {
+    const { name, nodeTaints, tolerations, hasTopology } = flavor;
     const isInTheWay = (taint: Taint): boolean =>
       keepsPodsOff(taint) && !isTolerated(taint, [...(template?.tolerations ?? []), ...tolerations]);
     if (rulesOut(flavor, policy, cluster)) {
@@ -51,7 +61,7 @@ export function flavorFaults(policy: Policy, template: Pod | undefined, cluster:
     }
     const judged = [
       ...nodeTaints.filter((taint) => matchesCurrentTaint(policy, taint)),
-      ...(hasTopology && isStanding(policy) && !isBystander(flavor, policy, cluster) ? policy.taints : []),
+      ...(hasTopology && isStanding(policy) && !isBystander(flavor, offered, policy, cluster) ? policy.taints : []),
     ];
     const blocking = [...new Map(judged.filter(isInTheWay).map((taint) => [textOf(taint), taint])).values()];
     if (blocking.length === 0) return [];
@@ -66,13 +76,11 @@ export function flavorFaults(policy: Policy, template: Pod | undefined, cluster:
 }
 
 /** A flavor for any node is not the one to open if another has been given the pool's tolerations. */
-const isBystander = ({ nodeLabels }: Flavor, policy: Policy, cluster: Cluster): boolean =>
+const isBystander = ({ nodeLabels }: Flavor, offered: Flavor[], policy: Policy, cluster: Cluster): boolean =>
   !requirementsOfPool(policy).some(({ key }) => own(nodeLabels, key) !== undefined) &&
-  cluster.state
-    .neighbours('flavors')
-    .some(
-      (one) => policy.taints.every((taint) => isTolerated(taint, one.tolerations)) && !rulesOut(one, policy, cluster),
-    );
+  offered.some(
+    (one) => policy.taints.every((taint) => isTolerated(taint, one.tolerations)) && !rulesOut(one, policy, cluster),
+  );
 
 const contradicts = (labels: Labels, requirements: readonly Requirement[]): boolean =>
   !selects({ matchExpressions: requirements.filter(({ key }) => own(labels, key) !== undefined) }, labels);

@@ -20,7 +20,7 @@ export function queuedCoverage(policy: Policy, cluster: Cluster): Coverage[] {
   ]);
   return [...alike.values()].flatMap((group) => {
     const faults = flavorFaults(policy, group[0], cluster);
-    const fault = faults.find(({ effect }) => effect === 'Queued');
+    const fault = faults.find(({ effect }) => effect !== 'Diverted');
     const why: Why | undefined = fault && { reason: 'FlavorMismatch', message: describeFault(fault) };
     const warning = !fault && faults[0] ? describeFault(faults[0]) : undefined;
     return group.map((template): Coverage => ({
