@@ -140,3 +140,19 @@ await t.test('no change leaves a status out of date', async (t) => {
   });
   t.doesNotThrow(() => fc.assert(property, { seed: any.SEED, numRuns: 100 }));
 });
+
+await t.test('what is remembered of a result does not grow with the pods of a namespace', async (t) => {
+  const readsFor = (count) => {
+    const pods = Array.from({ length: count }, (_, i) => o.pod('a', `pod-${i}`));
+    const cluster = clusterOf([namespace('a'), o.policy('p', { workloads: [{ namespace: 'a' }] }), ...pods]);
+    const noted = () => {
+      const reads = [];
+      const found = cluster.memo.noting(reads.push.bind(reads), () => cluster.protectedPods(cluster.policies.get('p')));
+      t.equal(found.length, count);
+      return reads.filter(({ source }) => source?.kind === 'Namespace' && source.key === 'a').length;
+    };
+    return [noted(), noted()];
+  };
+  t.same(readsFor(100), readsFor(1));
+  t.ok(readsFor(100).every(Boolean), 'each reader is told of the namespace');
+});

@@ -39,10 +39,18 @@ export class Memo<C> {
   /** `context` is handed to each `work`. */
   constructor(state: State, context: C) {
     this.#context = context;
-    const lookup = <T>(kind: Interest['kind'], source: Lookup<T>): Lookup<T> => ({
-      get: (key, lens) => this.read(() => source.get(key), { kind, key, lens }),
-      values: (lens) => this.read(() => source.values(), { kind, lens }),
-    });
+    const lookup = <T>(kind: Interest['kind'], source: Lookup<T>): Lookup<T> => {
+      let last: { reader: unknown; key: string; lens: unknown } | undefined;
+      return {
+        get: (key, lens) => {
+          // Going through a namespace's pods reads the namespace for each. Noting every one would cost more memory than the pods.
+          if (last && last.reader === this.#onRead && last.key === key && last.lens === lens) return source.get(key);
+          last = { reader: this.#onRead, key, lens };
+          return this.read(() => source.get(key), { kind, key, lens });
+        },
+        values: (lens) => this.read(() => source.values(), { kind, lens }),
+      };
+    };
     // A lens on pods says which of them matter, wherever they are.
     const pods = (key: string, lens?: Lens<Pod>): Interest => (lens ? { kind: 'Pod', lens } : { kind: 'Pod', key });
     this.state = {
