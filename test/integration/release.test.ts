@@ -64,3 +64,12 @@ await t.test("actionlint accepts the workflows, and the manual's job for a pull 
     stdout: /^$/,
   });
 });
+
+await t.test("the files that the image's build is given are enough to build the executable", async (t) => {
+  const cwd = folderWith({});
+  for (const [, path] of readFileSync(join(ROOT, '.dockerignore'), 'utf8').matchAll(/^!(.+)$/gm))
+    cpSync(join(ROOT, path), join(cwd, path), { recursive: true });
+  symlinkSync(join(ROOT, 'node_modules'), join(cwd, 'node_modules'));
+  t.match(await run('npm', ['run', 'build'], { cwd }), { code: 0 });
+  t.match(await run(process.execPath, ['dist/taintkeeper.js', '--version'], { cwd }), { stdout: /^\d+\.\d+\.\d+/ });
+});
