@@ -62,6 +62,18 @@ await t.test('a taint on one node harms workloads that no policy lists', async (
     t.same(await warningsOf([o.policy('p')], [worker, pool, ...state]), kind ? [`${kind} Deployment a/web`] : [], what);
 });
 
+await t.test('for a pod that honors taints, a window makes a domain of its own node and of no other', async (t) => {
+  const nodes = [worker, pool, o.node('lb-2', { labels: { pool: 'lb' } })];
+  const warningsWith = (minDomains) => {
+    const spec = spread({ nodeTaintsPolicy: 'Honor', minDomains });
+    const web = podsOf('Deployment', 'web', ['w-1', 'w-1', 'lb-1', 'lb-2'], spec);
+    const policy = o.policy('p', { workloads: [{ namespace: 'a', podInjection: 'Disabled' }] });
+    return warningsOf([policy], [...nodes, ...web]);
+  };
+  t.same(await warningsWith(3), ['WouldStayPending Deployment a/web']);
+  t.same(await warningsWith(2), []);
+});
+
 await t.test('a lack of room can be accepted, and nothing else is with it', async (t) => {
   const flags = '--fail-on-warnings --ignore NoRoom';
   const crowded = [worker, pool, ...podsOf('Deployment', 'web', ['w-1', 'lb-1'], { cpu: '3' })];

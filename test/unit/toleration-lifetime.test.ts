@@ -6,7 +6,7 @@ import { MAX_INJECTED } from '../../shared/decide/injection/injection.ts';
 import { injectionsUndone } from '../../shared/decide/injection/interference.ts';
 import { hiddenFromWebhook, obstacleTo } from '../../shared/decide/injection/obstacles.ts';
 import { mutate } from '../../webhook/mutate.ts';
-import { clusterOf, namespace, settledOf, settledUnder, withMeta } from '../support/decide.ts';
+import { clusterOf, namespace, settledOf, settledUnder, statusIn, withMeta } from '../support/decide.ts';
 import * as o from '../support/objects.ts';
 import { patched, review } from '../support/reviews.ts';
 
@@ -157,4 +157,19 @@ await t.test('a repair that was refused is tried again, and holds up no other wr
   t.equal(nextAction(agentIn(cluster), cluster), undefined);
   t.has(nextAction(agentIn(cluster), cluster, { retriesRepair: true }), { taints: [o.LB] });
   t.same(nextAction(state.nodes.get('a'), cluster).desired.taints, [o.LB, SECOND], 'a window will let it in');
+});
+
+await t.test('a DaemonSet that one of two policies drops loses that toleration, or the status says why', async (t) => {
+  const dropped = (taint, spec) => {
+    const annotations = { [o.INJECTED]: o.taintText(taint) };
+    const tolerant = o.daemonSet('ns', 'agent', { tolerations: [o.tolerationFor(taint)], ...spec });
+    const policies = [o.policy('p', { taints: [taint] }), protecting({ taints: [SECOND] }, {}, 'q')];
+    const cluster = settledOf([namespace('ns'), poolNode([taint]), withMeta(tolerant, { annotations }), ...policies]);
+    const [entry] = statusIn(cluster, 'q').workloads.filter(({ reason }) => reason === 'ReleaseHeld');
+    return [agentIn(cluster).injected.includes(o.taintText(taint)), entry?.message];
+  };
+  t.same(dropped({ ...o.LB, effect: 'PreferNoSchedule' }), [false, undefined], 'the taint keeps nothing off');
+  t.same(dropped(o.LB, { nodeSelector: { pool: 'other' } }), [false, undefined], 'it does not belong on the node');
+  for (const taint of [o.LB, o.LB_EVICTING])
+    t.match(dropped(taint), [true, /policy q wants it on a, which has worker/]);
 });

@@ -5,7 +5,7 @@ import type { ObstacleReason } from '../../api/policy/reasons.ts';
 import { type Taint, type Toleration, mayEvict, textOf } from '../../api/taints.ts';
 import type { DaemonSet } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { matchesCurrentOrFormerTaint } from '../cluster/matching.ts';
+import { matchesCurrentOrFormerTaint, matchesCurrentTaint } from '../cluster/matching.ts';
 import { isOrphaning } from '../cluster/policy-set.ts';
 import {
   type Want,
@@ -18,7 +18,7 @@ import {
 import { obstacleTo } from '../injection/obstacles.ts';
 import { mismatchedField } from '../kubernetes/filters/node-affinity.ts';
 import { isBlockedBy } from '../kubernetes/filters/taints.ts';
-import { covers, isTolerated, tolerates } from '../kubernetes/tolerations.ts';
+import { isTolerated, tolerates } from '../kubernetes/tolerations.ts';
 import { planOf } from '../nodes/plan.ts';
 import type { PlannedNode, PlannedTaint } from '../nodes/planned-taints.ts';
 import { describeUnlisted, guardiansOf } from '../nodes/preconditions.ts';
@@ -126,19 +126,30 @@ function heldByNodes(toleration: Toleration, after: DaemonSet, isDeleted: boolea
   const protecting = isDeleted || !toleration.key ? [] : cluster.protections(after).map(({ policy }) => policy);
   for (const node of cluster.state.nodes.values()) {
     const plan = planOf(node, cluster);
-    const current = plan.selected.filter((policy) => protecting.includes(policy)).flatMap(({ taints }) => taints);
+    const wanting = plan.selected.filter((policy) => protecting.includes(policy) && policy.taints.length > 0);
     for (const planned of plan.taints.filter(({ taint }) => tolerates(toleration, taint))) {
-      const { taint, state, isHeld } = planned;
+      const { state, isHeld } = planned;
       const hold = state === 'coming' && isHeld ? undefined : heldByGuardians(planned, plan, after, cluster);
       if (hold) return hold;
       // With a damaged record, any taint may be ours and on its way off.
       const isLeaving = state === 'leaving' || selectionOf(node, cluster).ownership.damaged;
-      // The policy's taint has changed, but the old one is someone else's and has stayed.
-      const isSuperseded = current.length > 0 && !current.some((policyTaint) => covers(policyTaint, taint));
-      if (state !== 'coming' && (isLeaving || isSuperseded)) return {};
+      const wait = state !== 'coming' && (isLeaving ? {} : heldAsUnlisted(planned, plan, wanting, after));
+      if (wait) return wait;
     }
   }
   return undefined;
+}
+
+/** For a taint that none of the policies lists which want the DaemonSet on the node. */
+function heldAsUnlisted({ taint, keptBy }: PlannedTaint, node: PlannedNode, wanting: Policy[], after: DaemonSet): Wait {
+  const [policy] = wanting;
+  if (!policy || wanting.some((one) => matchesCurrentTaint(one, taint))) return undefined;
+  // The policy's taint may have changed, while the old one is someone else's and has stayed.
+  if (keptBy.every((one) => wanting.includes(one))) return {};
+  // Another policy keeps the taint, and has dropped the DaemonSet.
+  if (!isBlockedBy(taint, after) || mismatchedField(after, node)) return undefined;
+  const message = `policy ${policy.name} wants it on ${node.name}, which has ${textOf(taint)}; list it in a policy for that taint, or keep it off that node`;
+  return { cause: { message, policies: [policy] } };
 }
 
 function heldByGuardians(planned: PlannedTaint, node: PlannedNode, after: DaemonSet, cluster: Cluster): Wait {

@@ -24,25 +24,35 @@ function checkOf(constraint: Spread, pod: Workload, placed: PlacedPods, site: Si
     selector && Object.keys(selector.matchLabels).length + selector.matchExpressions.length > 0 ? selector : undefined;
   const itself = Number(selector !== undefined && selects(selector, pod.labels));
   const counts = new Map<string, number>();
+  /** By node: the pods on the nodes that are no part of a domain. */
+  const uncounted = new Map<string, number>();
   let least: number | undefined;
   const catchUp = placed.followSelected(constraint, pod, ({ pod: other, node, sign }) => {
-    if (!counted || !nodes.has(node) || !selects(counted, other.labels)) return;
+    if (!counted || !selects(counted, other.labels)) return;
+    if (!nodes.has(node)) return countIn(uncounted, node.name, sign);
     countIn(counts, own(node.labels, topologyKey), sign);
     least = undefined;
   });
   const misfit: Misfit = { filter: 'TopologySpread', reason: `its topology spread constraint on ${topologyKey}` };
-  return ({ labels }) => {
+  return (node) => {
     catchUp();
-    least ??= domains < minDomains || counts.size < domains ? 0 : Math.min(...counts.values());
-    const domain = own(labels, topologyKey);
-    return domain === undefined || (counts.get(domain) ?? 0) + itself - least > maxSkew ? misfit : undefined;
+    const domain = own(node.labels, topologyKey);
+    if (domain === undefined) return misfit;
+    least ??= counts.size < domains.size ? 0 : Math.min(...counts.values());
+    // A pod gets onto a node whose taint it honours only by a window. That node then counts, and the other tainted ones do not.
+    const opened = constraint.honorsTaints ? (uncounted.get(node.name) ?? 0) : 0;
+    const [here, isKnown] = [(counts.get(domain) ?? 0) + opened, domains.has(domain)];
+    const others =
+      isKnown && opened > 0 ? [...domains].map((one) => (one === domain ? here : (counts.get(one) ?? 0))) : [least];
+    const fewest = domains.size + Number(!isKnown) < minDomains ? 0 : Math.min(here, ...others);
+    return here + itself - fewest > maxSkew ? misfit : undefined;
   };
 }
 
 interface Domains {
   /** The nodes whose pods count. */
   nodes: ReadonlySet<Node>;
-  domains: number;
+  domains: ReadonlySet<string>;
 }
 
 /** Finding these visits every node, and most workloads have one of a few answers. */
@@ -66,7 +76,7 @@ function domainsOf({ topologyKey, honorsAffinity, honorsTaints }: Spread, pod: W
         !(honorsAffinity && mismatchedField(pod, node)) &&
         !(honorsTaints && untoleratedTaint(pod, node)),
     );
-    answer = { nodes: new Set(nodes), domains: new Set(nodes.map(({ labels }) => own(labels, topologyKey))).size };
+    answer = { nodes: new Set(nodes), domains: new Set(nodes.flatMap(({ labels }) => own(labels, topologyKey) ?? [])) };
     known.set(all, answers.set(question, answer));
   }
   return answer;
