@@ -199,3 +199,21 @@ await t.test('the status shares the room among the workloads that it recommends 
   );
   t.match(workloads, [{ message: 'run taintkeeper relocate' }, { message: 'a lack of cpu' }]);
 });
+
+await t.test('a pod stays if evicting it frees a waiting pod that could keep its replacement out', async (t) => {
+  const inZone = (node, zone) => withMeta(node, { labels: { ...node.metadata.labels, zone } });
+  const avoiding = (app) => ({
+    affinity: { podAntiAffinity: { [o.REQUIRED]: [{ topologyKey: 'zone', labelSelector: { matchLabels: { app } } }] } },
+  });
+  const status = { conditions: [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable' }] };
+  const moveWith = (rival, poolZone = 'a') =>
+    movesAmong([
+      inZone(o.node('w-1'), 'a'),
+      inZone(poolNode('lb-1'), poolZone),
+      ...db('db'),
+      { ...podsOf('StatefulSet', 'rival', [undefined], rival)[0], status },
+    ]);
+  t.match(moveWith(avoiding('db')), /frees the waiting pod a\/rival/);
+  t.equal(moveWith(avoiding('db'), 'b'), 'Evict', 'the pool is in another zone');
+  t.equal(moveWith(avoiding('other')), 'Evict', 'the waiting pod avoids another workload');
+});

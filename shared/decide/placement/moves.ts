@@ -199,7 +199,7 @@ function surgeOf({ pod, why }: Misplaced, next: Pod, room: Room, { allowPending 
 }
 
 function evictionOf(pod: Pod, next: Pod, noSurge: string, room: Room, { allowPending }: Consent): Move {
-  const found = room.without(pod, () => room.find(next));
+  const found = room.findAfterEviction(pod, next);
   const doubt = doubtOf(next, room.cluster.site);
   const trouble =
     'reason' in found ? found.reason : doubt && `it cannot be told whether a node would take it: ${doubt}`;

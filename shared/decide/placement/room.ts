@@ -1,15 +1,21 @@
 // Where a replacement would find a node, also while other replacements are on their way.
-import { compareText } from '../../api/meta.ts';
+import { groupBy } from '../../api/group-by.ts';
+import { compareText, keyOf } from '../../api/meta.ts';
 import type { Node } from '../../api/node.ts';
 import { type Pod, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { ownerKey } from '../cluster/matching.ts';
+import { ownerKey, workloadKey } from '../cluster/matching.ts';
+import { UNSCHEDULED } from '../cluster/state.ts';
 import { Scheduler } from '../kubernetes/scheduler.ts';
+import { selects } from '../kubernetes/selectors.ts';
 import { shapeOf } from '../windows/candidates.ts';
 import { entryTo, isEntered } from '../windows/entry.ts';
 
 /** So many pods on their way are protected from a further move. */
 const MAX_PROTECTED = 20;
+
+const repels = ({ constraints: { antiAffinity = [], spread = [] } }: Pod, { labels }: Pod): boolean =>
+  [...antiAffinity, ...spread].some(({ selector }) => selector && selects(selector, labels));
 
 export class Room {
   readonly cluster: Cluster;
@@ -62,6 +68,32 @@ export class Room {
     const result = work();
     if (node) this.#scheduler.place(pod, node);
     return result;
+  }
+
+  /**
+   * A node for the replacement once the pod has been evicted. That may free other workloads' waiting pods, which come first, and
+   * which anti-affinity or a spread constraint sets against the replacement.
+   * Each is counted on every node that opens to it.
+   */
+  findAfterEviction(pod: Pod, next: Pod): Node | { reason: string } {
+    const scheduler = this.#scheduler;
+    const waiting = this.cluster.state
+      .knownPodsOn(UNSCHEDULED)
+      .filter((one) => one.unschedulable && isLive(one) && (repels(one, next) || repels(next, one)))
+      .filter((one) => workloadKey(one) !== workloadKey(pod));
+    const barred = [...groupBy(waiting, (one) => [ownerKey(one)]).values()].flatMap(([rival]) =>
+      this.waysFor(rival).flatMap((node) => (scheduler.crowdedOut(rival, node) ? { rival, node } : [])),
+    );
+    return this.without(pod, () => {
+      const freed = barred.filter(({ rival, node }) => !scheduler.crowdedOut(rival, node));
+      for (const { rival, node } of freed) scheduler.place(rival, node);
+      const found = this.find(next);
+      for (const { rival, node } of freed) scheduler.remove(rival, node);
+      if (!('reason' in found) || !freed[0] || 'reason' in this.find(next)) return found;
+      return {
+        reason: `evicting it frees the waiting pod ${keyOf(freed[0].rival)}, which could keep its replacement out`,
+      };
+    });
   }
 
   /** Counts the pod as moved, if its replacement has a node. One that waits has none picked yet. */
