@@ -4,6 +4,7 @@ import type { StoredPolicy } from '../../shared/api/policy/policy.ts';
 import type { DaemonSet } from '../../shared/api/workload.ts';
 import { finalizerChange, leftBehindBy } from '../../shared/decide/actions/actions.ts';
 import { workloadKey } from '../../shared/decide/cluster/matching.ts';
+import { isOrphaning } from '../../shared/decide/cluster/policy-set.ts';
 import { type Context, policyEvent } from '../context.ts';
 import { setFinalizer } from '../writes.ts';
 
@@ -29,7 +30,7 @@ function mayLetGo(context: Context, policy: StoredPolicy): boolean {
   const { nodes, daemonSets } = leftBehindBy(policy, caches.cluster);
   if (nodes.length > 0) return false;
   // With the policy gone, nothing would say that its tolerations were to stay, and they would be removed.
-  if (policy.invalid === undefined && policy.deletionPolicy === 'Orphan') return daemonSets.length === 0;
+  if (isOrphaning(policy)) return daemonSets.length === 0;
   const failureOf = (daemonSet: DaemonSet): string => observed.releaseFailures.get(keyOf(daemonSet)) ?? '';
   if (!daemonSets.every(failureOf)) return false;
   for (const daemonSet of daemonSets) {

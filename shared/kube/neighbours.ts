@@ -49,8 +49,13 @@ export async function readNeighbours(client: Client, last = NO_NEIGHBOURS): Prom
     flavorsIn('v1beta2'),
   ]);
   const flavors = newer ?? (await flavorsIn('v1beta1')) ?? [];
-  const queued = (flavors.length > 0 && (await all('queued Jobs', QUEUED_JOBS, last.queued))) || [];
-  const queues = flavors.length > 0 ? await readQueues(client, newer ? 'v1beta2' : 'v1beta1', last) : [];
+  const [queued = [], queues = []] =
+    flavors.length > 0
+      ? await Promise.all([
+          all('queued Jobs', QUEUED_JOBS, last.queued),
+          readQueues(client, newer ? 'v1beta2' : 'v1beta1', last),
+        ])
+      : [];
   return { nodePools, flavors, queues, queued, unread: unread.sort((a, b) => compareText(a.kinds, b.kinds)) };
 }
 

@@ -1,11 +1,9 @@
 // Whether the workloads that a policy bans, by `placement: Never`, are off its nodes and will stay off.
-import { groupBy } from '../../api/group-by.ts';
-import { inNameOrder } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { identify, workloadKey } from '../cluster/matching.ts';
+import { byWorkload, identify, workloadKey } from '../cluster/matching.ts';
 import {
   TOO_MANY_TERMS,
   entriesWithASay,
@@ -36,8 +34,7 @@ interface Scene {
 
 export function* banCoverage(scene: Scene): Steps<Coverage[]> {
   const { daemonSets, pods } = scene.cluster.banned(scene.policy);
-  const live = pods.filter(isLive).sort(inNameOrder);
-  const groups = groupBy(live, (pod) => [workloadKey(pod)]);
+  const groups = new Map(byWorkload(pods.filter(isLive)).map((group) => [workloadKey(group[0]), group]));
   const samples = [...groups.values()].flatMap(([first]) => (isDaemon(first) ? [] : first));
   return yield* flatMapInSteps<Workload, Coverage>([...daemonSets, ...samples], (workload) =>
     ofWorkload(workload, groups.get(workloadKey(workload)) ?? [], scene),

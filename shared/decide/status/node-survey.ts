@@ -49,8 +49,9 @@ export function isTainted(node: Node, { taints }: Policy): boolean {
 
 /** The taints that the policy has added to the node, and that are still there. */
 function leftOn(node: Node, policy: Policy, cluster: Cluster): string[] {
+  const added = recordFor(policy, node, cluster)?.taints ?? [];
   const present = closedTaints(node).map(textOf);
-  return present.filter((text) => recordFor(policy, node, cluster)?.taints?.includes(text));
+  return present.filter((text) => added.includes(text));
 }
 
 function describeProgress(node: Node, policy: Policy, cluster: Cluster): string {

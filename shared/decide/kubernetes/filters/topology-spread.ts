@@ -39,7 +39,7 @@ function checkOf(constraint: Spread, pod: Workload, placed: PlacedPods, site: Si
     const domain = own(node.labels, topologyKey);
     if (domain === undefined) return misfit;
     least ??= counts.size < domains.size ? 0 : Math.min(...counts.values());
-    // A pod gets onto a node whose taint it honours only by a window. That node then counts, and the other tainted ones do not.
+    // A pod gets onto a node whose taint it honors only by a window. That node then counts, and the other tainted ones do not.
     const opened = constraint.honorsTaints ? (uncounted.get(node.name) ?? 0) : 0;
     const [here, isKnown] = [(counts.get(domain) ?? 0) + opened, domains.has(domain)];
     const others =
