@@ -1,7 +1,7 @@
 // From a review to its patch. No I/O.
 import { isDeepStrictEqual } from 'node:util';
 import { type NodeAffinity, termsOf } from '../shared/api/affinity.ts';
-import { INJECTED, NAME, OWNED, STEERED, TIME_LIMITS } from '../shared/api/names.ts';
+import { INJECTED, NAME, OWNED, RELEASE, STEERED, TIME_LIMITS } from '../shared/api/names.ts';
 import type { Namespace, Node } from '../shared/api/node.ts';
 import { textOf } from '../shared/api/taints.ts';
 import type { Cluster } from '../shared/decide/cluster/cluster.ts';
@@ -124,7 +124,9 @@ function keepPodAdditions(review: Review): Mutation {
 function mutateNode(review: Review, policies: PolicySet): Operation[] {
   const { node, annotations } = readNode(review.object);
   const { taints, owned } = taintsAtRegistration(node, policies);
-  return [...listPatch('/spec/taints', node.taints, taints), ...annotationPatch(annotations, { [OWNED]: owned })];
+  // A dry run that loses the release annotation shows `doctor` that the webhook was called.
+  const after = { [OWNED]: owned, [RELEASE]: undefined };
+  return [...listPatch('/spec/taints', node.taints, taints), ...annotationPatch(annotations, after)];
 }
 
 /**

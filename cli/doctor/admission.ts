@@ -14,7 +14,8 @@ import { NAMESPACES, readAll } from '../../shared/kube/resources.ts';
 import { pause } from '../../shared/time.ts';
 import { IN_PARALLEL } from '../cluster/session.ts';
 import { type Finding, REAPPLY, failed, ok, seePods, unchecked, warning } from './finding.ts';
-import { missedByAdmission, webhookFault } from './probes.ts';
+import { PROBE, missedByAdmission, webhookFault, webhookFaultForNodes } from './probes.ts';
+import { EARLIER, webhookVersions } from './versions.ts';
 
 export interface Install {
   client: Client;
@@ -36,17 +37,35 @@ export async function checkInjection(install: Install): Promise<Finding[]> {
       !namespace.deleting &&
       (entries.length === 0 ? namespace.optedIn : entries.some((entry) => pointsTo(entry, namespace))),
   );
-  if (namespaces.length === 0) return [ok('no namespace is protected yet, so there is none to probe')];
-  return pMap(
+  const findings = await pMap(
     namespaces,
     (namespace) =>
-      probeNamespace(namespace, install).catch((error: unknown) => {
-        if (!isRefusal(error)) throw error;
-        const message = `cannot check injection in namespace ${namespace.name}: ${error.message}`;
-        return unchecked(message, `have that rule allow the toleration, and dry runs named taintkeeper-probe`);
-      }),
+      probeNamespace(namespace, install).catch(
+        ifRefused(`injection in namespace ${namespace.name}`, `the toleration, and dry runs named ${PROBE}`),
+      ),
     IN_PARALLEL,
   );
+  if (namespaces.some((one) => one.optedIn && !hiddenFromWebhook(install.webhook, one))) return findings;
+  // The webhook keeps the nodes' taints too, so it must be up even if it serves no namespace.
+  return [await probeNodes(install).catch(ifRefused('the webhook', `dry runs of a Node named ${PROBE}`)), ...findings];
+}
+
+const ifRefused =
+  (what: string, needed: string) =>
+  (error: unknown): Finding => {
+    if (!isRefusal(error)) throw error;
+    return unchecked(`cannot check ${what}: ${error.message}`, `have that rule allow ${needed}`);
+  };
+
+const reachWebhook = (own: string): string =>
+  `${seePods(own, 'webhook')}; the API server must be able to reach their port`;
+
+async function probeNodes({ client, namespace }: Install): Promise<Finding> {
+  const fault = await webhookFaultForNodes(client);
+  if (!fault) return ok('the API server reaches the webhook');
+  return (await webhookVersions(client, namespace)).some(({ version }) => version === EARLIER)
+    ? warning(`a webhook of version ${EARLIER} can be probed only in a protected namespace`, 'upgrade the servers')
+    : failed(fault.message, reachWebhook(namespace));
 }
 
 async function probeNamespace(
@@ -61,7 +80,7 @@ async function probeNamespace(
   const hidden = hiddenFromWebhook(webhook, namespace);
   if (hidden) return warning(hidden.message, "if that is the provider's doing, leave fallback.mode at Untaint");
   const fault = await webhookFault(client, name);
-  const fix = `${seePods(own, 'webhook')}; the API server must be able to reach their port`;
+  const fix = reachWebhook(own);
   if (fault) return failed(`in namespace ${name}, ${fault.message}`, fix);
 
   const entries = policies.enforced.flatMap(

@@ -14,7 +14,7 @@ import { admitPod } from '../../shared/decide/injection/new-pod.ts';
 import { isTolerated } from '../../shared/decide/kubernetes/tolerations.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { DRY_RUN, create, request } from '../../shared/kube/requests.ts';
-import { DAEMON_SETS, PODS } from '../../shared/kube/resources.ts';
+import { DAEMON_SETS, NODES, PODS } from '../../shared/kube/resources.ts';
 
 export const PROBE = 'taintkeeper-probe';
 const SMALL = { cpu: '10m', memory: '16Mi' };
@@ -41,15 +41,19 @@ export async function probeSpec(client: Client, namespace: string, resource?: st
   };
 }
 
-/** Tests whether the webhook is called, with a dry run that has an annotation which the webhook always removes. */
+/** Tests whether the webhook is called for a namespace's workloads. */
 export async function webhookFault(client: Client, namespace: string): Promise<Why<ObstacleReason> | undefined> {
   const labels = { app: PROBE };
   const template = { metadata: { labels }, spec: await probeSpec(client, namespace) };
-  const probe = {
-    metadata: { name: PROBE, annotations: { [RELEASE]: '' } },
-    spec: { selector: { matchLabels: labels }, template },
-  };
-  const annotations = annotationsSchema.parse(await create(client, DAEMON_SETS.path({ namespace }), probe, DRY_RUN));
+  return faultAt(client, DAEMON_SETS.path({ namespace }), { selector: { matchLabels: labels }, template });
+}
+
+export const webhookFaultForNodes = (client: Client): Promise<Why | undefined> => faultAt(client, NODES.path(), {});
+
+/** Makes a dry run that has an annotation which the webhook always removes. */
+async function faultAt(client: Client, path: string, spec: object): Promise<Why<ObstacleReason> | undefined> {
+  const probe = { metadata: { name: PROBE, annotations: { [RELEASE]: '' } }, spec };
+  const annotations = annotationsSchema.parse(await create(client, path, probe, DRY_RUN));
   if (!(RELEASE in annotations)) return undefined;
   return { reason: 'WebhookUnreachable', message: 'the webhook is unreachable: a dry run came back untouched' };
 }

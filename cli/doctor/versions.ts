@@ -15,7 +15,12 @@ import { type Finding, ok, warning } from './finding.ts';
 import { type Reply, TIMEOUT_MS, askReplicas } from './replicas.ts';
 
 /** Those releases tell no version. */
-const EARLIER = '0.2 or earlier';
+export const EARLIER = '0.2 or earlier';
+
+interface Part {
+  part: string;
+  version: string | undefined;
+}
 
 const CRD_VERSIONS = resource('apiextensions.k8s.io/v1', 'customresourcedefinitions', (raw) => {
   return z.object({ metadata: z.object({ labels: textMap }) }).parse(raw).metadata.labels?.[VERSION_LABEL] ?? EARLIER;
@@ -27,10 +32,7 @@ export async function checkVersions(client: Client, namespace: string): Promise<
     { part: 'the command line', version: RELEASE_VERSION },
     { part: 'the CRD', version: await read(client, CRD_VERSIONS, { name: `taintpolicies.${GROUP}` }) },
     { part: 'the reconciler', version: await leaderVersion(client, namespace) },
-    ...(await askWebhook(client, namespace)).map(({ by, status, body }) => ({
-      part: `the webhook (${by})`,
-      version: status === 200 ? body : status === 404 ? EARLIER : undefined,
-    })),
+    ...(await webhookVersions(client, namespace)),
   ];
   const byVersion = groupBy(parts, ({ version }) => (version === undefined ? [] : [version]));
   if (byVersion.size === 1) return ok(`every part that answers is of version ${RELEASE_VERSION}`);
@@ -46,6 +48,13 @@ async function leaderVersion(client: Client, namespace: string): Promise<string 
   if (!lease?.spec.holderIdentity) return undefined;
   const [version, identity] = lease.metadata.annotations?.[LEADER_VERSION]?.split(' ') ?? [];
   return identity === lease.spec.holderIdentity ? version : EARLIER;
+}
+
+export async function webhookVersions(client: Client, namespace: string): Promise<Part[]> {
+  return (await askWebhook(client, namespace)).map(({ by, status, body }) => ({
+    part: `the webhook (${by})`,
+    version: status === 200 ? body : status === 404 ? EARLIER : undefined,
+  }));
 }
 
 async function askWebhook(client: Client, namespace: string): Promise<Reply[]> {

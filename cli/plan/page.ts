@@ -99,7 +99,7 @@ function showPolicy(page: Page, policy: Report['policies'][number]): void {
     page.text(`its taints change on at most ${count(limits.nodesPerMinute, 'node')} a minute`, '  * ');
   for (const { workload, wayIn, unwanted, desired, reason, message, warning } of workloads.slice(0, MAX_LINES)) {
     const usual = wayIn === 'None' && desired === 0 ? ' has no pods' : ` ${WAYS[wayIn]}`;
-    const way = reason === 'WorkloadNotFound' ? '' : unwanted ? ' is not allowed on these nodes' : usual;
+    const way = reason === 'WorkloadNotFound' ? '' : unwanted ? ' is not wanted on these nodes' : usual;
     page.text(`${workload}${way}${message ? `: ${message}` : ''}`, '  * ', message ? 'yellow' : undefined);
     if (warning) page.text(warning, '    warning: ', 'yellow');
   }

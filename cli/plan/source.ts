@@ -28,7 +28,7 @@ export async function savedSource(paths: readonly string[]): Promise<Source> {
     budgets() {
       if (budgets.length === 0)
         warn(
-          'the state has no PodDisruptionBudgets; if the cluster has any, add pdb to see which the evictions would break',
+          'the state has no PodDisruptionBudgets, so none is checked; if the cluster has any, the dump must include pdb',
         );
       return Promise.resolve(budgets);
     },

@@ -1,4 +1,6 @@
 // `doctor` and `cleanup`, on installs that are broken in one way after another.
+import { once } from 'node:events';
+import { createServer } from 'node:https';
 import t from 'tap';
 import { issueCa, issueServing } from '../../certs/issue.ts';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
@@ -108,6 +110,30 @@ await story(
     await finds('versions', 'warning', /0\.2 or earlier for the CRD, the reconciler$/);
   },
 );
+
+await story(t, cluster, 'doctor finds a webhook that is down, even if it serves no namespace', async (t) => {
+  const { webhook } = await kit.startBoth();
+  const namespace = await cluster.addNamespace({ optedIn: false });
+  const policy = await cluster.addPolicy('p', { workloads: [{ namespace }] });
+  t.match(await finds('injection', 'ok', /reaches the webhook/), { code: 0 });
+  t.same(await api.list('Node'), [], 'no probe is left');
+
+  const probe = () => api.create(o.node('a'), DRY_RUN);
+  const lift = await forbid(cluster, { resources: ['nodes'], when: 'true', message: 'no nodes', probe });
+  t.match(await finds('injection', 'unchecked', /no nodes/), { code: 1 }, 'a refused probe is no pass');
+  await lift();
+
+  await webhook.stop();
+  t.match(await finds('injection', 'failed', /^the webhook is unreachable/), { code: 1 });
+  await api.patch(policy, { spec: { workloads: [{ namespace: 'absent' }] } });
+  t.match(await finds('injection', 'failed', /^the webhook is unreachable/), { code: 1 });
+
+  // A webhook of an earlier release changes no such node, and does not know the route /version.
+  const earlier = createServer(kit.certificate.pair, (_, response) => response.writeHead(404).end());
+  t.teardown(() => earlier.close().closeAllConnections());
+  await once(earlier.listen(kit.port, '127.0.0.1'), 'listening');
+  t.match(await finds('injection', 'warning', /0\.2 or earlier/), { code: 0 });
+});
 
 await story(t, cluster, 'doctor reads the certificate that the webhook mounts', async (t) => {
   const { spec, ...rest } = shippedAs('Deployment', 'taintkeeper-webhook');
