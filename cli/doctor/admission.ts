@@ -8,7 +8,7 @@ import type { WebhookConfiguration } from '../../shared/api/webhook.ts';
 import { pointsTo } from '../../shared/decide/cluster/matching.ts';
 import type { PolicySet } from '../../shared/decide/cluster/policy-set.ts';
 import { hiddenFromWebhook } from '../../shared/decide/injection/obstacles.ts';
-import { hasStatus, isRefusal } from '../../shared/kube/api-error.ts';
+import { ApiError, hasStatus, isRefusal } from '../../shared/kube/api-error.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { NAMESPACES, readAll } from '../../shared/kube/resources.ts';
 import { pause } from '../../shared/time.ts';
@@ -40,31 +40,32 @@ export async function checkInjection(install: Install): Promise<Finding[]> {
   const findings = await pMap(
     namespaces,
     (namespace) =>
-      probeNamespace(namespace, install).catch(
-        ifRefused(`injection in namespace ${namespace.name}`, `the toleration, and dry runs named ${PROBE}`),
-      ),
+      probeNamespace(namespace, install).catch((error: unknown) => {
+        if (!isRefusal(error)) throw error;
+        const message = `cannot check injection in namespace ${namespace.name}: ${error.message}`;
+        return unchecked(message, `have that rule allow the toleration, and dry runs named ${PROBE}`);
+      }),
     IN_PARALLEL,
   );
-  if (namespaces.some((one) => one.optedIn && !hiddenFromWebhook(install.webhook, one))) return findings;
   // The webhook keeps the nodes' taints too, so it must be up even if it serves no namespace.
-  return [await probeNodes(install).catch(ifRefused('the webhook', `dry runs of a Node named ${PROBE}`)), ...findings];
+  const isProbed = namespaces.some((one) => one.optedIn && !hiddenFromWebhook(install.webhook, one));
+  return isProbed ? findings : [await probeNodes(install), ...findings];
 }
-
-const ifRefused =
-  (what: string, needed: string) =>
-  (error: unknown): Finding => {
-    if (!isRefusal(error)) throw error;
-    return unchecked(`cannot check ${what}: ${error.message}`, `have that rule allow ${needed}`);
-  };
 
 const reachWebhook = (own: string): string =>
   `${seePods(own, 'webhook')}; the API server must be able to reach their port`;
 
 async function probeNodes({ client, namespace }: Install): Promise<Finding> {
-  const fault = await webhookFaultForNodes(client);
+  const cannot = (cause: string, fix: string): Finding =>
+    unchecked(`cannot check the webhook: ${cause}`, `${fix}, or opt in a namespace that a policy protects`);
+  const fault = await webhookFaultForNodes(client).catch((error: unknown) => {
+    if (isRefusal(error) || hasStatus(error, 403)) return error;
+    throw error;
+  });
   if (!fault) return ok('the API server reaches the webhook');
+  if (fault instanceof ApiError) return cannot(fault.message, `allow a dry run that creates the Node ${PROBE}`);
   return (await webhookVersions(client, namespace)).some(({ version }) => version === EARLIER)
-    ? warning(`a webhook of version ${EARLIER} can be probed only in a protected namespace`, 'upgrade the servers')
+    ? cannot(`it is of version ${EARLIER}`, 'upgrade the servers')
     : failed(fault.message, reachWebhook(namespace));
 }
 

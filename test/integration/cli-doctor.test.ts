@@ -122,6 +122,12 @@ await story(t, cluster, 'doctor finds a webhook that is down, even if it serves 
   const lift = await forbid(cluster, { resources: ['nodes'], when: 'true', message: 'no nodes', probe });
   t.match(await finds('injection', 'unchecked', /no nodes/), { code: 1 }, 'a refused probe is no pass');
   await lift();
+  // The reconciler's account may read what the check needs, and may create no node.
+  const { json } = await taintkeeper('doctor -o json --as system:serviceaccount:taintkeeper:taintkeeper-reconciler');
+  t.match(
+    json.findings.filter(({ check }) => check === 'injection'),
+    [{ result: 'unchecked', message: /cannot create resource "nodes"/ }, { message: /has not opted in/ }],
+  );
 
   await webhook.stop();
   t.match(await finds('injection', 'failed', /^the webhook is unreachable/), { code: 1 });
@@ -132,7 +138,7 @@ await story(t, cluster, 'doctor finds a webhook that is down, even if it serves 
   const earlier = createServer(kit.certificate.pair, (_, response) => response.writeHead(404).end());
   t.teardown(() => earlier.close().closeAllConnections());
   await once(earlier.listen(kit.port, '127.0.0.1'), 'listening');
-  t.match(await finds('injection', 'warning', /0\.2 or earlier/), { code: 0 });
+  t.match(await finds('injection', 'unchecked', /0\.2 or earlier/), { code: 1 });
 });
 
 await story(t, cluster, 'doctor reads the certificate that the webhook mounts', async (t) => {
