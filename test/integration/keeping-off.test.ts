@@ -184,6 +184,26 @@ await story(t, cluster, 'pods are steered off, reported, moved, and can be appli
   await cluster.runsOn(onlyInPool, ['lb-1']);
 });
 
+for (const [wayIn, optedIn] of Object.entries({ toleration: true, window: false })) {
+  await story(t, cluster, `a ban that takes away a workload's only node, and its ${wayIn}, is reported`, async (t) => {
+    const { namespace } = await stage({ optedIn });
+    const policy = await cluster.addPolicy('p', { workloads: [{ namespace }, { namespace, placement: 'Never' }] });
+    await cluster.hasTaints('lb-1', [o.LB]);
+    await api.create(o.deployment(namespace, 'pinned', o.ON_POOL));
+    await api.create(o.daemonSet(namespace, 'agent', o.ON_POOL));
+    // The policy takes nothing from this one.
+    await api.create(o.deployment(namespace, 'lost', { nodeSelector: { pool: 'absent' } }));
+    const { status } = await cluster.until('both are reported', async () => {
+      const stored = await api.get(policy);
+      const found = (stored.status.workloads ?? []).filter(({ reason }) => reason === 'NoNodeLeft');
+      return found.length === 2 && stored.status.workloads.length === 3 && stored;
+    });
+    t.same(status.coverage, { covered: 1, workloads: 3 });
+    await uncovered(policy, 'NoNodeLeft');
+    t.match((await cli(`explain deploy/pinned -n ${namespace}`)).said, 'Policy p keeps it off its nodes');
+  });
+}
+
 await story(t, cluster, 'what cannot be kept off is said, and never counts as done', async (t) => {
   const { namespace } = await stage({ optedIn: false });
   await api.create(o.daemonSet(namespace, 'agent'));

@@ -1,4 +1,5 @@
 // Whether the workloads that a policy bans, by `placement: Never`, are off its nodes and will stay off.
+import type { Node } from '../../api/node.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import type { Why } from '../../api/policy/reasons.ts';
 import { type Pod, type Workload, isDaemon, isLive } from '../../api/workload.ts';
@@ -108,11 +109,17 @@ function whyStray(
   return { reason: 'Misplaced', message: `${fact}${advice}` };
 }
 
-/** For a waiting pod, or a DaemonSet, that could run only on the nodes which the policy's exclusion rules out. */
+/** For a waiting pod, or a DaemonSet, that could run only on the nodes which the policy keeps it off. */
 export function whyNoNodeLeft(workload: Workload, policy: Policy, cluster: Cluster): Why | undefined {
-  if (!exclusionsOf(workload).some((one) => one.policy === policy.name)) return undefined;
-  const hasNode = (one: Workload): boolean =>
-    cluster.state.nodes.values().some((node) => isEntered(entryTo(one, node, cluster)));
-  if (hasNode(workload) || !hasNode({ ...workload, ...withoutExclusions(workload) })) return undefined;
+  const isKeptOff = cluster.bans(policy, workload) || exclusionsOf(workload).some((one) => one.policy === policy.name);
+  if (!isKeptOff || cluster.state.nodes.values().some((node) => isEntered(entryTo(workload, node, cluster))))
+    return undefined;
+  const unsteered = { ...workload, ...withoutExclusions(workload) };
+  // A ban also takes away the toleration, or the window, by which it would pass a taint there.
+  const couldEnter = (node: Node): boolean => {
+    const entry = entryTo(unsteered, node, cluster);
+    return isEntered(entry) || entry.filter === 'Taints';
+  };
+  if (!poolOf(policy, cluster).some(couldEnter)) return undefined;
   return { reason: 'NoNodeLeft', message: "it is kept off the policy's nodes, and can run on no other node" };
 }
