@@ -75,12 +75,25 @@ async function inflict(stage, { fault, moment, random }) {
   return struck;
 }
 
+/**
+ * A guard outlasts a restart of the API server by a minute, and each new leader starts that wait again. Without this
+ * pause in the faults, the guards would stay, and few windows would open in the rest of the run.
+ */
+async function outlastGuards({ cluster }) {
+  const held = (await cluster.api.list('LimitRange')).map(({ metadata }) => metadata.uid);
+  const isOver = () => !cluster.markers().some(({ metadata }) => held.includes(metadata.uid));
+  await cluster.until('the guards from before the restart are gone', isOver, PATIENCE_MS);
+}
+
 /** A fault that misses does not count towards `faults`. */
 export async function soak(stage, { seed, faults, quietMs, onFault = () => undefined }) {
   const [struck, missed] = [[], []];
   const greenChecks = { green: 0, violations: [] };
+  let hasRestarted = false;
   async function letSettle() {
     await Promise.all(stage.replicas.map((replica) => replica.recovered()));
+    if (hasRestarted) await outlastGuards(stage);
+    hasRestarted = false;
     const { lies, green } = await checkGreen(stage);
     greenChecks.green += green;
     greenChecks.violations.push(...lies.map((message) => ({ promise: 10, message })));
@@ -91,6 +104,7 @@ export async function soak(stage, { seed, faults, quietMs, onFault = () => undef
     const outcome = await inflict(stage, next);
     (outcome.missed ? missed : struck).push(outcome);
     onFault(outcome, struck.length);
+    if (next.fault.restartsApiServer) hasRestarted = true;
     await pause(next.gapMs);
     if (!outcome.missed && struck.length % CHECK_EVERY === 0) await letSettle();
   }
