@@ -62,6 +62,19 @@ await t.test('a taint on one node harms workloads that no policy lists', async (
     t.same(await warningsOf([o.policy('p')], [worker, pool, ...state]), kind ? [`${kind} Deployment a/web`] : [], what);
 });
 
+await t.test('the pods that an exclusive pool has been refusing take room once it lets them in', async (t) => {
+  const open = { workloads: [{ namespace: 'a' }] };
+  const tenant = podsOf('Deployment', 'web', ['lb-1', 'lb-1'], { ...o.ON_POOL, cpu: '1' });
+  const warningsWith = (replicas, spec) => {
+    const rival = o.deployment('b', 'rival', { ...o.ON_POOL, ...o.TOLERATES_ALL, cpu: '1', spec: { replicas } });
+    const state = [worker, tainted, { kind: 'Namespace', metadata: { name: 'b' } }, ...tenant, rival];
+    return warningsOf([o.policy('p', spec)], [...state, o.policy('p', { ...open, exclusive: 'Enforce' })]);
+  };
+  t.same(await warningsWith(3, open), ['NoRoom Deployment a/web']);
+  t.same(await warningsWith(2, open), [], 'there is room for all');
+  t.same(await warningsWith(3, { ...open, exclusive: 'Enforce' }), [], 'they are still refused');
+});
+
 await t.test('for a pod that honors taints, a window makes a domain of its own node and of no other', async (t) => {
   const nodes = [worker, pool, o.node('lb-2', { labels: { pool: 'lb' } })];
   const warningsWith = (minDomains) => {

@@ -20,6 +20,7 @@ import { asRequested } from '../injection/new-pod.ts';
 import { withRuntimeClass } from '../kubernetes/filters/runtime-class.ts';
 import { ruledOut } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps } from '../kubernetes/steps.ts';
+import { refuserOf } from '../nodes/exclusive-pools.ts';
 import { asAdmitted } from '../placement/next-pod.ts';
 import { entryTo, isEntered } from '../windows/entry.ts';
 import { type Misfits, type Reach, reachOf } from './reach.ts';
@@ -55,12 +56,23 @@ export function* requestsIn(cluster: Cluster, applied: ReadonlyMap<string, Contr
     isReplaced(pod) ? { pod, key: workloadKey(pod) } : [],
   );
   const groups: Map<string, typeof pods> = groupBy(pods, ({ key }) => [key]);
-  for (const key of applied.keys()) if (!groups.has(key)) groups.set(key, []);
+  const stored = cluster.policies.exclusive.length > 0 ? cluster.state.catalog.controllers.keys() : [];
+  for (const key of [...applied.keys(), ...stored]) if (!groups.has(key)) groups.set(key, []);
   return yield* flatMapInSteps(groups, ([key, group]) => {
     const running = group.map(({ pod }) => pod).sort(inNameOrder);
     const controller = applied.get(key);
-    return controller ? fromTemplate(key, controller, running, cluster) : fromPods(key, running, cluster);
+    return controller
+      ? fromTemplate(key, controller, running, cluster)
+      : [...fromPods(key, running, cluster), ...refusedOf(key, running, cluster)];
   });
+}
+
+/** The pods that a controller wants and an exclusive pool refuses. They come at once if a change ends the refusal. */
+function refusedOf(key: string, pods: readonly Pod[], cluster: Cluster): PodRequest[] {
+  const controller = cluster.state.catalog.controllers.get(key);
+  if (!controller || (controller.replicas ?? 0) <= pods.length) return [];
+  const missing = fromTemplate(key, controller, pods, cluster).slice(pods.length);
+  return missing.filter(({ pod }) => refuserOf(admittedIn(pod, cluster), cluster));
 }
 
 function fromPods(key: string, pods: readonly Pod[], cluster: Cluster): PodRequest[] {
