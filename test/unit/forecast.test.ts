@@ -75,6 +75,17 @@ await t.test('the pods that an exclusive pool has been refusing take room once i
   t.same(await warningsWith(3, { ...open, exclusive: 'Enforce' }), [], 'they are still refused');
 });
 
+await t.test('the scheduler spreads a workload, and so sends a pod to a small node beside a large one', async (t) => {
+  const nodes = [
+    o.node('small', { cpu: '2' }),
+    o.node('large', { cpu: '64' }),
+    o.node('lb-1', { cpu: '64', labels: { pool: 'lb' } }),
+  ];
+  const pinned = podsOf('Deployment', 'pinned', ['small'], { cpu: '1500m', nodeSelector: { [HOST]: 'small' } });
+  const web = podsOf('Deployment', 'web', ['large', 'lb-1'], { cpu: '1' });
+  t.same(await warningsOf([o.policy('p')], [...nodes, ...pinned, ...web]), ['NoRoom Deployment a/pinned']);
+});
+
 await t.test('for a pod that honors taints, a window makes a domain of its own node and of no other', async (t) => {
   const nodes = [worker, pool, o.node('lb-2', { labels: { pool: 'lb' } })];
   const warningsWith = (minDomains) => {

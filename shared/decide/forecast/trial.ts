@@ -24,6 +24,8 @@ interface Style {
   heedsPreferences: boolean;
   /** The pod takes the emptiest of this many nodes that fit. */
   choices: number;
+  /** Whether it first avoids the nodes of its workload's other pods, as the scheduler's default spread constraint does. */
+  spreads: boolean;
 }
 
 /** In the first trial only the pods that must move are replaced. Nothing replaces a pod that has no controller. */
@@ -34,6 +36,7 @@ function styleOf(trial: number): Style {
     isGrouped: trial % 4 < 3,
     heedsPreferences: trial % 5 < 4,
     choices: [8, 8, 2][trial % 3] ?? 1,
+    spreads: trial % 7 > 2,
   };
 }
 
@@ -59,20 +62,26 @@ export function trialsOf(
       scheduler.place(replica.next, replica.home);
       return [];
     });
+    /** By workload and node: how many pods have been placed. */
+    const siblings = new Map<string, number>();
     let waiting = queue.sort((a, b) => a.turn - b.turn);
     // A window opens only for a pod that the scheduler has given up on, and so after the other pods have their nodes.
     for (let round = 0, before = Infinity; waiting.length > 0 && (round < 2 || waiting.length < before); round++) {
       before = waiting.length;
       const refusals = new Refusals();
       waiting = yield* filterInSteps(waiting, (item) => {
-        const { next, reach } = item.replica;
+        const { key, next, reach } = item.replica;
+        const crowdOn = ({ name }: Node): number => (style.spreads && siblings.get(`${key} ${name}`)) || 0;
         const tiers = [
           ...(style.heedsPreferences ? reach.byPreference : [reach.open]),
           ...(round > 0 ? [reach.byWindow] : []),
         ];
-        const found = refusals.known(item.replica) ?? choose(next, tiers, item.start, style.choices, scheduler);
+        const found =
+          refusals.known(item.replica) ??
+          choose(next, tiers, { start: item.start, choices: style.choices, crowdOn }, scheduler);
         if (found instanceof Map) return (item.misfits = refusals.note(item.replica, found));
         scheduler.place(next, found);
+        if (style.spreads) siblings.set(`${key} ${found.name}`, crowdOn(found) + 1);
         refusals.notePlacement();
         return false;
       });
@@ -124,12 +133,18 @@ class Refusals {
 const ENOUGH_NODES = 50;
 const NOT_TRIED: Misfits = new Map();
 
+interface Guess extends Pick<Style, 'choices'> {
+  /** Where in a list of nodes the search begins, from 0 up to 1. */
+  start: number;
+  /** How many of the workload's pods count against the node. */
+  crowdOn: (node: Node) => number;
+}
+
 /** A node of the first tier that has one which fits, or else what ruled the nodes out. */
 function choose(
   pod: Workload,
   tiers: readonly Node[][],
-  start: number,
-  choices: number,
+  { start, choices, crowdOn }: Guess,
   scheduler: Scheduler,
 ): Node | Misfits {
   const misfits: Misfits = new Map();
@@ -145,7 +160,7 @@ function choose(
       if (misfit && !best) countMisfit(misfits, misfit);
       if (misfit) continue;
       found += 1;
-      const load = loadOf(node, scheduler.usageOn(node), pod);
+      const load = crowdOn(node) + loadOf(node, scheduler.usageOn(node), pod);
       if (!best || load < best.load) best = { node, load };
     }
     if (best) return best.node;
