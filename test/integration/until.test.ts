@@ -269,7 +269,8 @@ await story(t, cluster, 'a gate waits for a perNode workload as for a DaemonSet'
   });
   await api.create(o.pod(namespace, 'agent-1', { nodeSelector: { 'kubernetes.io/hostname': 'lb-1' } }));
   await cluster.hasTaints('lb-1', []);
-  t.match((await waits(policy, /has no Ready pod here/)).status.waiting, [{ node: 'lb-2' }]);
+  const { status } = await cluster.status(policy, 'one node waits', ({ waiting }) => waiting?.length === 1);
+  t.match(status.waiting, [{ node: 'lb-2', message: /has no Ready pod here/ }]);
   await api.create(o.pod(namespace, 'agent-2', { nodeSelector: { 'kubernetes.io/hostname': 'lb-2' } }));
   await cluster.hasTaints('lb-2', []);
   t.match((await cluster.covered(policy)).status.workloads, [{ desired: 2, placed: 2 }]);

@@ -71,6 +71,8 @@ export function apiFor(client) {
         method: 'DELETE',
         path: pathFor(kind, { namespace }),
         body: { propagationPolicy: 'Background' },
+        // The API server deletes them one by one, and a story may leave hundreds of pods.
+        timeoutMs: 60_000,
       }),
     /** Reads, changes and writes back, as a well-behaved controller does. */
     async update(object, change) {
