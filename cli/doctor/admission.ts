@@ -13,7 +13,7 @@ import type { Client } from '../../shared/kube/client.ts';
 import { NAMESPACES, readAll } from '../../shared/kube/resources.ts';
 import { pause } from '../../shared/time.ts';
 import { IN_PARALLEL } from '../cluster/session.ts';
-import { type Finding, REAPPLY, failed, ok, seePods, unchecked, warning } from './finding.ts';
+import { type Finding, REAPPLY, failed, ok, reachWebhook, unchecked, warning } from './finding.ts';
 import { PROBE, missedByAdmission, webhookFault, webhookFaultForNodes } from './probes.ts';
 import { EARLIER, webhookVersions } from './versions.ts';
 
@@ -51,9 +51,6 @@ export async function checkInjection(install: Install): Promise<Finding[]> {
   const isProbed = namespaces.some((one) => one.optedIn && !hiddenFromWebhook(install.webhook, one));
   return isProbed ? findings : [await probeNodes(install), ...findings];
 }
-
-const reachWebhook = (own: string): string =>
-  `${seePods(own, 'webhook')}; the API server must be able to reach their port`;
 
 async function probeNodes({ client, namespace }: Install): Promise<Finding> {
   const cannot = (cause: string, fix: string): Finding =>

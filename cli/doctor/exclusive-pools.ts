@@ -5,7 +5,7 @@ import { ApiError, hasStatus, isRefusal } from '../../shared/kube/api-error.ts';
 import type { Client } from '../../shared/kube/client.ts';
 import { DRY_RUN, create } from '../../shared/kube/requests.ts';
 import { PODS, VALIDATING_CONFIGURATIONS, read } from '../../shared/kube/resources.ts';
-import { type Finding, failed, ok, seePods, unchecked, warning } from './finding.ts';
+import { type Finding, failed, ok, reachWebhook, unchecked, warning } from './finding.ts';
 import { PROBE, probeSpec } from './probes.ts';
 
 /** Every cluster has it, and the webhook does not exempt it. */
@@ -34,6 +34,6 @@ export async function checkExclusivePools(client: Client, own: string, { exclusi
     return [unchecked(`cannot check the validating webhook: ${answer.message}`, fix)];
   }
   const cause = answer instanceof ApiError ? answer.message : 'a dry run that it would refuse was admitted';
-  const fix = `${seePods(own, 'webhook')}; the API server must be able to reach their port, and the configuration needs the CA`;
+  const fix = `${reachWebhook(own)}, and the configuration needs the CA`;
   return [failed(`the validating webhook is unreachable: ${cause}`, fix)];
 }

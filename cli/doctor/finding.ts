@@ -14,3 +14,6 @@ export const failed = (message: string, fix: string): Finding => ({ result: 'fai
 
 export const seePods = (namespace: string, server: string): string =>
   `see kubectl -n ${namespace} describe pods -l app.kubernetes.io/component=${server}, and their logs`;
+
+export const reachWebhook = (namespace: string): string =>
+  `${seePods(namespace, 'webhook')}; the API server must be able to reach their port`;

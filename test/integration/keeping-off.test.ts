@@ -193,11 +193,12 @@ for (const [wayIn, optedIn] of Object.entries({ toleration: true, window: false 
     await api.create(o.daemonSet(namespace, 'agent', o.ON_POOL));
     // The policy takes nothing from this one.
     await api.create(o.deployment(namespace, 'lost', { nodeSelector: { pool: 'absent' } }));
-    const { status } = await cluster.until('both are reported', async () => {
-      const stored = await api.get(policy);
-      const found = (stored.status.workloads ?? []).filter(({ reason }) => reason === 'NoNodeLeft');
-      return found.length === 2 && stored.status.workloads.length === 3 && stored;
-    });
+    const { status } = await cluster.status(
+      policy,
+      'both are reported',
+      ({ workloads = [] }) =>
+        workloads.length === 3 && workloads.filter(({ reason }) => reason === 'NoNodeLeft').length === 2,
+    );
     t.same(status.coverage, { covered: 1, workloads: 3 });
     await uncovered(policy, 'NoNodeLeft');
     t.match((await cli(`explain deploy/pinned -n ${namespace}`)).said, 'Policy p keeps it off its nodes');

@@ -56,8 +56,8 @@ export function* requestsIn(cluster: Cluster, applied: ReadonlyMap<string, Contr
     isReplaced(pod) ? { pod, key: workloadKey(pod) } : [],
   );
   const groups: Map<string, typeof pods> = groupBy(pods, ({ key }) => [key]);
-  const stored = cluster.policies.exclusive.length > 0 ? cluster.state.catalog.controllers.keys() : [];
-  for (const key of [...applied.keys(), ...stored]) if (!groups.has(key)) groups.set(key, []);
+  for (const key of [...applied.keys(), ...cluster.state.catalog.controllers.keys()])
+    if (!groups.has(key)) groups.set(key, []);
   return yield* flatMapInSteps(groups, ([key, group]) => {
     const running = group.map(({ pod }) => pod).sort(inNameOrder);
     const controller = applied.get(key);
@@ -70,7 +70,7 @@ export function* requestsIn(cluster: Cluster, applied: ReadonlyMap<string, Contr
 /** The pods that a controller wants and an exclusive pool refuses. They come at once if a change ends the refusal. */
 function refusedOf(key: string, pods: readonly Pod[], cluster: Cluster): PodRequest[] {
   const controller = cluster.state.catalog.controllers.get(key);
-  if (!controller || (controller.replicas ?? 0) <= pods.length) return [];
+  if (cluster.policies.exclusive.length === 0 || !controller || (controller.replicas ?? 0) <= pods.length) return [];
   const missing = fromTemplate(key, controller, pods, cluster).slice(pods.length);
   return missing.filter(({ pod }) => refuserOf(admittedIn(pod, cluster), cluster));
 }
