@@ -7,6 +7,7 @@ import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
 import { Parser } from 'tap-parser';
 import { stringify } from 'yaml';
+import { sharedCertificates } from '../test/support/certificates.ts';
 import { run, scratchDirectory } from '../test/support/processes.ts';
 import { ROOT, findTool } from '../test/support/tools.ts';
 import { BUNDLING } from './bundling.ts';
@@ -19,7 +20,12 @@ const { values, positionals } = parseArgs({ options: { grep: { type: 'string' } 
 const filesAt = (path) => (path.endsWith('.ts') ? path : readdirSync(path).map((name) => `${path}/${name}`));
 const files = (positionals.length > 0 ? positionals : ['test/integration', 'test/unit']).flatMap(filesAt);
 const queue = files.entries();
-const env = { ...process.env, TAP_TIMEOUT: '500', ...(values.grep && { TAP_GREP: values.grep }) };
+const env = {
+  ...process.env,
+  ...(await sharedCertificates()),
+  TAP_TIMEOUT: '500',
+  ...(values.grep && { TAP_GREP: values.grep }),
+};
 const totals = { passed: 0, failed: 0, skipped: 0 };
 
 /** Returns the folder that has each file's bundle, by its index. Loading the modules one by one costs each file 2 s of CPU. */

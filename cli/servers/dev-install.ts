@@ -1,6 +1,5 @@
 // Applies what is rendered from the chart, with the Service swapped for a URL.
 import { readFileSync } from 'node:fs';
-import { parseAllDocuments } from 'yaml';
 import * as z from 'zod';
 import { DEFAULT_NAMESPACE, DEV_RUN, GUARD_NAME, NAME } from '../../shared/api/names.ts';
 import { hasStatus } from '../../shared/kube/api-error.ts';
@@ -8,6 +7,7 @@ import type { Client } from '../../shared/kube/client.ts';
 import { apply, get, list, remove } from '../../shared/kube/requests.ts';
 import { ADMISSION, VALIDATING_CONFIGURATIONS, WEBHOOK_CONFIGURATIONS, pathOf } from '../../shared/kube/resources.ts';
 import { mutatingPolicyVersion } from '../cluster/revert-policy.ts';
+import { parseFile } from '../input/syntax.ts';
 import { packageFile } from '../package-files.ts';
 
 const PLURALS: Record<string, string> = {
@@ -38,8 +38,10 @@ const manifest = object.extend({
 type Manifest = z.output<typeof manifest>;
 
 function manifestsIn(file: string): Manifest[] {
-  const documents = parseAllDocuments(readFileSync(packageFile(`manifests/${file}`), 'utf8'));
-  return documents.map((document) => manifest.parse(document.toJS()));
+  const text = readFileSync(packageFile(`manifests/${file}`), 'utf8');
+  return [...parseFile({ name: file, text, isNamed: true })].flatMap(({ value }) =>
+    value ? manifest.parse(value) : [],
+  );
 }
 
 function rendered(...kinds: string[]): Manifest[] {

@@ -1,7 +1,7 @@
 // The Helm chart, and the accounts that it gives the servers.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { parseAllDocuments } from 'yaml';
+import { parseFile } from '../../cli/input/syntax.ts';
 import { create } from '../../shared/kube/requests.ts';
 import { ref } from './api.ts';
 import { writeKubeconfig } from './control-plane.ts';
@@ -10,7 +10,7 @@ import { ROOT, findTool } from './tools.ts';
 
 export const CHART = join(ROOT, 'manifests', 'chart');
 
-const objectsIn = (yaml) => parseAllDocuments(yaml, { version: '1.1' }).flatMap((document) => document.toJS() ?? []);
+const objectsIn = (text) => [...parseFile({ name: 'chart', text })].flatMap(({ value }) => value ?? []);
 
 export const shipped = (file = 'install.yaml') => objectsIn(readFileSync(join(ROOT, 'manifests', file), 'utf8'));
 

@@ -2,10 +2,10 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { cpSync, openSync, renameSync, rmSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { issueCa, issueServing } from '../../certs/issue.ts';
 import { connect, readText } from '../../shared/kube/client.ts';
 import { loadConfig } from '../../shared/kube/config.ts';
 import { pause } from '../../shared/time.ts';
+import { certificateOf } from './certificates.ts';
 import { freePort, scratchDirectory, start } from './processes.ts';
 import { findTool } from './tools.ts';
 
@@ -41,12 +41,6 @@ const NODE_LIFECYCLE = [
   '--node-monitor-grace-period=24h',
   '--node-startup-grace-period=24h',
 ];
-
-export async function loopbackCertificate(host = '127.0.0.1') {
-  const validity = { from: Date.now() - 3_600_000, to: Date.now() + 30 * 86_400_000 };
-  const ca = await issueCa(validity);
-  return { ca, pair: await issueServing(ca, [host], validity), issue: () => issueServing(ca, [host], validity) };
-}
 
 export function writeKubeconfig(cluster, user) {
   const path = join(scratchDirectory(), 'kubeconfig');
@@ -102,7 +96,7 @@ export async function startControlPlane({
   ];
   launch('etcd', etcdArgs);
 
-  const { ca, pair } = await loopbackCertificate();
+  const { ca, pair } = await certificateOf('apiServer');
   const [token, kubeletToken] = [randomBytes(16).toString('hex'), randomBytes(16).toString('hex')];
   const signingKey = generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.export({
     type: 'sec1',

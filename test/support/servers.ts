@@ -5,8 +5,8 @@ import { createInterface } from 'node:readline';
 import { installApi, installWebhook } from '../../cli/servers/dev-install.ts';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
 import { ref } from './api.ts';
+import { certificateOf } from './certificates.ts';
 import { grantAccounts } from './chart.ts';
-import { loopbackCertificate } from './control-plane.ts';
 import { daemonSet } from './objects.ts';
 import { freePort, scratchDirectory, start } from './processes.ts';
 import { ROOT } from './tools.ts';
@@ -86,7 +86,7 @@ export async function install(cluster, objects) {
   );
   await cluster.mirror.follow('TaintPolicy');
 
-  const certificate = await loopbackCertificate();
+  const certificate = await certificateOf('webhook');
   const directory = scratchDirectory();
   const files = { cert: join(directory, 'tls.crt'), key: join(directory, 'tls.key') };
   for (const part of ['cert', 'key']) writeFileSync(files[part], certificate.pair[part]);
