@@ -13,6 +13,7 @@ export const WARNING_KINDS = [
   'TaintNotDeclared',
   'FlavorMismatch',
   'GateWithoutAgent',
+  'GateStaysClosed',
   'NoNodesSelected',
   'NoSuchNamespace',
   'NoUntaintedNode',

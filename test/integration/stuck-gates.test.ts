@@ -1,5 +1,6 @@
 // Gates that would open too soon, and gates that never open.
 import t from 'tap';
+import { parse } from 'yaml';
 import { ref } from '../support/api.ts';
 import { commandsFor, folderWith, taintkeeper } from '../support/cli.ts';
 import { yamlUnder } from '../support/manual.ts';
@@ -36,6 +37,44 @@ await story(t, cluster, "the manual's GPU gate lets the operator in, and opens o
   t.same(cluster.taintsOn('gpu-1'), policy.spec.taints.map(o.taintText));
   await report('1');
   await cluster.runsOn(training, ['gpu-1']);
+});
+
+await story(t, cluster, "plan warns of the manual's two gates, which keep each other's agent out", async (t) => {
+  await kit.startBoth();
+  const agent = await api.create(o.daemonSet(await cluster.addNamespace({ name: 'cni-system' }), 'cni-agent'));
+  const driver = await api.create(o.daemonSet(await cluster.addNamespace(), 'driver'));
+  const labels = { pool: 'gpu', 'kubernetes.io/os': 'linux' };
+  await api.patchStatus(await cluster.addNode('gpu-1', { labels }), { allocatable: { 'nvidia.com/gpu': '1' } });
+  const [network, gpu] = [
+    'Keep new nodes closed until an agent is ready',
+    'Keep a GPU node closed until its driver works',
+  ].map((heading) => parse(yamlUnder('how-to.md', heading)));
+  gpu.spec.workloads = [{ namespace: driver.metadata.namespace }];
+  const stuck = async (policy) =>
+    (await command('plan -f - -o json', { input: JSON.stringify(policy) })).json.warnings
+      .filter(({ kind }) => kind === 'GateStaysClosed')
+      .map(({ policy, workload, nodes }) => [policy, workload, ...nodes].join(' '));
+
+  await Promise.all([agent, driver].map((one) => cluster.rolledOut(one, ['gpu-1'])));
+  t.same(await stuck(network), []);
+  await cluster.ready(await api.create(network));
+  t.same((await stuck(gpu)).sort(), [
+    'cni-bootstrap DaemonSet cni-system/cni-agent gpu-1',
+    `gpu-bootstrap DaemonSet ${driver.metadata.namespace}/driver gpu-1`,
+  ]);
+
+  await cluster.ready(await api.create(gpu));
+  await cluster.addNode('gpu-2', { labels });
+  await waits(await api.get(network), /cni-agent has no Ready pod here, and cannot pass example.com.gpu-not-ready/);
+  t.same(
+    [agent, driver].map((one) => cluster.nodesOf(one).includes('gpu-2')),
+    [false, false],
+  );
+  t.same(await stuck(gpu), [], 'a change is not blamed for what was so before');
+
+  gpu.spec.workloads.push(o.entryFor(agent));
+  await api.patch(gpu, { spec: gpu.spec });
+  await cluster.runsOn(driver, ['gpu-1', 'gpu-2']);
 });
 
 await story(

@@ -2,6 +2,7 @@
 import t from 'tap';
 import { Cluster } from '../../shared/decide/cluster/cluster.ts';
 import { snapshot } from '../../shared/decide/cluster/state.ts';
+import { stuckGatesOn } from '../../shared/decide/forecast/stuck-gates.ts';
 import { planOf } from '../../shared/decide/nodes/plan.ts';
 import { bare, nextOn } from '../../shared/decide/nodes/planned-taints.ts';
 import { clusterOf, namespace, settledOf, settledUnder, withMeta } from '../support/decide.ts';
@@ -204,4 +205,51 @@ await t.test("a closed gate takes over a provisioner's taint, so the taint goes 
 await t.test('a suspended External policy holds no gate closed', async (t) => {
   const suspended = o.policy('q', { taintManagement: 'External', taints: [GATE], suspend: true });
   t.equal(gateAmong([poolNode(), gate([named]), suspended, agent, podOf('agent')]), 'open');
+});
+
+await t.test('a gate is stuck on a new node only if its agent can never get in', async (t) => {
+  const names = ['a', 'b', 'c'];
+  const taintOf = (name) => ({ key: `example.com/${name}`, effect: 'NoSchedule' });
+  const BY_AGENT = { mode: 'BootstrapOnly', workloads: 'Ready' };
+  const BY_GPU = { mode: 'BootstrapOnly', allocatable: ['nvidia.com/gpu'] };
+  const entry = (name, more) => ({ namespace: 'ns', kind: 'DaemonSet', name, ...more });
+  const gateOf = (name, until, workloads = [entry(name)], more = {}) =>
+    o.policy(name, { taints: [taintOf(name)], until, workloads, ...more });
+  const optional = [entry('a', { optional: true })];
+  for (const [sentence, [expected, policies, taints = []]] of Object.entries({
+    'one gate': ['', [gateOf('a', BY_AGENT)]],
+    'two gates': ['ab', [gateOf('a', BY_AGENT), gateOf('b', BY_GPU)]],
+    'one lets both agents in': ['', [gateOf('a', BY_AGENT), gateOf('b', BY_GPU, [entry('a'), entry('b')])]],
+    'three open in turn': [
+      '',
+      names.map((name, i) =>
+        gateOf(
+          name,
+          BY_AGENT,
+          names.slice(0, i + 1).map((one) => entry(one)),
+        ),
+      ),
+    ],
+    'the other gate has no agent': ['', [gateOf('a', BY_AGENT), gateOf('b', BY_GPU, [])]],
+    'the other gate is suspended': ['', [gateOf('a', BY_AGENT), gateOf('b', BY_GPU, undefined, { suspend: true })]],
+    "a pool's policy": ['a', [gateOf('a', BY_GPU), gateOf('b', undefined)]],
+    "someone else's taint": ['a', [gateOf('a', BY_AGENT)], [FOREIGN]],
+    'a taint that passes': [
+      '',
+      [gateOf('a', BY_AGENT)],
+      [{ key: 'node.kubernetes.io/not-ready', effect: 'NoSchedule' }],
+    ],
+    'an optional agent and a lasting taint': ['', [gateOf('a', BY_AGENT, optional)], [FOREIGN]],
+    'an optional agent and another gate': ['ab', [gateOf('a', BY_AGENT, optional), gateOf('b', BY_AGENT)]],
+    'an optional agent that no test names': ['', [gateOf('a', BY_GPU, optional), gateOf('b', BY_AGENT)]],
+  })) {
+    const cluster = settledOf([
+      namespace('ns'),
+      poolNode(taints),
+      ...names.map((name) => o.daemonSet('ns', name)),
+      ...policies,
+    ]);
+    const stuck = stuckGatesOn(cluster.state.nodes.get('a'), cluster).map(({ policy }) => policy);
+    t.equal(stuck.sort().join(''), expected, sentence);
+  }
 });

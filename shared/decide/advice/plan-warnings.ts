@@ -1,5 +1,6 @@
 // What is probably a mistake in a change of policies, although taintkeeper would carry it out.
 import { isDeepStrictEqual } from 'node:util';
+import { groupBy } from '../../api/group-by.ts';
 import { compareText, keyOf } from '../../api/meta.ts';
 import type { Policy } from '../../api/policy/policy.ts';
 import { entryKey } from '../../api/policy/status.ts';
@@ -15,7 +16,9 @@ import { lacksRoom } from '../forecast/comparison.ts';
 import type { DaemonShortfall } from '../forecast/daemon-shortfalls.ts';
 import type { Forecast, Shortfall } from '../forecast/shortfalls.ts';
 import type { ShutOut } from '../forecast/shut-out.ts';
+import { type StuckGate, stuckGatesOn } from '../forecast/stuck-gates.ts';
 import { promisesAgent } from '../nodes/agents.ts';
+import { wayPast } from '../nodes/barriers.ts';
 import { isStanding } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
 import { whyNoNodeLeft } from '../status/ban-coverage.ts';
@@ -118,8 +121,31 @@ export function changeWarnings(
   return [
     ...refusals,
     ...(hasOpenNode(before) && !hasOpenNode(after) ? [closed] : []),
+    ...newlyStuckGates(before, after),
     ...losses.filter((one) => !isTold(one)).sort((a, b) => compareText(a.message, b.message)),
   ];
+}
+
+function newlyStuckGates(before: Cluster, after: Cluster): PlanWarning[] {
+  const idOf = ({ policy, agent, barrier }: StuckGate): string => `${policy} ${agent} ${textOf(barrier.taint)}`;
+  const nodes = after.policies.unsuspended.some(({ until }) => until) ? after.state.nodes.values() : [];
+  const stuck = nodes.flatMap((node) => {
+    const known = stuckGatesOn(before.state.nodes.get(node.name) ?? node, before).map(idOf);
+    return stuckGatesOn(node, after).filter((one) => !known.includes(idOf(one)));
+  });
+  return [...groupBy(stuck, (one) => [idOf(one)]).values()].map((alike) => {
+    const [{ policy, agent, barrier }] = alike;
+    const message =
+      `policy ${policy}: its gate would stay closed on a new node like these, because ${agent} could not pass ` +
+      `${textOf(barrier.taint)} there; ${wayPast(barrier)}`;
+    return {
+      kind: 'GateStaysClosed',
+      policy,
+      workload: agent,
+      message,
+      nodes: alike.map(({ node }) => node).sort(compareText),
+    };
+  });
 }
 
 function aboutRefusal({ workload, policy }: ShutOut): PlanWarning {

@@ -30,9 +30,12 @@ export function bannerOn(
 }
 
 /** Names the taint that is in a workload's way, and says how to resolve that. */
-export function describeBarrier({ taint, keptBy: [policy], lifetime }: PlannedTaint): string {
-  const remedy = policy
+export function describeBarrier(barrier: PlannedTaint): string {
+  const otherwise = barrier.lifetime === 'standing' ? 'set optional: true on its entry' : 'wait for that taint to go';
+  return `cannot pass ${textOf(barrier.taint)} (${wayPast(barrier)}; or ${otherwise})`;
+}
+
+export const wayPast = ({ keptBy: [policy] }: PlannedTaint): string =>
+  policy
     ? `add the workload to policy ${policy.name}`
     : 'give it a toleration, or list that taint in an External policy that protects it';
-  return `cannot pass ${textOf(taint)} (${remedy}; or ${lifetime === 'standing' ? 'set optional: true on its entry' : 'wait for that taint to go'})`;
-}
