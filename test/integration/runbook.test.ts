@@ -53,6 +53,7 @@ await story(t, cluster, 'a policy that has reached the wrong nodes and pods is u
   t.match(await follow(cluster, 'Correct it', variables, { 'last-good.yaml': JSON.stringify(good) }), { code: 0 });
   for (const name of workers) await cluster.hasTaints(name, []);
   await cluster.hasTaints('lb-1', [o.LB_EVICTING]);
+  t.same((await api.get(good)).spec.limits, good.spec.limits, 'the pace is as the file has it');
 
   await cluster.admits(o.pod(NAMESPACE, 'probe'), (pod) => !isSteered(pod));
   t.match(await follow(cluster, 'Replace the pods that are left', variables), { code: 0 });
