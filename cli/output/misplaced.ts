@@ -40,9 +40,7 @@ export function showMisplaced(page: Page, policy: string, pods: readonly Misplac
   const [movable, others] = [pods.filter(({ stays }) => !stays), pods.filter(({ stays }) => stays)];
   const title = (some: readonly MisplacedPod[]): string =>
     `${count(some.length, 'pod')} on the wrong side of policy ${policy}`;
-  section(page, `${title(movable)}; taintkeeper relocate ${policy} moves them`, movable, ({ why, name }) => [
-    `${MISPLACEMENTS[why]}:`,
-    name,
-  ]);
+  const advice = `taintkeeper relocate ${policy} moves ${movable.length === 1 ? 'it' : 'them'}`;
+  section(page, `${title(movable)}; ${advice}`, movable, ({ why, name }) => [`${MISPLACEMENTS[why]}:`, name]);
   section(page, `${title(others)} cannot simply be moved`, others, ({ stays, name }) => [`${stays}:`, name]);
 }

@@ -101,7 +101,7 @@ function showPolicy(page: Page, policy: Report['policies'][number]): void {
     const usual = wayIn === 'None' && desired === 0 ? ' has no pods' : ` ${WAYS[wayIn]}`;
     const way = reason === 'WorkloadNotFound' ? '' : unwanted ? ' is not wanted on these nodes' : usual;
     page.text(`${workload}${way}${message ? `: ${message}` : ''}`, '  * ', message ? 'yellow' : undefined);
-    if (warning) page.text(warning, '    warning: ', 'yellow');
+    if (warning && warning !== message) page.text(warning, '    warning: ', 'yellow');
   }
   if (workloads.length > MAX_LINES) page.text(`and ${workloads.length - MAX_LINES} more; -o yaml shows all`, '  ');
   page.blank();

@@ -79,7 +79,8 @@ function showWorkloads(page: Page, { status: { workloads = [], coverage, conditi
   const isTold = isFalse && workloads.filter(({ message }) => message).length === 1;
   for (const workload of workloads) {
     if (workload.message && !isTold) page.text(`${reportKey(workload)}: ${workload.message}`, '  * ');
-    if (workload.warning) page.text(`${reportKey(workload)}: ${workload.warning}`, 'warning: ', 'yellow');
+    if (workload.warning && workload.warning !== workload.message)
+      page.text(`${reportKey(workload)}: ${workload.warning}`, 'warning: ', 'yellow');
   }
 }
 
