@@ -1,6 +1,7 @@
 // A control plane with taintkeeper on it, and the waits that tell when a cluster has come to rest.
 import { preview } from '../../shared/decide/forecast/preview.ts';
 import { complete } from '../../shared/decide/kubernetes/steps.ts';
+import { tolerates } from '../../shared/decide/kubernetes/tolerations.ts';
 import { ref } from '../support/api.ts';
 import { startCluster } from '../support/cluster.ts';
 import { clusterOf, namespace } from '../support/decide.ts';
@@ -60,8 +61,15 @@ class Stage {
     const isRefused = ({ metadata }) =>
       mirror.all('TaintPolicy').some(({ spec }) => spec.exclusive === 'Enforce') &&
       refusals.some(({ involvedObject }) => `${involvedObject.name}-`.startsWith(`${metadata.name}-`));
+    const awaitsEviction = ({ spec: { nodeName, tolerations = [] } }) =>
+      mirror
+        .get(ref('Node', nodeName))
+        ?.spec.taints?.some(
+          (taint) => taint.effect === 'NoExecute' && !tolerations.some((one) => tolerates(one, taint)),
+        );
     const isDecided = (pod) =>
       !pod.metadata.deletionTimestamp &&
+      !awaitsEviction(pod) &&
       (pod.status.phase !== 'Pending' || conditionOf(pod, 'PodScheduled')?.reason === 'Unschedulable');
     return (
       Date.now() - this.#changedAt >= QUIET_MS &&
