@@ -86,6 +86,23 @@ await t.test('the scheduler spreads a workload, and so sends a pod to a small no
   t.same(await warningsOf([o.policy('p')], [...nodes, ...pinned, ...web]), ['NoRoom Deployment a/pinned']);
 });
 
+await t.test(
+  'the scheduler spreads a workload over zones too, and so sends a pod to a zone of one small node',
+  async (t) => {
+    const ZONE = 'topology.kubernetes.io/zone';
+    const nodes = [
+      o.node('small', { cpu: '2', labels: { [ZONE]: 'b' } }),
+      ...['large-1', 'large-2', 'large-3', 'large-4'].map((name) =>
+        o.node(name, { cpu: '64', labels: { [ZONE]: 'a' } }),
+      ),
+      o.node('lb-1', { cpu: '64', labels: { pool: 'lb', [ZONE]: 'b' } }),
+    ];
+    const pinned = podsOf('Deployment', 'pinned', ['small'], { cpu: '1500m', nodeSelector: { [HOST]: 'small' } });
+    const web = podsOf('Deployment', 'web', ['large-1', 'lb-1'], { cpu: '1' });
+    t.same(await warningsOf([o.policy('p')], [...nodes, ...pinned, ...web]), ['NoRoom Deployment a/pinned']);
+  },
+);
+
 await t.test('for a pod that honors taints, a window makes a domain of its own node and of no other', async (t) => {
   const nodes = [worker, pool, o.node('lb-2', { labels: { pool: 'lb' } })];
   const warningsWith = (minDomains) => {

@@ -24,9 +24,11 @@ interface Style {
   heedsPreferences: boolean;
   /** The pod takes the emptiest of this many nodes that fit. */
   choices: number;
-  /** Whether it first avoids the nodes of its workload's other pods, as the scheduler's default spread constraint does. */
+  /** Whether it first avoids the nodes and zones of its workload's other pods, as the scheduler's default spread constraints do. */
   spreads: boolean;
 }
+
+const ZONE = 'topology.kubernetes.io/zone';
 
 /** In the first trial only the pods that must move are replaced. Nothing replaces a pod that has no controller. */
 function styleOf(trial: number): Style {
@@ -62,7 +64,7 @@ export function trialsOf(
       scheduler.place(replica.next, replica.home);
       return [];
     });
-    /** By workload and node: how many pods have been placed. */
+    /** By workload, and by node or zone: how many pods have been placed. */
     const siblings = new Map<string, number>();
     let waiting = queue.sort((a, b) => a.turn - b.turn);
     // A window opens only for a pod that the scheduler has given up on, and so after the other pods have their nodes.
@@ -71,7 +73,9 @@ export function trialsOf(
       const refusals = new Refusals();
       waiting = yield* filterInSteps(waiting, (item) => {
         const { key, next, reach } = item.replica;
-        const crowdOn = ({ name }: Node): number => (style.spreads && siblings.get(`${key} ${name}`)) || 0;
+        const domainsOf = ({ name, labels: { [ZONE]: zone } }: Node): string[] =>
+          style.spreads ? [`${key} ${name}`, ...(zone ? [`${key} in ${zone}`] : [])] : [];
+        const crowdOn = (node: Node): number => domainsOf(node).reduce((sum, one) => sum + (siblings.get(one) ?? 0), 0);
         const tiers = [
           ...(style.heedsPreferences ? reach.byPreference : [reach.open]),
           ...(round > 0 ? [reach.byWindow] : []),
@@ -81,7 +85,7 @@ export function trialsOf(
           choose(next, tiers, { start: item.start, choices: style.choices, crowdOn }, scheduler);
         if (found instanceof Map) return (item.misfits = refusals.note(item.replica, found));
         scheduler.place(next, found);
-        if (style.spreads) siblings.set(`${key} ${found.name}`, crowdOn(found) + 1);
+        for (const domain of domainsOf(found)) siblings.set(domain, (siblings.get(domain) ?? 0) + 1);
         refusals.notePlacement();
         return false;
       });
