@@ -215,7 +215,12 @@ await t.test('a gate is stuck on a new node only if its agent can never get in',
   const entry = (name, more) => ({ namespace: 'ns', kind: 'DaemonSet', name, ...more });
   const gateOf = (name, until, workloads = [entry(name)], more = {}) =>
     o.policy(name, { taints: [taintOf(name)], until, workloads, ...more });
+  const HEALTHY = { mode: 'Continuous', conditions: [{ type: 'Deadlock', status: 'False', defaultStatus: 'False' }] };
+  const BY_LABEL = { mode: 'BootstrapOnly', nodeSelector: { matchLabels: { pool: 'lb' } } };
+  const wildcard = (one) =>
+    o.policy('any', { taintManagement: 'External', taints: [{ operator: 'Exists' }], workloads: [one] });
   const optional = [entry('a', { optional: true })];
+  const unchanged = [entry('a', { templateInjection: 'Disabled' })];
   for (const [sentence, [expected, policies, taints = []]] of Object.entries({
     'one gate': ['', [gateOf('a', BY_AGENT)]],
     'two gates': ['ab', [gateOf('a', BY_AGENT), gateOf('b', BY_GPU)]],
@@ -239,6 +244,12 @@ await t.test('a gate is stuck on a new node only if its agent can never get in',
       [gateOf('a', BY_AGENT)],
       [{ key: 'node.kubernetes.io/not-ready', effect: 'NoSchedule' }],
     ],
+    'the other gate starts open': ['', [gateOf('a', BY_AGENT), gateOf('b', HEALTHY)]],
+    'the other gate waits for a label': ['ab', [gateOf('a', BY_AGENT), gateOf('b', BY_LABEL)]],
+    'a wildcard': ['', [gateOf('a', BY_AGENT), wildcard(entry('a'))], [FOREIGN]],
+    'a window': ['', [gateOf('a', BY_AGENT, unchanged)]],
+    'a wildcard that cannot be injected': ['a', [gateOf('a', BY_AGENT, unchanged), wildcard(...unchanged)], [FOREIGN]],
+    'no injection and no window': ['a', [gateOf('a', BY_AGENT, unchanged, { fallback: { mode: 'None' } })]],
     'an optional agent and a lasting taint': ['', [gateOf('a', BY_AGENT, optional)], [FOREIGN]],
     'an optional agent and another gate': ['ab', [gateOf('a', BY_AGENT, optional), gateOf('b', BY_AGENT)]],
     'an optional agent that no test names': ['', [gateOf('a', BY_GPU, optional), gateOf('b', BY_AGENT)]],
@@ -249,7 +260,7 @@ await t.test('a gate is stuck on a new node only if its agent can never get in',
       ...names.map((name) => o.daemonSet('ns', name)),
       ...policies,
     ]);
-    const stuck = stuckGatesOn(cluster.state.nodes.get('a'), cluster).map(({ policy }) => policy);
+    const stuck = stuckGatesOn(cluster.state.nodes.get('a'), cluster).map(({ gate }) => gate.name);
     t.equal(stuck.sort().join(''), expected, sentence);
   }
 });

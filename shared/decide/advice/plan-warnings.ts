@@ -18,7 +18,6 @@ import type { Forecast, Shortfall } from '../forecast/shortfalls.ts';
 import type { ShutOut } from '../forecast/shut-out.ts';
 import { type StuckGate, stuckGatesOn } from '../forecast/stuck-gates.ts';
 import { promisesAgent } from '../nodes/agents.ts';
-import { wayPast } from '../nodes/barriers.ts';
 import { isStanding } from '../nodes/planned-taints.ts';
 import { poolOf } from '../nodes/selection.ts';
 import { whyNoNodeLeft } from '../status/ban-coverage.ts';
@@ -127,22 +126,20 @@ export function changeWarnings(
 }
 
 function newlyStuckGates(before: Cluster, after: Cluster): PlanWarning[] {
-  const idOf = ({ policy, agent, barrier }: StuckGate): string => `${policy} ${agent} ${textOf(barrier.taint)}`;
+  const idOf = ({ gate, agent }: StuckGate): string => `${gate.name} ${agent}`;
   const nodes = after.policies.unsuspended.some(({ until }) => until) ? after.state.nodes.values() : [];
   const stuck = nodes.flatMap((node) => {
     const known = stuckGatesOn(before.state.nodes.get(node.name) ?? node, before).map(idOf);
     return stuckGatesOn(node, after).filter((one) => !known.includes(idOf(one)));
   });
-  return [...groupBy(stuck, (one) => [idOf(one)]).values()].map((alike) => {
-    const [{ policy, agent, barrier }] = alike;
-    const message =
-      `policy ${policy}: its gate would stay closed on a new node like these, because ${agent} could not pass ` +
-      `${textOf(barrier.taint)} there; ${wayPast(barrier)}`;
+  return [...groupBy(stuck, (one) => [`${idOf(one)} ${one.cause}`]).values()].map((alike) => {
+    const [{ gate, agent, cause }] = alike;
+    const fact = `once its gate has closed on a node like these, it ${gate.until?.workloads ? 'would' : 'might'} never open`;
     return {
       kind: 'GateStaysClosed',
-      policy,
+      policy: gate.name,
       workload: agent,
-      message,
+      message: `policy ${gate.name}: ${fact}, because ${agent} cannot pass ${cause}`,
       nodes: alike.map(({ node }) => node).sort(compareText),
     };
   });
