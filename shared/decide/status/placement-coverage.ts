@@ -63,11 +63,11 @@ export function adviceOn(misplaced: readonly Misplaced[], policy: Policy, room: 
   if (!room) return '';
   const obstacles = planMoves(misplaced, policy, room).map((one) => obstacleToMove(one, one.move));
   const obstacle = obstacles.every(Boolean) ? obstacles[0] : undefined;
-  const all = misplaced.length === 1 ? 'it' : 'them';
+  const [they, them] = misplaced.length === 1 ? ['it', 'it'] : ['they', 'them'];
   if (!obstacle)
-    return `; run taintkeeper relocate ${policy.name} to move ${obstacles.some(Boolean) ? 'some of them' : all}`;
+    return `; run taintkeeper relocate ${policy.name} to move ${obstacles.some(Boolean) ? 'some of them' : them}`;
   return obstacle.isDoubt
-    ? `; taintkeeper status ${policy.name} says whether relocate can move ${all}`
+    ? `; taintkeeper status ${policy.name} says whether ${they} can be moved`
     : `; ${obstacle.reason}`;
 }
 
