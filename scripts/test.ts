@@ -23,6 +23,8 @@ const queue = files.entries();
 const env = {
   ...process.env,
   ...(await sharedCertificates()),
+  // The jobs fill the cores already, and a Go program spends less CPU on one thread than on several.
+  GOMAXPROCS: '1',
   TAP_TIMEOUT: '500',
   ...(values.grep && { TAP_GREP: values.grep }),
 };

@@ -78,7 +78,8 @@ export async function startControlPlane({
   function launch(tool, args) {
     const log = openSync(file(`${tool}.log`), 'a');
     // Memory is cheaper than CPU here.
-    running[tool] = start(findTool(tool), args, { stdio: ['ignore', log, log], env: { GOGC: '300' } });
+    const env = { GOGC: '400', GOMAXPROCS: process.env.GOMAXPROCS };
+    running[tool] = start(findTool(tool), args, { stdio: ['ignore', log, log], env });
   }
 
   const [etcdPort, peerPort, port] = [await freePort(), await freePort(), await freePort()];
@@ -91,8 +92,7 @@ export async function startControlPlane({
     `--listen-peer-urls=${peer}`,
     `--initial-advertise-peer-urls=${peer}`,
     `--initial-cluster=default=${peer}`,
-    '--heartbeat-interval=20',
-    '--election-timeout=100',
+    '--election-timeout=500',
   ];
   launch('etcd', etcdArgs);
 
