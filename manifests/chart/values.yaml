@@ -45,7 +45,7 @@ webhook:
 reconciler:
   # One leads. The other has warm caches, and closes a window that the leader left open.
   replicas: 2
-  # These are enough for 5,000 nodes and 10,000 protected pods. With an exclusive pool at that size, request 256Mi.
+  # The limit is enough for 5,000 nodes and 10,000 protected pods. At that size, request 256Mi.
   # No CPU limit: throttling would keep windows open.
   resources:
     requests: { cpu: 50m, memory: 200Mi }
