@@ -8,26 +8,28 @@ import { build } from 'esbuild';
 import { Parser } from 'tap-parser';
 import { stringify } from 'yaml';
 import { sharedCertificates } from '../test/support/certificates.ts';
+import { startLender } from '../test/support/lending.ts';
 import { run, scratchDirectory } from '../test/support/processes.ts';
 import { ROOT, findTool } from '../test/support/tools.ts';
 import { BUNDLING } from './bundling.ts';
 
 /** More than a small machine has cores, as a test mostly waits. Each job has a control plane, which takes about 600 MiB. */
-const JOBS = 5;
+const JOBS = 4;
 const DEADLINE_MS = 600_000;
 
 const { values, positionals } = parseArgs({ options: { grep: { type: 'string' } }, allowPositionals: true });
 const filesAt = (path) => (path.endsWith('.ts') ? path : readdirSync(path).map((name) => `${path}/${name}`));
 const files = (positionals.length > 0 ? positionals : ['test/integration', 'test/unit']).flatMap(filesAt);
-const queue = files.entries();
-const env = {
-  ...process.env,
+const borrows = (file) => /\bclusterFor\(/.test(readFileSync(file, 'utf8'));
+// Those that borrow an API server go last, so that none idles beside a file that has no use for it.
+const queue = files.sort((a, b) => borrows(a) - borrows(b)).entries();
+Object.assign(process.env, {
   ...(await sharedCertificates()),
   // The jobs fill the cores already, and a Go program spends less CPU on one thread than on several.
   GOMAXPROCS: '1',
   TAP_TIMEOUT: '500',
   ...(values.grep && { TAP_GREP: values.grep }),
-};
+});
 const totals = { passed: 0, failed: 0, skipped: 0 };
 
 /** Returns the folder that has each file's bundle, by its index. Loading the modules one by one costs each file 2 s of CPU. */
@@ -70,10 +72,13 @@ function readResults(output) {
 }
 
 async function work(bundles) {
+  let lender;
   for (const [i, file] of queue) {
     const started = performance.now();
+    await lender?.reset();
+    if (borrows(file)) lender ??= await startLender();
     const { code, stdout, stderr } = await run(process.execPath, ['--enable-source-maps', join(bundles, `${i}.mjs`)], {
-      env,
+      env: { ...process.env, ...lender?.env },
       timeout: DEADLINE_MS,
       killSignal: 'SIGKILL',
     });
@@ -85,6 +90,7 @@ async function work(bundles) {
     const verdict = `${isOk ? 'ok' : 'not ok'} ${file}, in ${Math.round((performance.now() - started) / 1000)} s`;
     console.log([verdict, ...report, stderr].join('\n    ').trimEnd());
   }
+  await lender?.stop();
 }
 
 // Here, so that files which run side by side do not each start to install.

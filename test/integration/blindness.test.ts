@@ -7,10 +7,10 @@ import { taintkeeper } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { startProxy } from '../support/proxy.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { ownClusterFor, story } from '../support/setup.ts';
 import { lifted } from '../support/windows.ts';
 
-const cluster = await clusterFor(t);
+const cluster = await ownClusterFor(t);
 const { api } = cluster;
 const kit = await install(cluster);
 

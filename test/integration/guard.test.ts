@@ -4,10 +4,10 @@ import { DRY_RUN, create } from '../../shared/kube/requests.ts';
 import { ref } from '../support/api.ts';
 import * as o from '../support/objects.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { ownClusterFor, story } from '../support/setup.ts';
 import { crowd, heldWindow, lastWindow, refusedByGuard } from '../support/windows.ts';
 
-const cluster = await clusterFor(t);
+const cluster = await ownClusterFor(t);
 const { api, plane } = cluster;
 const kit = await install(cluster);
 const webhook = await kit.startWebhook();

@@ -5,10 +5,10 @@ import { MUTATING_POLICIES } from '../support/control-plane.ts';
 import * as o from '../support/objects.ts';
 import { ownerOf } from '../support/owners.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { ownClusterFor, story } from '../support/setup.ts';
 
 const hasRevertPolicy = process.env.TAINTKEEPER_TEST_KUBERNETES !== '1.30';
-const cluster = await clusterFor(t, { apiServerFlags: hasRevertPolicy ? MUTATING_POLICIES : [] });
+const cluster = await ownClusterFor(t, { apiServerFlags: hasRevertPolicy ? MUTATING_POLICIES : [] });
 const { api } = cluster;
 const kit = await install(cluster);
 const owner = ownerOf(cluster);

@@ -4,9 +4,9 @@ import t from 'tap';
 import { commandsFor } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { ownClusterFor, story } from '../support/setup.ts';
 
-const cluster = await clusterFor(t, { apiServerFlags: ['--enable-admission-plugins=PodNodeSelector'] });
+const cluster = await ownClusterFor(t, { apiServerFlags: ['--enable-admission-plugins=PodNodeSelector'] });
 const { api } = cluster;
 const kit = await install(cluster);
 await kit.startBoth();

@@ -6,10 +6,10 @@ import * as o from '../support/objects.ts';
 import { startProxy } from '../support/proxy.ts';
 import { forbid } from '../support/rules.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { ownClusterFor, story } from '../support/setup.ts';
 import { isLifted } from '../support/windows.ts';
 
-const cluster = await clusterFor(t);
+const cluster = await ownClusterFor(t);
 const { api, plane } = cluster;
 const kit = await install(cluster);
 await kit.startWebhook();

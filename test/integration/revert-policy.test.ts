@@ -11,10 +11,10 @@ import * as o from '../support/objects.ts';
 import { startOperator } from '../support/operator.ts';
 import { patchIn, patched, post, review } from '../support/reviews.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { ownClusterFor, story } from '../support/setup.ts';
 import t from 'tap';
 
-const cluster = await clusterFor(t, { apiServerFlags: MUTATING_POLICIES });
+const cluster = await ownClusterFor(t, { apiServerFlags: MUTATING_POLICIES });
 const { api, plane } = cluster;
 const kit = await install(cluster);
 const cli = commandsFor(cluster);

@@ -23,7 +23,7 @@ import {
 } from '../rehearsal/world.ts';
 import * as o from '../support/objects.ts';
 import { seeded } from '../support/random.ts';
-import { clusterFor } from '../support/setup.ts';
+import { ownClusterFor } from '../support/setup.ts';
 
 const SEED = Number(process.env.TAINTKEEPER_TEST_SEED ?? 1);
 const ROUNDS = 2 * Number(process.env.TAINTKEEPER_TEST_ROUNDS ?? 4);
@@ -42,7 +42,7 @@ t.teardown(() => extender.close().closeAllConnections());
 const extenders = [
   { urlPrefix: `http://127.0.0.1:${extender.address().port}`, filterVerb: 'filter', nodeCacheCapable: true },
 ];
-const cluster = await clusterFor(t, { schedulerConfig: { extenders }, tolerationPlugin: false });
+const cluster = await ownClusterFor(t, { schedulerConfig: { extenders }, tolerationPlugin: false });
 const { api, mirror, plane } = cluster;
 await api.create(RUNTIME_CLASS);
 

@@ -7,10 +7,10 @@ import * as any from '../support/arbitrary.ts';
 import { commandsFor, folderWith } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { ownClusterFor, story } from '../support/setup.ts';
 import t from 'tap';
 
-const cluster = await clusterFor(t, { apiServerFlags: ['--enable-admission-plugins=PodNodeSelector'] });
+const cluster = await ownClusterFor(t, { apiServerFlags: ['--enable-admission-plugins=PodNodeSelector'] });
 const { api } = cluster;
 const kit = await install(cluster);
 await kit.startBoth();

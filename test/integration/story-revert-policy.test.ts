@@ -3,9 +3,9 @@ import t from 'tap';
 import { MUTATING_POLICIES } from '../support/control-plane.ts';
 import { mainStory } from '../support/main-story.ts';
 import { startDev } from '../support/servers.ts';
-import { clusterFor } from '../support/setup.ts';
+import { ownClusterFor } from '../support/setup.ts';
 
-const cluster = await clusterFor(t, { apiServerFlags: MUTATING_POLICIES });
+const cluster = await ownClusterFor(t, { apiServerFlags: MUTATING_POLICIES });
 await startDev(cluster);
 const installed = await cluster.kubectl([
   'get',

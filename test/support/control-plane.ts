@@ -59,7 +59,8 @@ export function writeKubeconfig(cluster, user) {
 /**
  * `controllers: false` leaves out the controller manager and the scheduler. `evictions` adds the node lifecycle
  * controller, without which 1.30 evicts nothing for a new taint. `stockScheduler` leaves its rate limit as shipped.
- * `schedulerConfig` has fields of a KubeSchedulerConfiguration.
+ * `schedulerConfig` has fields of a KubeSchedulerConfiguration. `borrowed` is the `access` of another control plane,
+ * whose API server and etcd are then used.
  */
 export async function startControlPlane({
   controllers = true,
@@ -68,7 +69,10 @@ export async function startControlPlane({
   schedulerConfig,
   tolerationPlugin = true,
   apiServerFlags = [],
+  borrowed,
 } = {}) {
+  if (borrowed && (apiServerFlags.length > 0 || !tolerationPlugin))
+    throw new Error('a borrowed API server takes no flags');
   const directory = scratchDirectory();
   const file = (name, content) => {
     if (content) writeFileSync(join(directory, name), content, { mode: 0o600 });
@@ -82,7 +86,10 @@ export async function startControlPlane({
     running[tool] = start(findTool(tool), args, { stdio: ['ignore', log, log], env });
   }
 
-  const [etcdPort, peerPort, port] = [await freePort(), await freePort(), await freePort()];
+  const secret = () => randomBytes(16).toString('hex');
+  const access = borrowed ?? { port: await freePort(), token: secret(), kubeletToken: secret() };
+  const { port, token, kubeletToken } = access;
+  const [etcdPort, peerPort] = [await freePort(), await freePort()];
   const [etcd, peer] = [`http://127.0.0.1:${etcdPort}`, `http://127.0.0.1:${peerPort}`];
   const etcdArgs = [
     `--data-dir=${file('etcd')}`,
@@ -94,10 +101,9 @@ export async function startControlPlane({
     `--initial-cluster=default=${peer}`,
     '--election-timeout=500',
   ];
-  launch('etcd', etcdArgs);
+  if (!borrowed) launch('etcd', etcdArgs);
 
   const { ca, pair } = await certificateOf('apiServer');
-  const [token, kubeletToken] = [randomBytes(16).toString('hex'), randomBytes(16).toString('hex')];
   const signingKey = generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.export({
     type: 'sec1',
     format: 'pem',
@@ -142,7 +148,7 @@ export async function startControlPlane({
     await awaitPath('/readyz', 'kube-apiserver');
   }
 
-  await startApiServer();
+  if (!borrowed) await startApiServer();
   if (controllers) {
     const common = [`--kubeconfig=${kubeconfig}`, '--leader-elect=false', '--secure-port=0'];
     const fast = ['--kube-api-qps=500', '--kube-api-burst=1000'];
@@ -167,6 +173,8 @@ export async function startControlPlane({
 
   return {
     server,
+    etcd,
+    access,
     ca: ca.cert,
     token,
     client,

@@ -1,7 +1,11 @@
 import { startCluster } from './cluster.ts';
+import { lentApiServer } from './lending.ts';
 
-/** One control plane for a file's tests, emptied after each. */
-export async function clusterFor(t, options) {
+/** One control plane for a file's tests, emptied after each. Its API server and etcd may have served other files. */
+export const clusterFor = (t, options) => ownClusterFor(t, { ...options, borrowed: lentApiServer() });
+
+/** For a file that gives the API server flags, or restarts it. */
+export async function ownClusterFor(t, options) {
   const cluster = await startCluster(options);
   t.teardown(() => cluster.stop());
   return cluster;

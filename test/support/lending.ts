@@ -1,0 +1,73 @@
+// An API server that test files use one after another, since starting one costs more CPU than many a file's stories.
+import { DRY_RUN } from '../../shared/kube/requests.ts';
+import { apiFor } from './api.ts';
+import { startControlPlane } from './control-plane.ts';
+import { Mirror } from './mirror.ts';
+
+const ALL_KEYS = { key: btoa('/registry/'), range_end: btoa('/registry0') };
+const MOST_IN_A_TRANSACTION = 128;
+const SYSTEM_NAMESPACES = 4;
+
+const metadata = { name: 'caught-up' };
+const rule = { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['namespaces'] };
+/** An admission policy that refuses only a namespace of its own name. */
+const CANARY = [
+  {
+    kind: 'ValidatingAdmissionPolicy',
+    metadata,
+    spec: {
+      matchConstraints: { resourceRules: [{ ...rule, resourceNames: [metadata.name] }] },
+      validations: [{ expression: 'false', message: metadata.name }],
+    },
+  },
+  {
+    kind: 'ValidatingAdmissionPolicyBinding',
+    metadata,
+    spec: { policyName: metadata.name, validationActions: ['Deny'] },
+  },
+];
+
+/** What `startControlPlane` takes as `borrowed`, if the test runner has lent this process an API server. */
+export const lentApiServer = () => JSON.parse(process.env.TAINTKEEPER_TEST_API_SERVER ?? 'null');
+
+export async function startLender() {
+  const plane = await startControlPlane({ controllers: false });
+  const [api, waiting] = [apiFor(plane.client), new Mirror(plane.client)];
+  async function etcd(method, request) {
+    const answer = await fetch(`${plane.etcd}/v3/kv/${method}`, { method: 'POST', body: JSON.stringify(request) });
+    if (!answer.ok) throw new Error(`etcd refused a ${method}: ${await answer.text()}`);
+    return answer.json();
+  }
+  const stored = async () => new Map((await etcd('range', ALL_KEYS)).kvs.map(({ key, value }) => [key, value]));
+  await waiting.until('the namespaces exist', async () => (await api.list('Namespace')).length === SYSTEM_NAMESPACES);
+  const fresh = await stored();
+
+  /** Admission reads its policies anew only once a second. When it has a new one, it has dropped the old ones. */
+  async function admissionCatchesUp() {
+    for (const object of CANARY) await api.create(object);
+    await waiting.until('admission has caught up', () =>
+      api.create({ kind: 'Namespace', metadata }, DRY_RUN).then(
+        () => false,
+        ({ message }) => message.includes(metadata.name),
+      ),
+    );
+    for (const object of CANARY) await api.delete(object);
+  }
+
+  return {
+    env: { TAINTKEEPER_TEST_API_SERVER: JSON.stringify(plane.access) },
+    /** Puts back what a new cluster stores. It writes to etcd, so that no finalizer or webhook that was left has a say. */
+    async reset() {
+      const used = await stored();
+      const added = [...used.keys()].filter((key) => !fresh.has(key));
+      const changed = [...fresh].filter(([key, value]) => used.get(key) !== value);
+      const writes = [
+        ...added.map((key) => ({ request_delete_range: { key } })),
+        ...changed.map(([key, value]) => ({ request_put: { key, value } })),
+      ];
+      while (writes.length > 0) await etcd('txn', { success: writes.splice(0, MOST_IN_A_TRANSACTION) });
+      await admissionCatchesUp();
+    },
+    stop: plane.stop,
+  };
+}
