@@ -1,4 +1,4 @@
-// Runs the given test files and folders, or all, and ends with a line of counts that any CI can read.
+// Runs the given test files and folders, or the unit and integration tests, and ends with a line of counts that any CI can read.
 // Not by tap's own runner, which takes seconds to start each file.
 import { readFileSync, readdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';

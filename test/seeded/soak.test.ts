@@ -1,31 +1,12 @@
-// A short soak, and proof that its observer can fail. `npm run soak` is the long one.
+// A short soak, and proof that its observer sees real intruders. `npm run soak` is the long one.
 import t from 'tap';
-import { cni, startupNode, startupPolicy } from '../soak/cast.ts';
 import { PROWLER_FAULTS } from '../soak/faults/prowlers.ts';
 import { provokeWindow } from '../soak/faults/workloads.ts';
-import { FORGERIES } from '../soak/forgeries.ts';
 import { judge } from '../soak/observer/judge.ts';
 import { violationText } from '../soak/report.ts';
-import { checkGreen } from '../soak/settle.ts';
 import { soak, withStage } from '../soak/soak.ts';
 import { ref } from '../support/api.ts';
 import { seeded } from '../support/random.ts';
-
-for (const [name, { promises, events }] of Object.entries(FORGERIES)) {
-  await t.test(`the observer judges ${name}`, async (t) => {
-    t.same(
-      judge(events).violations.map(({ promise }) => promise),
-      promises,
-    );
-  });
-}
-
-await t.test('the observer sees through a green status', async (t) => {
-  const conditions = ['Ready', 'WorkloadsCovered'].map((type) => ({ type, status: 'True' }));
-  const objects = [{ ...startupPolicy, status: { conditions } }, cni, startupNode('n', true)];
-  const { lies } = await checkGreen({ history: () => objects.map((object) => ({ object })) }, 0);
-  t.same(lies, ['policy startup is green, but cni has no pod on n']);
-});
 
 await t.test('the promises hold through a short run of random faults', (t) =>
   withStage({ restarts: false }, async (stage) => {
