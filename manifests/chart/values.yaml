@@ -33,7 +33,8 @@ webhook:
   annotations: {}
   # On its Service.
   serviceAnnotations: {}
-  # As measured in docs/performance.md. No CPU limit: throttling would delay the creation of pods.
+  # With 1,000 policies or a large exclusive pool, request 160Mi; see docs/performance.md.
+  # No CPU limit: throttling would delay the creation of pods.
   resources:
     requests: { cpu: 50m, memory: 128Mi }
     limits: { memory: 256Mi }

@@ -5,7 +5,6 @@ import { startControlPlane } from './control-plane.ts';
 import { Mirror } from './mirror.ts';
 
 const ALL_KEYS = { key: btoa('/registry/'), range_end: btoa('/registry0') };
-const MOST_IN_A_TRANSACTION = 128;
 const SYSTEM_NAMESPACES = 4;
 
 const metadata = { name: 'caught-up' };
@@ -42,7 +41,7 @@ export async function startLender() {
   await waiting.until('the namespaces exist', async () => (await api.list('Namespace')).length === SYSTEM_NAMESPACES);
   const fresh = await stored();
 
-  /** Admission reads its policies anew only once a second. When it has a new one, it has dropped the old ones. */
+  /** The API server reloads admission policies once a second. When the canary applies, the deleted policies no longer do. */
   async function admissionCatchesUp() {
     for (const object of CANARY) await api.create(object);
     await waiting.until('admission has caught up', () =>
@@ -59,13 +58,9 @@ export async function startLender() {
     /** Puts back what a new cluster stores. It writes to etcd, so that no finalizer or webhook that was left has a say. */
     async reset() {
       const used = await stored();
-      const added = [...used.keys()].filter((key) => !fresh.has(key));
-      const changed = [...fresh].filter(([key, value]) => used.get(key) !== value);
-      const writes = [
-        ...added.map((key) => ({ request_delete_range: { key } })),
-        ...changed.map(([key, value]) => ({ request_put: { key, value } })),
-      ];
-      while (writes.length > 0) await etcd('txn', { success: writes.splice(0, MOST_IN_A_TRANSACTION) });
+      // One key at a time: the API server's watches expect a revision for each change.
+      for (const key of used.keys()) if (!fresh.has(key)) await etcd('deleterange', { key });
+      for (const [key, value] of fresh) if (used.get(key) !== value) await etcd('put', { key, value });
       await admissionCatchesUp();
     },
     stop: plane.stop,

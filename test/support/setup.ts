@@ -4,7 +4,7 @@ import { lentApiServer } from './lending.ts';
 /** One control plane for a file's tests, emptied after each. Its API server and etcd may have served other files. */
 export const clusterFor = (t, options) => ownClusterFor(t, { ...options, borrowed: lentApiServer() });
 
-/** For a file that gives the API server flags, or restarts it. */
+/** For a file that gives the API server flags, restarts it, or reads its metrics. */
 export async function ownClusterFor(t, options) {
   const cluster = await startCluster(options);
   t.teardown(() => cluster.stop());
