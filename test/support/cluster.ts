@@ -137,13 +137,19 @@ export class Cluster {
     });
   }
 
+  /** A status that lacks a part which the test reads does not match yet. The first one may have no `coverage`, for example. */
   status(target, what, test, timeoutMs) {
     const reported = () => {
       const current = this.mirror.get(target);
       const isCurrent =
         current?.metadata.uid === target.metadata.uid &&
         current.status?.observedGeneration >= target.metadata.generation;
-      return isCurrent && test(current.status) && current;
+      try {
+        return isCurrent && test(current.status) && current;
+      } catch (error) {
+        if (error instanceof TypeError) return false;
+        throw error;
+      }
     };
     return this.until(`${target.metadata.name}: ${what}`, reported, timeoutMs);
   }

@@ -4,7 +4,7 @@ import { apiFor } from './api.ts';
 import { startControlPlane } from './control-plane.ts';
 import { Mirror } from './mirror.ts';
 
-const ALL_KEYS = { key: btoa('/registry/'), range_end: btoa('/registry0') };
+const keysUnder = (path) => ({ key: btoa(`${path}/`), range_end: btoa(`${path}0`) });
 const SYSTEM_NAMESPACES = 4;
 
 const metadata = { name: 'caught-up' };
@@ -37,7 +37,8 @@ export async function startLender() {
     if (!answer.ok) throw new Error(`etcd refused a ${method}: ${await answer.text()}`);
     return answer.json();
   }
-  const stored = async () => new Map((await etcd('range', ALL_KEYS)).kvs.map(({ key, value }) => [key, value]));
+  const stored = async () =>
+    new Map((await etcd('range', keysUnder('/registry'))).kvs.map(({ key, value }) => [key, value]));
   await waiting.until('the namespaces exist', async () => (await api.list('Namespace')).length === SYSTEM_NAMESPACES);
   const fresh = await stored();
 
@@ -57,6 +58,8 @@ export async function startLender() {
     env: { TAINTKEEPER_TEST_API_SERVER: JSON.stringify(plane.access) },
     /** Puts back what a new cluster stores. It writes to etcd, so that no finalizer or webhook that was left has a say. */
     async reset() {
+      // Events are most of the keys, and nothing watches them.
+      await etcd('deleterange', keysUnder('/registry/events'));
       const used = await stored();
       // One key at a time: the API server's watches expect a revision for each change.
       for (const key of used.keys()) if (!fresh.has(key)) await etcd('deleterange', { key });
