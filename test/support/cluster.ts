@@ -273,11 +273,14 @@ export class Cluster {
     const clear = (kinds) =>
       Promise.all(namespaces.flatMap((name) => kinds.map((kind) => this.api.deleteAll(kind, name))));
     await clear(['CronJob', 'PodDisruptionBudget', 'DaemonSet', 'Deployment', 'ReplicaSet', 'StatefulSet', 'Job']);
+    // A reconciler that outlives the story removes its own markers. Until then it opens no window on nodes of those names.
+    const reconciles = this.servers.some((server) => server.reconciles && server.isRunning());
     await this.until('the cluster is empty', async () => {
-      const kept = [...this.mirror.all('TaintPolicy'), ...this.markers()];
+      const kept = [...this.mirror.all('TaintPolicy'), ...(reconciles ? [] : this.markers())];
       await Promise.all(kept.map((one) => this.api.delete(one).then(() => strip(one))));
       if (this.mirror.all('Pod').length > 0) await clear(['ReplicaSet', 'Pod']);
-      return kept.length + ['Node', 'Pod', 'DaemonSet'].flatMap((kind) => this.mirror.all(kind)).length === 0;
+      const left = ['TaintPolicy', 'Node', 'Pod', 'DaemonSet'].flatMap((kind) => this.mirror.all(kind));
+      return left.length + this.markers().length === 0;
     });
   }
 

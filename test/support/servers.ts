@@ -39,6 +39,7 @@ export function launch(
     fetch(`http://127.0.0.1:${(await logged('health and metrics are being served')).port}${path}`);
   const server = {
     ...process_,
+    reconciles: ['reconciler', 'dev'].includes(args[0]),
     lines,
     logs,
     logged,
