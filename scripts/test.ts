@@ -20,9 +20,9 @@ const DEADLINE_MS = 600_000;
 const { values, positionals } = parseArgs({ options: { grep: { type: 'string' } }, allowPositionals: true });
 const filesAt = (path) => (path.endsWith('.ts') ? path : readdirSync(path).map((name) => `${path}/${name}`));
 const files = (positionals.length > 0 ? positionals : ['test/integration', 'test/unit']).flatMap(filesAt);
-const borrows = (file) => /\bclusterFor\(/.test(readFileSync(file, 'utf8'));
+const borrowers = new Set(files.filter((file) => /\bclusterFor\(/.test(readFileSync(file, 'utf8'))));
 // Those that borrow an API server go last, so that none idles beside a file that has no use for it.
-const queue = files.sort((a, b) => borrows(a) - borrows(b)).entries();
+const queue = files.sort((a, b) => borrowers.has(a) - borrowers.has(b)).entries();
 Object.assign(process.env, {
   ...(await sharedCertificates()),
   // The jobs fill the cores already, and a Go program spends less CPU on one thread than on several.
@@ -76,7 +76,7 @@ async function work(bundles) {
   for (const [i, file] of queue) {
     const started = performance.now();
     await lender?.reset();
-    if (borrows(file)) lender ??= await startLender();
+    if (borrowers.has(file)) lender ??= await startLender();
     const { code, stdout, stderr } = await run(process.execPath, ['--enable-source-maps', join(bundles, `${i}.mjs`)], {
       env: { ...process.env, ...lender?.env },
       timeout: DEADLINE_MS,

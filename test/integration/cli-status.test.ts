@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import t from 'tap';
 import { parse } from 'yaml';
 import { commandsFor, folderWith } from '../support/cli.ts';
-import { writeKubeconfig } from '../support/control-plane.ts';
+import { writeKubeconfig } from '../support/api-server.ts';
 import * as o from '../support/objects.ts';
 import { freePort, start } from '../support/processes.ts';
 import { startProxy } from '../support/proxy.ts';

@@ -3,10 +3,10 @@
 import fc from 'fast-check';
 import t from 'tap';
 import * as any from '../support/arbitrary.ts';
-import { startCluster } from '../support/cluster.ts';
 import * as o from '../support/objects.ts';
 import { ownerOf } from '../support/owners.ts';
 import { install } from '../support/servers.ts';
+import { clusterFor, ownClusterFor } from '../support/setup.ts';
 
 const ROUNDS = Number(process.env.TAINTKEEPER_TEST_ROUNDS ?? 4);
 const OBJECTS = 16;
@@ -84,8 +84,9 @@ function stays({ spec }) {
 }
 
 async function check(t, tolerationPlugin) {
-  const cluster = await startCluster({ controllers: false, tolerationPlugin });
-  t.teardown(() => cluster.stop());
+  const cluster = await (tolerationPlugin
+    ? clusterFor(t, { controllers: false })
+    : ownClusterFor(t, { controllers: false, tolerationPlugin }));
   const { api } = cluster;
   const owner = ownerOf(cluster);
   const { webhook, reconciler } = await (await install(cluster)).startBoth();

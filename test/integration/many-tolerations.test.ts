@@ -1,7 +1,7 @@
 // The API server limits what a CEL expression may cost. The chart's stay within that at any number of tolerations.
 import t from 'tap';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
-import { MUTATING_POLICIES } from '../support/control-plane.ts';
+import { MUTATING_POLICIES } from '../support/api-server.ts';
 import * as o from '../support/objects.ts';
 import { ownerOf } from '../support/owners.ts';
 import { install } from '../support/servers.ts';

@@ -6,7 +6,7 @@ import { ref } from '../support/api.ts';
 import * as any from '../support/arbitrary.ts';
 import { helm, render } from '../support/chart.ts';
 import { commandsFor } from '../support/cli.ts';
-import { MUTATING_POLICIES } from '../support/control-plane.ts';
+import { MUTATING_POLICIES } from '../support/api-server.ts';
 import * as o from '../support/objects.ts';
 import { startOperator } from '../support/operator.ts';
 import { patchIn, patched, post, review } from '../support/reviews.ts';

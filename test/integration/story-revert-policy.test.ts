@@ -1,6 +1,6 @@
 // The main job against `taintkeeper dev`, on an API server that serves MutatingAdmissionPolicy.
 import t from 'tap';
-import { MUTATING_POLICIES } from '../support/control-plane.ts';
+import { MUTATING_POLICIES } from '../support/api-server.ts';
 import { mainStory } from '../support/main-story.ts';
 import { startDev } from '../support/servers.ts';
 import { ownClusterFor } from '../support/setup.ts';

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { parseFile } from '../../cli/input/syntax.ts';
 import { create } from '../../shared/kube/requests.ts';
 import { ref } from './api.ts';
-import { writeKubeconfig } from './control-plane.ts';
+import { writeKubeconfig } from './api-server.ts';
 import { run } from './processes.ts';
 import { ROOT, findTool } from './tools.ts';
 

@@ -139,6 +139,7 @@ export class Cluster {
 
   /** A status that lacks a part which the test reads does not match yet. The first one may have no `coverage`, for example. */
   status(target, what, test, timeoutMs) {
+    let lacking;
     const reported = () => {
       const current = this.mirror.get(target);
       const isCurrent =
@@ -147,11 +148,14 @@ export class Cluster {
       try {
         return isCurrent && test(current.status) && current;
       } catch (error) {
-        if (error instanceof TypeError) return false;
-        throw error;
+        if (!(error instanceof TypeError)) throw error;
+        lacking = error;
+        return false;
       }
     };
-    return this.until(`${target.metadata.name}: ${what}`, reported, timeoutMs);
+    return this.until(`${target.metadata.name}: ${what}`, reported, timeoutMs).catch((error) => {
+      throw Object.assign(error, lacking && { cause: lacking });
+    });
   }
 
   async delete(target) {

@@ -1,8 +1,7 @@
 // An API server that test files use one after another, since starting one costs more CPU than many a file's stories.
 import { DRY_RUN } from '../../shared/kube/requests.ts';
-import { apiFor } from './api.ts';
-import { startControlPlane } from './control-plane.ts';
-import { Mirror } from './mirror.ts';
+import { startApiServer } from './api-server.ts';
+import { Cluster } from './cluster.ts';
 
 const keysUnder = (path) => ({ key: btoa(`${path}/`), range_end: btoa(`${path}0`) });
 const SYSTEM_NAMESPACES = 4;
@@ -30,8 +29,9 @@ const CANARY = [
 export const lentApiServer = () => JSON.parse(process.env.TAINTKEEPER_TEST_API_SERVER ?? 'null');
 
 export async function startLender() {
-  const plane = await startControlPlane({ controllers: false });
-  const [api, waiting] = [apiFor(plane.client), new Mirror(plane.client)];
+  const plane = await startApiServer();
+  const cluster = new Cluster(plane);
+  const { api } = cluster;
   async function etcd(method, request) {
     const answer = await fetch(`${plane.etcd}/v3/kv/${method}`, { method: 'POST', body: JSON.stringify(request) });
     if (!answer.ok) throw new Error(`etcd refused a ${method}: ${await answer.text()}`);
@@ -39,13 +39,13 @@ export async function startLender() {
   }
   const stored = async () =>
     new Map((await etcd('range', keysUnder('/registry'))).kvs.map(({ key, value }) => [key, value]));
-  await waiting.until('the namespaces exist', async () => (await api.list('Namespace')).length === SYSTEM_NAMESPACES);
+  await cluster.until('the namespaces exist', async () => (await api.list('Namespace')).length === SYSTEM_NAMESPACES);
   const fresh = await stored();
 
   /** The API server reloads admission policies once a second. When the canary applies, the deleted policies no longer do. */
   async function admissionCatchesUp() {
     for (const object of CANARY) await api.create(object);
-    await waiting.until('admission has caught up', () =>
+    await cluster.until('admission has caught up', () =>
       api.create({ kind: 'Namespace', metadata }, DRY_RUN).then(
         () => false,
         ({ message }) => message.includes(metadata.name),

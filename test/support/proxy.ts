@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
 import { buffer } from 'node:stream/consumers';
-import { writeKubeconfig } from './control-plane.ts';
+import { writeKubeconfig } from './api-server.ts';
 
 export async function startProxy({ plane }) {
   const agent = new https.Agent({ keepAlive: true, ca: plane.ca });

@@ -7,7 +7,7 @@ import t from 'tap';
 import { issueCa, issueServing } from '../../certs/issue.ts';
 import { connect, readText } from '../../shared/kube/client.ts';
 import { loadConfig } from '../../shared/kube/config.ts';
-import { writeKubeconfig } from '../support/control-plane.ts';
+import { writeKubeconfig } from '../support/api-server.ts';
 
 const validity = { from: Date.now() - 3_600_000, to: Date.now() + 3_600_000 };
 

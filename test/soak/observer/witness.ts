@@ -1,7 +1,7 @@
 // A second API server on the same etcd. One that restarts forgets its past events, and the observer must miss none.
 import { connect, readText } from '../../../shared/kube/client.ts';
 import { loadConfig } from '../../../shared/kube/config.ts';
-import { writeKubeconfig } from '../../support/control-plane.ts';
+import { writeKubeconfig } from '../../support/api-server.ts';
 import { freePort, start } from '../../support/processes.ts';
 
 /** Returns a client for it. */
