@@ -19,7 +19,7 @@ import { MOST_OPEN, type Slots } from './slots.ts';
 import { PROOF_MS, type PreparedWindow, runWindow } from './window.ts';
 
 /** All of a batch's nodes are guarded while it lasts, so it opens no further window after this time. */
-const BATCH_MS = 5000;
+export const BATCH_MS = 5000;
 /** A slot can also come free outside this batch. */
 const SLOT_POLL_MS = 50;
 /** After one of these, the batch's other windows would end in the same way. */

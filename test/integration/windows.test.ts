@@ -1,5 +1,6 @@
 // Whom windows serve, and how they take turns.
 import t from 'tap';
+import { BATCH_MS } from '../../reconciler/windows/batch.ts';
 import * as o from '../support/objects.ts';
 import { install } from '../support/servers.ts';
 import { clusterFor, story } from '../support/setup.ts';
@@ -100,7 +101,11 @@ for (const maxOpenNodes of [1, 3]) {
 
       await cluster.runsOn(await api.create(agent), names);
       t.equal(Math.max(...counts), maxOpenNodes);
-      t.equal(new Set(markers.map(({ metadata }) => metadata.uid)).size, 1);
+      t.equal(markers[0].metadata.annotations['taintkeeper.dev/nodes'], names.join());
+      // On a slow machine the batch's time may run out, and the remaining nodes then get further markers.
+      const madeAt = ({ metadata }) => Date.parse(metadata.creationTimestamp);
+      const meanwhile = markers.filter((marker) => madeAt(marker) < madeAt(markers[0]) + BATCH_MS);
+      t.equal(new Set(meanwhile.map(({ metadata }) => metadata.uid)).size, 1);
     },
   );
 }
