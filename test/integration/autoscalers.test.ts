@@ -5,7 +5,7 @@ import { ref } from '../support/api.ts';
 import { commandsFor, folderWith, taintkeeper } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory, story } from '../support/setup.ts';
 import { addStandIn, launchNode, nodePool, runPatchIn } from '../support/stand-ins.ts';
 
 const cluster = await clusterFor(t);
@@ -20,12 +20,11 @@ const isUndeclared = (policy, message) =>
   cluster.condition(policy, 'Ready', { status: 'False', reason: 'TaintNotDeclared', message });
 const hasToleration = (pod) => o.tolerationsOf(cluster.mirror.get(pod)).length > 0;
 
-await story(
+await servedStory(
   t,
-  cluster,
+  kit,
   'a NodePool that comes later and lacks the taint is named, with a patch that works',
-  async (t) => {
-    const { reconciler } = await kit.startBoth();
+  async (t, { reconciler }) => {
     await cluster.addPool(['lb-1']);
     const policy = await cluster.addPolicy('p', {});
     const other = { key: 'other', effect: 'NoSchedule' };
@@ -47,8 +46,7 @@ await story(
   },
 );
 
-await story(t, cluster, "a gate's taint belongs in startupTaints", async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, "a gate's taint belongs in startupTaints", async (t) => {
   const pool = await addStandIn(cluster, nodePool('lb', { taints: [o.LB] }));
   const gate = o.policy('p', { until: { mode: 'BootstrapOnly', allocatable: ['example.com/a'] } });
   const policy = await api.create(gate);
@@ -125,8 +123,7 @@ await story(t, cluster, 'plan counts a NodePool as room, in the cluster and in a
   t.same(kindsIn(await taintkeeper(['plan', ...files, '-o', 'json'])), ['TaintNotDeclared']);
 });
 
-await story(t, cluster, 'the signs of another autoscaler get the advice to declare the taint', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'the signs of another autoscaler get the advice to declare the taint', async (t) => {
   await cluster.addPolicy('p', {});
   const outsider = await api.create(o.deployment(await cluster.addNamespace(), 'outsider'));
   await cluster.isUnschedulable(outsider);
@@ -161,8 +158,7 @@ await story(t, cluster, "running pods on the policy's nodes get its NoSchedule t
   t.same(others.map(hasToleration), [false, false]);
 });
 
-await story(t, cluster, 'steering leaves out a requirement that every node meets', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'steering leaves out a requirement that every node meets', async (t) => {
   const namespace = await cluster.addNamespace();
   const matchExpressions = [{ key: 'kubernetes.io/hostname', operator: 'Exists' }];
   await cluster.addPolicy('p', {

@@ -40,7 +40,7 @@ for (const [how, rollingUpdate] of Object.entries({
       await startLeader();
       const names = poolOf(30);
       await cluster.addPool(names, { taints: [o.LB] });
-      const { strays } = await crowd(t, cluster);
+      const { strays } = await crowd(t, cluster, 5);
       const agent = await api.create(
         o.daemonSet(await hidden(), 'agent', { spec: { updateStrategy: { rollingUpdate } } }),
       );

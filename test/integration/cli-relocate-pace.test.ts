@@ -4,7 +4,7 @@ import { ref } from '../support/api.ts';
 import * as o from '../support/objects.ts';
 import { startProxy } from '../support/proxy.ts';
 import { relocationKit } from '../support/relocation.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory } from '../support/setup.ts';
 import t from 'tap';
 
 const cluster = await clusterFor(t);
@@ -20,8 +20,7 @@ const starting = (workload) =>
     cluster.podsOf(workload).find((pod) => pod.status.phase === 'Running' && !kit.isReady(pod)),
   );
 
-await story(t, cluster, 'one pod at a time, also across an interruption', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'one pod at a time, also across an interruption', async (t) => {
   const web = o.deployment(await cluster.addNamespace(), 'web', replicas(3));
   await kit.straying([web]);
   cluster.becomesReady = () => false;
@@ -44,8 +43,7 @@ await story(t, cluster, 'one pod at a time, also across an interruption', async 
   t.match(await second.result(), { code: 0, moved: { length: 2 }, left: { length: 0 } });
 });
 
-await story(t, cluster, 'a disruption budget holds up its own workload only', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a disruption budget holds up its own workload only', async (t) => {
   const namespace = await cluster.addNamespace();
   const [held, free] = [o.deployment(namespace, 'a-held'), o.deployment(namespace, 'free', replicas(2))];
   await kit.straying([held, free]);
@@ -63,8 +61,7 @@ await story(t, cluster, 'a disruption budget holds up its own workload only', as
   t.match(await running.result(), { code: 0, moved: { length: 3 } });
 });
 
-await story(t, cluster, 'a replacement that stays Pending stops its workload', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a replacement that stays Pending stops its workload', async (t) => {
   const web = o.deployment(await cluster.addNamespace(), 'web', replicas(3, { cpu: '2' }));
   await kit.straying([web], { cpu: '1' });
   t.match(await cli('relocate p -y'), { code: 1, said: /3 pods left .* a lack of cpu.*--allow-pending/ });
@@ -77,8 +74,7 @@ await story(t, cluster, 'a replacement that stays Pending stops its workload', a
   t.equal(onWorker(web), 2);
 });
 
-await story(t, cluster, 'a pod that outlasts its grace period ends the wait', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a pod that outlasts its grace period ends the wait', async (t) => {
   const db = o.statefulSet(await cluster.addNamespace(), 'db');
   await kit.straying([db]);
   const pod = await api.patch(cluster.podsOf(db)[0], { metadata: { finalizers: ['example.com/stuck'] } });
@@ -89,8 +85,7 @@ await story(t, cluster, 'a pod that outlasts its grace period ends the wait', as
   });
 });
 
-await story(t, cluster, 'nothing moves while the webhook is down', async (t) => {
-  const { webhook } = await kit.startBoth();
+await servedStory(t, kit, 'nothing moves while the webhook is down', async (t, { webhook }) => {
   const db = o.statefulSet(await cluster.addNamespace(), 'db');
   await kit.straying([db]);
   const [before] = cluster.podsOf(db);
@@ -99,8 +94,7 @@ await story(t, cluster, 'nothing moves while the webhook is down', async (t) => 
   t.equal((await api.get(before)).metadata.uid, before.metadata.uid);
 });
 
-await story(t, cluster, 'if the first workload lands wrongly, no other follows', async (t) => {
-  const { webhook } = await kit.startBoth();
+await servedStory(t, kit, 'if the first workload lands wrongly, no other follows', async (t, { webhook }) => {
   const namespace = await cluster.addNamespace();
   const dbs = ['a', 'b', 'c'].map((name) => o.statefulSet(namespace, name));
   await kit.straying(dbs);
@@ -117,8 +111,7 @@ await story(t, cluster, 'if the first workload lands wrongly, no other follows',
   t.equal(before.filter((pod) => cluster.mirror.get(pod).metadata.uid === pod.metadata.uid).length, 2);
 });
 
-await story(t, cluster, 'one workload goes first, and then at most --max-moving', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'one workload goes first, and then at most --max-moving', async (t) => {
   const namespace = await cluster.addNamespace();
   await kit.straying(['a', 'b', 'c', 'd', 'e'].map((name) => o.deployment(namespace, name)));
   cluster.becomesReady = () => false;
@@ -140,8 +133,7 @@ await story(t, cluster, 'one workload goes first, and then at most --max-moving'
   t.match(await running.result(), { code: 0, moved: { length: 5 } });
 });
 
-await story(t, cluster, 'a pod that has taken the name meanwhile is not evicted', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a pod that has taken the name meanwhile is not evicted', async (t) => {
   const db = o.statefulSet(await cluster.addNamespace(), 'db');
   await kit.straying([db]);
   const proxy = await startProxy(cluster);
@@ -161,8 +153,7 @@ await story(t, cluster, 'a pod that has taken the name meanwhile is not evicted'
   t.equal((await api.get(successor)).metadata.uid, successor.metadata.uid);
 });
 
-await story(t, cluster, 'a refused eviction is reported, and a passing error is tried again', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a refused eviction is reported, and a passing error is tried again', async (t) => {
   await kit.straying([o.statefulSet(await cluster.addNamespace(), 'db')]);
   const proxy = await startProxy(cluster);
   t.teardown(() => proxy.close());
@@ -172,8 +163,7 @@ await story(t, cluster, 'a refused eviction is reported, and a passing error is 
   t.match(await kit.begin([], proxy.kubeconfig).result(), { code: 0, moved: { length: 1 } });
 });
 
-await story(t, cluster, 'running it again and again does not empty a workload that can create no pod', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'running it again and again does not empty a workload that can create no pod', async (t) => {
   const web = o.deployment(await cluster.addNamespace(), 'web', replicas(3));
   const { namespace } = web.metadata;
   await kit.straying([web]);
@@ -186,8 +176,7 @@ await story(t, cluster, 'running it again and again does not empty a workload th
   t.equal(onWorker(web), 2);
 });
 
-await story(t, cluster, 'a pod that is not Ready goes first, and no Ready pod goes meanwhile', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a pod that is not Ready goes first, and no Ready pod goes meanwhile', async (t) => {
   const db = o.statefulSet(await cluster.addNamespace(), 'db', replicas(3));
   await kit.straying([db]);
   const last = cluster.podsOf(db).find(({ metadata }) => metadata.name === 'db-2');
@@ -198,8 +187,7 @@ await story(t, cluster, 'a pod that is not Ready goes first, and no Ready pod go
   t.same([cluster.podsOf(db).filter(kit.isReady).length, onWorker(db)], [2, 2]);
 });
 
-await story(t, cluster, 'a Job is not made to fail, and a failed replacement is no arrival', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a Job is not made to fail, and a failed replacement is no arrival', async (t) => {
   const namespace = await cluster.addNamespace();
   const [fragile, web] = [o.job(namespace, 'fragile'), o.deployment(namespace, 'web')];
   fragile.spec.backoffLimit = 0;

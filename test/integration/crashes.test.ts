@@ -38,7 +38,7 @@ async function scene(t) {
   t.teardown(() => proxy.close());
   await kit.expireLease();
   const leader = kit.launchReconciler({ kubeconfig: proxy.kubeconfig, flags: QUICK });
-  const bystanders = await crowd(t, cluster);
+  const bystanders = await crowd(t, cluster, 5);
   await cluster.addPolicy('p', { workloads: [o.entryFor(agent)], fallback: { timeoutSeconds: 60 } });
   return { agent, proxy, leader, ...bystanders, steps: () => proxy.requests.filter(isStep) };
 }

@@ -5,7 +5,7 @@ import { ref } from '../support/api.ts';
 import { commandsFor, folderWith } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory } from '../support/setup.ts';
 
 const cluster = await clusterFor(t);
 const { api } = cluster;
@@ -23,14 +23,13 @@ const kubectlCreate = (pod) =>
   cluster.kubectl(['create', '-f', '-'], { input: JSON.stringify({ apiVersion: 'v1', ...pod }) });
 
 async function stage(nodes = ['lb-1']) {
-  const [servers, inside, outside] = await Promise.all([
-    kit.startBoth(),
+  const [inside, outside] = await Promise.all([
     cluster.addNamespace(),
     cluster.addNamespace({ optedIn: false }),
     cluster.addPool(nodes),
     cluster.addNode('w-1', { labels: { role: 'general' } }),
   ]);
-  return { ...servers, inside, outside };
+  return { inside, outside };
 }
 
 async function enforce(outside, spec) {
@@ -39,67 +38,77 @@ async function enforce(outside, spec) {
   return policy;
 }
 
-await story(t, cluster, 'Report names the intruders of every namespace, and only warns', async (t) => {
-  const { inside, outside, reconciler, webhook } = await stage();
-  const old = await api.create(o.pod(outside, 'old', o.ON_POOL));
-  await cluster.runsOn(old, ['lb-1']);
-  const mirror = o.pod(outside, 'static', { nodeName: 'lb-1' });
-  mirror.metadata.annotations = { 'kubernetes.io/config.mirror': 'x' };
-  const exempt = [mirror, ...['kube-system', 'taintkeeper'].map((name) => o.pod(name, 'own', { nodeName: 'lb-1' }))];
-  for (const pod of exempt) await api.create(pod);
-  cluster.deferred.push(() => Promise.all(exempt.map((pod) => api.delete(pod))));
-  const policy = await cluster.addPolicy('p', { exclusive: 'Report' });
-  t.match((await intruded(policy)).status.workloads, [{ name: 'old', message: /runs in the exclusive pool/ }]);
+await servedStory(
+  t,
+  kit,
+  'Report names the intruders of every namespace, and only warns',
+  async (t, { reconciler, webhook }) => {
+    const { inside, outside } = await stage();
+    const old = await api.create(o.pod(outside, 'old', o.ON_POOL));
+    await cluster.runsOn(old, ['lb-1']);
+    const mirror = o.pod(outside, 'static', { nodeName: 'lb-1' });
+    mirror.metadata.annotations = { 'kubernetes.io/config.mirror': 'x' };
+    const exempt = [mirror, ...['kube-system', 'taintkeeper'].map((name) => o.pod(name, 'own', { nodeName: 'lb-1' }))];
+    for (const pod of exempt) await api.create(pod);
+    cluster.deferred.push(() => Promise.all(exempt.map((pod) => api.delete(pod))));
+    const policy = await cluster.addPolicy('p', { exclusive: 'Report' });
+    t.match((await intruded(policy)).status.workloads, [{ name: 'old', message: /runs in the exclusive pool/ }]);
 
-  const warned = await kubectlCreate(o.pod(inside, 'new', { ...ALL, ...o.ON_POOL }));
-  t.match(warned, { code: 0, stderr: RESERVED });
-  // An owner can be forged. Only the annotation makes a mirror pod, which no kubelet runs.
-  const forged = o.pod(outside, 'forged', { nodeName: 'lb-1' });
-  const { uid } = (await api.get(ref('Node', 'lb-1'))).metadata;
-  forged.metadata.ownerReferences = [{ apiVersion: 'v1', kind: 'Node', name: 'lb-1', uid, controller: true }];
-  await api.create(forged);
-  await cluster.status(policy, 'all three are named', ({ coverage }) => coverage.workloads === 3);
-  t.equal(await reconciler.metric('taintkeeper_pool_intruders{policy="p"}'), 3);
-  t.equal(await webhook.metric('taintkeeper_pool_refusals_total{policy="p",result="warned"}'), 2);
-  const { code, json } = await cli('status p -o json');
-  t.match(
-    [code, json.policies[0].status.reason, json.policies[0].misplaced.filter(({ why }) => why === 'Intruder').length],
-    [1, 'Intruders', 2],
-  );
+    const warned = await kubectlCreate(o.pod(inside, 'new', { ...ALL, ...o.ON_POOL }));
+    t.match(warned, { code: 0, stderr: RESERVED });
+    // An owner can be forged. Only the annotation makes a mirror pod, which no kubelet runs.
+    const forged = o.pod(outside, 'forged', { nodeName: 'lb-1' });
+    const { uid } = (await api.get(ref('Node', 'lb-1'))).metadata;
+    forged.metadata.ownerReferences = [{ apiVersion: 'v1', kind: 'Node', name: 'lb-1', uid, controller: true }];
+    await api.create(forged);
+    await cluster.status(policy, 'all three are named', ({ coverage }) => coverage.workloads === 3);
+    t.equal(await reconciler.metric('taintkeeper_pool_intruders{policy="p"}'), 3);
+    t.equal(await webhook.metric('taintkeeper_pool_refusals_total{policy="p",result="warned"}'), 2);
+    const { code, json } = await cli('status p -o json');
+    t.match(
+      [code, json.policies[0].status.reason, json.policies[0].misplaced.filter(({ why }) => why === 'Intruder').length],
+      [1, 'Intruders', 2],
+    );
 
-  // Another policy may list them, as long as it selects their node.
-  const guests = (nodeSelector) => ({
-    nodeSelector,
-    taintManagement: 'External',
-    workloads: [{ namespace: inside }, { namespace: outside }],
-  });
-  const other = await cluster.addPolicy('guests', guests({ matchLabels: { role: 'general' } }));
-  t.equal((await cli('status p -o json')).json.policies[0].status.reason, 'Intruders');
-  await cluster.editPolicy(other, guests({ matchLabels: { role: null, pool: 'lb' } }));
-  await cluster.covered(policy);
-});
+    // Another policy may list them, as long as it selects their node.
+    const guests = (nodeSelector) => ({
+      nodeSelector,
+      taintManagement: 'External',
+      workloads: [{ namespace: inside }, { namespace: outside }],
+    });
+    const other = await cluster.addPolicy('guests', guests({ matchLabels: { role: 'general' } }));
+    t.equal((await cli('status p -o json')).json.policies[0].status.reason, 'Intruders');
+    await cluster.editPolicy(other, guests({ matchLabels: { role: null, pool: 'lb' } }));
+    await cluster.covered(policy);
+  },
+);
 
-await story(t, cluster, 'the pods of a node that joins the pool, by its labels or by an edit, are found', async (t) => {
-  const { outside } = await stage();
-  await cluster.addNode('w-2', { labels: { pool: 'other' } });
-  const [first, second] = await Promise.all(
-    ['w-1', 'w-2'].map((nodeName) => api.create(o.pod(outside, `on-${nodeName}`, { nodeName }))),
-  );
-  const policy = await cluster.covered(await cluster.addPolicy('p', { exclusive: 'Report' }));
-  await api.patch(ref('Node', 'w-1'), { metadata: { labels: { pool: 'lb' } } });
-  await intruded(policy);
-  await api.delete(first);
-  await cluster.covered(policy);
-  const verdicts = cluster.record(t, 'TaintPolicy', ({ status }) => status.observedGeneration > 1);
-  await intruded(await api.patch(policy, { spec: { nodeSelector: { matchLabels: { pool: 'other' } } } }));
-  t.notOk(
-    verdicts.some((one) => o.conditionOf(one, 'WorkloadsCovered').status === 'True'),
-    `${second.metadata.name} was never overlooked`,
-  );
-});
+await servedStory(
+  t,
+  kit,
+  'the pods of a node that joins the pool, by its labels or by an edit, are found',
+  async (t) => {
+    const { outside } = await stage();
+    await cluster.addNode('w-2', { labels: { pool: 'other' } });
+    const [first, second] = await Promise.all(
+      ['w-1', 'w-2'].map((nodeName) => api.create(o.pod(outside, `on-${nodeName}`, { nodeName }))),
+    );
+    const policy = await cluster.covered(await cluster.addPolicy('p', { exclusive: 'Report' }));
+    await api.patch(ref('Node', 'w-1'), { metadata: { labels: { pool: 'lb' } } });
+    await intruded(policy);
+    await api.delete(first);
+    await cluster.covered(policy);
+    const verdicts = cluster.record(t, 'TaintPolicy', ({ status }) => status.observedGeneration > 1);
+    await intruded(await api.patch(policy, { spec: { nodeSelector: { matchLabels: { pool: 'other' } } } }));
+    t.notOk(
+      verdicts.some((one) => o.conditionOf(one, 'WorkloadsCovered').status === 'True'),
+      `${second.metadata.name} was never overlooked`,
+    );
+  },
+);
 
-await story(t, cluster, 'Enforce steers away where it may, and refuses elsewhere', async (t) => {
-  const { inside, outside, webhook } = await stage();
+await servedStory(t, kit, 'Enforce steers away where it may, and refuses elsewhere', async (t, { webhook }) => {
+  const { inside, outside } = await stage();
   const waiting = await api.create(
     o.pod(outside, 'waiting', { ...o.ON_POOL, schedulingGates: [{ name: 'example.com/x' }] }),
   );
@@ -157,7 +166,7 @@ await story(t, cluster, 'Enforce steers away where it may, and refuses elsewhere
   );
 });
 
-await story(t, cluster, 'intruders that run stay until someone moves them, and plan names each first', async (t) => {
+await servedStory(t, kit, 'intruders that run stay until someone moves them, and plan names each first', async (t) => {
   const { inside, outside } = await stage();
   await api.patch(ref('Node', 'w-1'), { spec: { unschedulable: true } });
   const tolerant = { tolerations: [o.tolerationFor(o.LB)] };
@@ -208,7 +217,7 @@ await story(t, cluster, 'intruders that run stay until someone moves them, and p
   for (const agent of agents) t.notOk(isSteered(await cluster.rolledOut(agent, ['lb-1', 'w-1'])));
 });
 
-await story(t, cluster, 'a DaemonSet with no pod in the pool is steered away, or else reported', async (t) => {
+await servedStory(t, kit, 'a DaemonSet with no pod in the pool is steered away, or else reported', async (t) => {
   const { inside, outside } = await stage([]);
   const choosy = { ...ALL, nodeSelector: { disk: 'ssd' } };
   const [early, refused] = await Promise.all(
@@ -239,9 +248,9 @@ await story(t, cluster, 'a DaemonSet with no pod in the pool is steered away, or
   await cluster.covered(policy);
 });
 
-await story(
+await servedStory(
   t,
-  cluster,
+  kit,
   'a pool that grows keeps its exclusions, and evicts no daemon pod from its new nodes',
   async (t) => {
     const { inside, outside } = await stage();
@@ -264,7 +273,7 @@ await story(
   },
 );
 
-await story(t, cluster, "someone else's taint does not hide a pod that would wait for it to go", async (t) => {
+await servedStory(t, kit, "someone else's taint does not hide a pod that would wait for it to go", async (t) => {
   const { outside } = await stage();
   await enforce(outside);
   await cluster.setTaints(ref('Node', 'lb-1'), (taints) => [...taints, { key: 'maintenance', effect: 'NoSchedule' }]);
@@ -273,7 +282,7 @@ await story(t, cluster, "someone else's taint does not hide a pod that would wai
   await t.rejects(tried(o.pod(outside, 'waiting', { tolerations, ...o.ON_POOL })), RESERVED);
 });
 
-await story(t, cluster, 'plan from a dump says whether it knows of the validating webhook', async (t) => {
+await servedStory(t, kit, 'plan from a dump says whether it knows of the validating webhook', async (t) => {
   await stage();
   const from = async (kinds) => {
     const { stdout } = await cluster.kubectl(['get', `nodes,ns,pods${kinds}`, '-A', '-o', 'json']);
@@ -290,7 +299,7 @@ await story(t, cluster, 'plan from a dump says whether it knows of the validatin
   t.same(await from(',mutatingwebhookconfigurations,validatingwebhookconfigurations'), [[], false]);
 });
 
-await story(t, cluster, 'a pool that is scaled to zero is kept for its workloads too', async (t) => {
+await servedStory(t, kit, 'a pool that is scaled to zero is kept for its workloads too', async (t) => {
   const { inside, outside } = await stage([]);
   await enforce(outside);
   const aimed = { tolerations: [o.tolerationFor(o.LB)], nodeSelector: { 'example.com/gpu-model': 'large' } };
@@ -306,28 +315,33 @@ await story(t, cluster, 'a pool that is scaled to zero is kept for its workloads
   t.same([cluster.nodesOf(eager), (await api.get(agent)).metadata.generation], [[], 1]);
 });
 
-await story(t, cluster, 'without the validating webhook, or its answers, Enforce is not taken for done', async (t) => {
-  const { outside, webhook } = await stage();
-  const policy = await enforce(outside);
-  t.match((await cli('doctor')).said, 'ok the validating webhook is live');
-  await api.delete(CONFIGURATION);
-  await cluster.condition(policy, 'Ready', { status: 'False', reason: 'ExclusiveNotEnforced' });
-  t.match(
-    (await cli('doctor')).said,
-    /FAIL ValidatingWebhookConfiguration taintkeeper does not exist.*exclusive.enabled/,
-  );
-  t.match((await plan({ exclusive: 'Enforce' }, '-o json')).json.warnings, [{ kind: 'ExclusiveNotEnforced' }]);
-  t.equal((await cli('status p -o json')).json.policies[0].status.reason, 'ExclusiveNotEnforced');
-  await kit.pointAt(kit.port);
-  await cluster.ready(policy);
+await servedStory(
+  t,
+  kit,
+  'without the validating webhook, or its answers, Enforce is not taken for done',
+  async (t, { webhook }) => {
+    const { outside } = await stage();
+    const policy = await enforce(outside);
+    t.match((await cli('doctor')).said, 'ok the validating webhook is live');
+    await api.delete(CONFIGURATION);
+    await cluster.condition(policy, 'Ready', { status: 'False', reason: 'ExclusiveNotEnforced' });
+    t.match(
+      (await cli('doctor')).said,
+      /FAIL ValidatingWebhookConfiguration taintkeeper does not exist.*exclusive.enabled/,
+    );
+    t.match((await plan({ exclusive: 'Enforce' }, '-o json')).json.warnings, [{ kind: 'ExclusiveNotEnforced' }]);
+    t.equal((await cli('status p -o json')).json.policies[0].status.reason, 'ExclusiveNotEnforced');
+    await kit.pointAt(kit.port);
+    await cluster.ready(policy);
 
-  await webhook.stop();
-  t.match((await cli('doctor')).said, 'FAIL the validating webhook is unreachable');
-  await api.create(o.pod(outside, 'slipped', { ...ALL, ...o.ON_POOL }));
-  await intruded(policy);
-  await api.update(CONFIGURATION, ({ webhooks }) => webhooks.forEach((entry) => (entry.failurePolicy = 'Fail')));
-  cluster.deferred.push(() => api.delete(CONFIGURATION).then(() => kit.pointAt(kit.port)));
-  await cluster.refuses('a pod that tolerates a taint', () => tried(o.pod(outside, 'a', ALL)));
-  for (const pod of [o.pod(outside, 'a'), o.pod('kube-system', 'a', ALL), o.pod('taintkeeper', 'a', ALL)])
-    await t.resolves(tried(pod));
-});
+    await webhook.stop();
+    t.match((await cli('doctor')).said, 'FAIL the validating webhook is unreachable');
+    await api.create(o.pod(outside, 'slipped', { ...ALL, ...o.ON_POOL }));
+    await intruded(policy);
+    await api.update(CONFIGURATION, ({ webhooks }) => webhooks.forEach((entry) => (entry.failurePolicy = 'Fail')));
+    cluster.deferred.push(() => api.delete(CONFIGURATION).then(() => kit.pointAt(kit.port)));
+    await cluster.refuses('a pod that tolerates a taint', () => tried(o.pod(outside, 'a', ALL)));
+    for (const pod of [o.pod(outside, 'a'), o.pod('kube-system', 'a', ALL), o.pod('taintkeeper', 'a', ALL)])
+      await t.resolves(tried(pod));
+  },
+);

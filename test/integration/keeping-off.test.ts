@@ -8,7 +8,7 @@ import { commandsFor, folderWith } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { startOperator } from '../support/operator.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory } from '../support/setup.ts';
 
 const cluster = await clusterFor(t);
 const { api } = cluster;
@@ -29,49 +29,53 @@ const isSteered = ({ metadata }) => metadata.annotations?.[o.STEERED];
 const plan = (spec, flags) => cli(`plan -f ${folderWith({ 'p.json': JSON.stringify(o.policy('p', spec)) })} ${flags}`);
 
 async function stage(options) {
-  const [servers, namespace] = await Promise.all([
-    kit.startBoth(),
+  const [namespace] = await Promise.all([
     cluster.addNamespace(options),
     cluster.addPool(['lb-1'], { labels: { zone: 'a' } }),
     cluster.addNode('w-1', { labels: { zone: 'a' } }),
     cluster.addNode('w-2', { labels: { zone: 'b' } }),
   ]);
-  return { ...servers, namespace };
+  return namespace;
 }
 
 for (const by of ['update', 'apply']) {
-  await story(t, cluster, `a DaemonSet stays off against an operator's ${by}, quietly, and is released`, async (t) => {
-    const { namespace } = await stage();
-    const agent = o.daemonSet(namespace, 'agent', { ...o.TOLERATES_ALL, ...o.requiring([IN_A], [IN_B]) });
-    const operator = await startOperator(cluster, agent, by);
-    await cluster.rolledOut(agent, ['lb-1', 'w-1', 'w-2']);
-    const { code, json } = await plan(never(namespace), '--fail-on-warnings -o json');
-    t.match([code, json.warnings], [1, [{ kind: 'DaemonSetKeptOff', nodes: ['lb-1'] }]]);
-    t.match([json.daemonSetsRolled, json.podsEvicted], [[{ keptOff: ['p'] }], [{ node: 'lb-1' }]]);
+  await servedStory(
+    t,
+    kit,
+    `a DaemonSet stays off against an operator's ${by}, quietly, and is released`,
+    async (t) => {
+      const namespace = await stage();
+      const agent = o.daemonSet(namespace, 'agent', { ...o.TOLERATES_ALL, ...o.requiring([IN_A], [IN_B]) });
+      const operator = await startOperator(cluster, agent, by);
+      await cluster.rolledOut(agent, ['lb-1', 'w-1', 'w-2']);
+      const { code, json } = await plan(never(namespace), '--fail-on-warnings -o json');
+      t.match([code, json.warnings], [1, [{ kind: 'DaemonSetKeptOff', nodes: ['lb-1'] }]]);
+      t.match([json.daemonSetsRolled, json.podsEvicted], [[{ keptOff: ['p'] }], [{ node: 'lb-1' }]]);
 
-    const policy = await cluster.addPolicy('p', never(namespace));
-    t.same(o.termsOf(await cluster.rolledOut(agent, ['w-1', 'w-2'])), [
-      [IN_A, OFF],
-      [IN_B, OFF],
-    ]);
-    await cluster.covered(policy);
-    const [before, after] = await operator.revertAlone();
-    t.equal(after.metadata.resourceVersion, before.metadata.resourceVersion, 'a revert stores nothing');
-    t.match(
-      (await cli(`explain ds/agent -n ${namespace}`)).said,
-      'it is kept off the nodes of policy p, by placement Never',
-    );
-    t.match((await plan(never(namespace), '--fail-on-warnings')).said, 'Nothing would change');
+      const policy = await cluster.addPolicy('p', never(namespace));
+      t.same(o.termsOf(await cluster.rolledOut(agent, ['w-1', 'w-2'])), [
+        [IN_A, OFF],
+        [IN_B, OFF],
+      ]);
+      await cluster.covered(policy);
+      const [before, after] = await operator.revertAlone();
+      t.equal(after.metadata.resourceVersion, before.metadata.resourceVersion, 'a revert stores nothing');
+      t.match(
+        (await cli(`explain ds/agent -n ${namespace}`)).said,
+        'it is kept off the nodes of policy p, by placement Never',
+      );
+      t.match((await plan(never(namespace), '--fail-on-warnings')).said, 'Nothing would change');
 
-    await cluster.delete(policy);
-    const released = await cluster.rolledOut(agent, ['lb-1', 'w-1', 'w-2']);
-    t.same([o.termsOf(released), isSteered(released), operator.errors], [[[IN_A], [IN_B]], undefined, []]);
-    operator.stop();
-  });
+      await cluster.delete(policy);
+      const released = await cluster.rolledOut(agent, ['lb-1', 'w-1', 'w-2']);
+      t.same([o.termsOf(released), isSteered(released), operator.errors], [[[IN_A], [IN_B]], undefined, []]);
+      operator.stop();
+    },
+  );
 }
 
-await story(t, cluster, 'with the webhook down a revert waits, and other updates pass', async (t) => {
-  const { namespace, webhook } = await stage();
+await servedStory(t, kit, 'with the webhook down a revert waits, and other updates pass', async (t, { webhook }) => {
+  const namespace = await stage();
   await cluster.addPolicy('p', never(namespace));
   const agent = await cluster.rolledOut(await api.create(o.daemonSet(namespace, 'agent')), ['w-1', 'w-2']);
   await webhook.stop();
@@ -82,25 +86,31 @@ await story(t, cluster, 'with the webhook down a revert waits, and other updates
   await t.resolves(cluster.delete(agent));
 });
 
-await story(t, cluster, 'a new selector rolls the DaemonSet once, and a misspelt entry releases nothing', async (t) => {
-  const { namespace } = await stage();
-  const agent = await api.create(o.daemonSet(namespace, 'agent'));
-  const named = (name) => never(namespace, { kind: 'DaemonSet', name });
-  const policy = await cluster.addPolicy('p', named('agent'));
-  const { metadata } = await cluster.rolledOut(agent, ['w-1', 'w-2']);
-  await cluster.editPolicy(policy, { nodeSelector: { matchLabels: { pool: null, zone: 'b' } } });
-  t.equal((await cluster.rolledOut(agent, ['lb-1', 'w-1'])).metadata.generation, metadata.generation + 1);
+await servedStory(
+  t,
+  kit,
+  'a new selector rolls the DaemonSet once, and a misspelt entry releases nothing',
+  async (t) => {
+    const namespace = await stage();
+    const agent = await api.create(o.daemonSet(namespace, 'agent'));
+    const named = (name) => never(namespace, { kind: 'DaemonSet', name });
+    const policy = await cluster.addPolicy('p', named('agent'));
+    const { metadata } = await cluster.rolledOut(agent, ['w-1', 'w-2']);
+    await cluster.editPolicy(policy, { nodeSelector: { matchLabels: { pool: null, zone: 'b' } } });
+    t.equal((await cluster.rolledOut(agent, ['lb-1', 'w-1'])).metadata.generation, metadata.generation + 1);
 
-  t.match((await plan({ ...named('agnet'), nodeSelector: { matchLabels: { zone: 'b' } } }, '-o json')).json.warnings, [
-    { kind: 'EntryMatchesNothing' },
-  ]);
-  const { status } = await uncovered(await api.patch(policy, { spec: named('agnet') }), 'WorkloadNotFound');
-  t.match(status.workloads[1], { reason: 'ReleaseHeld', message: 'its node affinity against the nodes of policy p' });
-  t.ok(isSteered(await api.get(agent)));
-});
+    t.match(
+      (await plan({ ...named('agnet'), nodeSelector: { matchLabels: { zone: 'b' } } }, '-o json')).json.warnings,
+      [{ kind: 'EntryMatchesNothing' }],
+    );
+    const { status } = await uncovered(await api.patch(policy, { spec: named('agnet') }), 'WorkloadNotFound');
+    t.match(status.workloads[1], { reason: 'ReleaseHeld', message: 'its node affinity against the nodes of policy p' });
+    t.ok(isSteered(await api.get(agent)));
+  },
+);
 
-await story(t, cluster, "an owner's edits in place are kept, and only ours is released", async (t) => {
-  const { namespace } = await stage();
+await servedStory(t, kit, "an owner's edits in place are kept, and only ours is released", async (t) => {
+  const namespace = await stage();
   const policy = await cluster.addPolicy('p', never(namespace));
   await cluster.admits(o.pod(namespace, 'probe'), isSteered);
   const agent = await api.create(o.daemonSet(namespace, 'agent'));
@@ -114,12 +124,12 @@ await story(t, cluster, "an owner's edits in place are kept, and only ours is re
   t.same(terms, [[[IN_A]], [[OFF]], [[OFF], [IN_A]]]);
 });
 
-await story(
+await servedStory(
   t,
-  cluster,
+  kit,
   'affinity is left by Orphan and by a hand-over, and taken off without the webhook',
-  async (t) => {
-    const { namespace, reconciler } = await stage();
+  async (t, { reconciler }) => {
+    const namespace = await stage();
     const [left, handed, optedOut, cleaned] = await Promise.all(
       ['left', 'handed', 'opted-out', 'cleaned'].map(async (name) => {
         const where = name === 'opted-out' ? await cluster.addNamespace() : namespace;
@@ -147,8 +157,8 @@ await story(
   },
 );
 
-await story(t, cluster, 'pods are steered off, reported, moved, and can be applied again', async (t) => {
-  const { namespace } = await stage();
+await servedStory(t, kit, 'pods are steered off, reported, moved, and can be applied again', async (t) => {
+  const namespace = await stage();
   const onlyInPool = o.deployment(namespace, 'pinned', o.ON_POOL);
   await Promise.all(['w-1', 'w-2'].map((name) => api.patch(ref('Node', name), { spec: { unschedulable: true } })));
   const web = await api.create(o.deployment(namespace, 'web'));
@@ -185,28 +195,33 @@ await story(t, cluster, 'pods are steered off, reported, moved, and can be appli
 });
 
 for (const [wayIn, optedIn] of Object.entries({ toleration: true, window: false })) {
-  await story(t, cluster, `a ban that takes away a workload's only node, and its ${wayIn}, is reported`, async (t) => {
-    const { namespace } = await stage({ optedIn });
-    const policy = await cluster.addPolicy('p', { workloads: [{ namespace }, { namespace, placement: 'Never' }] });
-    await cluster.hasTaints('lb-1', [o.LB]);
-    await api.create(o.deployment(namespace, 'pinned', o.ON_POOL));
-    await api.create(o.daemonSet(namespace, 'agent', o.ON_POOL));
-    // The policy takes nothing from this one.
-    await api.create(o.deployment(namespace, 'lost', { nodeSelector: { pool: 'absent' } }));
-    const { status } = await cluster.status(
-      policy,
-      'both are reported',
-      ({ workloads = [] }) =>
-        workloads.length === 3 && workloads.filter(({ reason }) => reason === 'NoNodeLeft').length === 2,
-    );
-    t.same(status.coverage, { covered: 1, workloads: 3 });
-    await uncovered(policy, 'NoNodeLeft');
-    t.match((await cli(`explain deploy/pinned -n ${namespace}`)).said, 'Policy p keeps it off its nodes');
-  });
+  await servedStory(
+    t,
+    kit,
+    `a ban that takes away a workload's only node, and its ${wayIn}, is reported`,
+    async (t) => {
+      const namespace = await stage({ optedIn });
+      const policy = await cluster.addPolicy('p', { workloads: [{ namespace }, { namespace, placement: 'Never' }] });
+      await cluster.hasTaints('lb-1', [o.LB]);
+      await api.create(o.deployment(namespace, 'pinned', o.ON_POOL));
+      await api.create(o.daemonSet(namespace, 'agent', o.ON_POOL));
+      // The policy takes nothing from this one.
+      await api.create(o.deployment(namespace, 'lost', { nodeSelector: { pool: 'absent' } }));
+      const { status } = await cluster.status(
+        policy,
+        'both are reported',
+        ({ workloads = [] }) =>
+          workloads.length === 3 && workloads.filter(({ reason }) => reason === 'NoNodeLeft').length === 2,
+      );
+      t.same(status.coverage, { covered: 1, workloads: 3 });
+      await uncovered(policy, 'NoNodeLeft');
+      t.match((await cli(`explain deploy/pinned -n ${namespace}`)).said, 'Policy p keeps it off its nodes');
+    },
+  );
 }
 
-await story(t, cluster, 'what cannot be kept off is said, and never counts as done', async (t) => {
-  const { namespace } = await stage({ optedIn: false });
+await servedStory(t, kit, 'what cannot be kept off is said, and never counts as done', async (t) => {
+  const namespace = await stage({ optedIn: false });
   await api.create(o.daemonSet(namespace, 'agent'));
   const policy = await cluster.addPolicy('p', never(namespace));
   await uncovered(policy, 'NamespaceNotOptedIn');
@@ -225,8 +240,8 @@ await story(t, cluster, 'what cannot be kept off is said, and never counts as do
   t.match(await cluster.kubectl(['create', '-f', '-'], { input }), { code: 0, stderr: /Warning: for TaintPolicy p/ });
 });
 
-await story(t, cluster, 'a suspended policy takes no DaemonSet off its nodes', async (t) => {
-  const { namespace } = await stage();
+await servedStory(t, kit, 'a suspended policy takes no DaemonSet off its nodes', async (t) => {
+  const namespace = await stage();
   const agent = await cluster.rolledOut(await api.create(o.daemonSet(namespace, 'agent')), ['lb-1', 'w-1', 'w-2']);
   const policy = await uncovered(await api.create(o.policy('p', never(namespace, {}, { suspend: true }))), 'Suspended');
   t.equal((await api.get(agent)).metadata.generation, 1);
@@ -234,8 +249,8 @@ await story(t, cluster, 'a suspended policy takes no DaemonSet off its nodes', a
   await cluster.rolledOut(agent, ['w-1', 'w-2']);
 });
 
-await story(t, cluster, 'the fence lets the reconciler change only the node affinity that it records', async (t) => {
-  const { namespace } = await stage();
+await servedStory(t, kit, 'the fence lets the reconciler change only the node affinity that it records', async (t) => {
+  const namespace = await stage();
   const client = connect(loadConfig({ kubeconfig: kit.kubeconfigOf('reconciler') }, {}));
   t.teardown(() => client.close());
   const outside = await cluster.addNamespace({ optedIn: false });
@@ -261,16 +276,21 @@ await story(t, cluster, 'the fence lets the reconciler change only the node affi
   await t.rejects(attempt(outer, o.requiring([IN_A, OFF]), record), /only in namespaces that have opted in/);
 });
 
-await story(t, cluster, 'a namespace that fails closed gets no pod while the webhook is down', async (t) => {
-  const labels = { 'taintkeeper.dev/fail-closed': 'true' };
-  const { namespace, webhook } = await stage({ labels });
-  const others = [await cluster.addNamespace(), await cluster.addNamespace({ optedIn: false, labels })];
-  await cluster.addPolicy('p', { workloads: [{ namespace, placement: 'Required' }] });
-  await cluster.admits(o.pod(namespace, 'probe'), isSteered);
-  await webhook.stop();
-  await t.rejects(api.create(o.pod(namespace, 'a')), /fail-closed-pods.taintkeeper.dev/);
-  for (const other of others) await t.resolves(api.create(o.pod(other, 'a')));
-  const web = await api.create(o.deployment(namespace, 'web', { spec: { replicas: 3 } }));
-  await kit.startWebhook();
-  await cluster.runsOn(web, Array(3).fill('lb-1'));
-});
+await servedStory(
+  t,
+  kit,
+  'a namespace that fails closed gets no pod while the webhook is down',
+  async (t, { webhook }) => {
+    const labels = { 'taintkeeper.dev/fail-closed': 'true' };
+    const namespace = await stage({ labels });
+    const others = [await cluster.addNamespace(), await cluster.addNamespace({ optedIn: false, labels })];
+    await cluster.addPolicy('p', { workloads: [{ namespace, placement: 'Required' }] });
+    await cluster.admits(o.pod(namespace, 'probe'), isSteered);
+    await webhook.stop();
+    await t.rejects(api.create(o.pod(namespace, 'a')), /fail-closed-pods.taintkeeper.dev/);
+    for (const other of others) await t.resolves(api.create(o.pod(other, 'a')));
+    const web = await api.create(o.deployment(namespace, 'web', { spec: { replicas: 3 } }));
+    await kit.startWebhook();
+    await cluster.runsOn(web, Array(3).fill('lb-1'));
+  },
+);

@@ -5,7 +5,7 @@ import { commandsFor } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { startProxy } from '../support/proxy.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory, story } from '../support/setup.ts';
 import { heldWindow, lifted } from '../support/windows.ts';
 
 const cluster = await clusterFor(t);
@@ -70,12 +70,11 @@ await story(
   },
 );
 
-await story(
+await servedStory(
   t,
-  cluster,
+  kit,
   'a node that registers gets its taint past the limit, and a swap to NoExecute does not',
   async (t) => {
-    await kit.startBoth();
     const policy = await cluster.addPolicy('p', { limits: { maxTaintedNodes: 2 } });
     await cluster.admits(o.node('probe', { labels: { pool: 'lb' } }), ({ spec }) => spec.taints.length === 2);
     await cluster.addPool(poolOf(5));
@@ -138,8 +137,7 @@ for (const [taint, limits] of [
   [o.LB, { maxTaintedNodes: 2 }],
   [o.LB, { nodesPerMinute: 1 }],
 ]) {
-  await story(t, cluster, `a ${taint.effect} policy that is resumed obeys ${Object.keys(limits)}`, async (t) => {
-    await kit.startBoth();
+  await servedStory(t, kit, `a ${taint.effect} policy that is resumed obeys ${Object.keys(limits)}`, async (t) => {
     const nodes = await cluster.addPool(poolOf(6));
     const policy = await cluster.addPolicy('p', { taints: [taint] });
     await cluster.condition(await api.patch(policy, { spec: { suspend: true } }), 'Ready', { reason: 'Suspended' });
@@ -180,12 +178,11 @@ for (const limits of [{ maxTaintedNodes: 1 }, { nodesPerMinute: 1 }]) {
   });
 }
 
-await story(
+await servedStory(
   t,
-  cluster,
+  kit,
   'a dry run and plan show what a limit would stop, and kubectl warns of a missing one',
   async (t) => {
-    await kit.startBoth();
     await cluster.addPool(poolOf(5));
     const spec = { taints: [o.LB_EVICTING], limits: { maxTaintedNodes: 2 } };
     const plan = await taintkeeper('plan -f - --strict -o json', { input: JSON.stringify(o.policy('p', spec)) });
@@ -207,12 +204,11 @@ await story(
   },
 );
 
-await story(
+await servedStory(
   t,
-  cluster,
+  kit,
   'suspend closes the window, writes no node and releases nothing, while injection goes on',
   async (t) => {
-    await kit.startBoth();
     const namespace = await cluster.addNamespace();
     const dns = await api.create(o.daemonSet(namespace, 'dns'));
     const { policy, agent, node } = await heldWindow(cluster);

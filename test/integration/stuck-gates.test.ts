@@ -6,7 +6,7 @@ import { commandsFor, folderWith, taintkeeper } from '../support/cli.ts';
 import { yamlUnder } from '../support/manual.ts';
 import * as o from '../support/objects.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory, story } from '../support/setup.ts';
 
 const cluster = await clusterFor(t);
 const { api } = cluster;
@@ -18,29 +18,32 @@ const label = (name, labels) => api.patch(ref('Node', name), { metadata: { label
 const waits = (policy, message) =>
   cluster.status(policy, `it waits for ${message}`, ({ waiting }) => message.test(waiting?.[0].message));
 
-await story(t, cluster, "the manual's GPU gate lets the operator in, and opens once the node has a GPU", async (t) => {
-  await kit.startBoth();
-  const namespace = await cluster.addNamespace({ name: 'gpu-operator' });
-  const driver = await api.create(o.daemonSet(namespace, 'driver', { nodeSelector: { 'example.com/gpu': 'true' } }));
-  const input = yamlUnder('how-to.md', 'Keep a GPU node closed until its driver works');
-  t.match(await cluster.kubectl(['apply', '-f', '-'], { input }), { code: 0 });
-  const policy = await cluster.ready(await api.get(ref('TaintPolicy', 'gpu-bootstrap')));
-  const [node] = await cluster.addPool(['gpu-1'], { labels: { pool: 'gpu' } });
-  await cluster.hasTaints('gpu-1', policy.spec.taints);
-  const training = await api.create(o.pod(await cluster.addNamespace(), 'training'));
+await servedStory(
+  t,
+  kit,
+  "the manual's GPU gate lets the operator in, and opens once the node has a GPU",
+  async (t) => {
+    const namespace = await cluster.addNamespace({ name: 'gpu-operator' });
+    const driver = await api.create(o.daemonSet(namespace, 'driver', { nodeSelector: { 'example.com/gpu': 'true' } }));
+    const input = yamlUnder('how-to.md', 'Keep a GPU node closed until its driver works');
+    t.match(await cluster.kubectl(['apply', '-f', '-'], { input }), { code: 0 });
+    const policy = await cluster.ready(await api.get(ref('TaintPolicy', 'gpu-bootstrap')));
+    const [node] = await cluster.addPool(['gpu-1'], { labels: { pool: 'gpu' } });
+    await cluster.hasTaints('gpu-1', policy.spec.taints);
+    const training = await api.create(o.pod(await cluster.addNamespace(), 'training'));
 
-  await label('gpu-1', { 'example.com/gpu': 'true' });
-  await cluster.rolledOut(driver, ['gpu-1']);
-  const report = (count) => api.patchStatus(node, { allocatable: { 'nvidia.com/gpu': count } });
-  await report('0');
-  await Promise.all([waits(policy, /nvidia\.com\/gpu/), cluster.isUnschedulable(training)]);
-  t.same(cluster.taintsOn('gpu-1'), policy.spec.taints.map(o.taintText));
-  await report('1');
-  await cluster.runsOn(training, ['gpu-1']);
-});
+    await label('gpu-1', { 'example.com/gpu': 'true' });
+    await cluster.rolledOut(driver, ['gpu-1']);
+    const report = (count) => api.patchStatus(node, { allocatable: { 'nvidia.com/gpu': count } });
+    await report('0');
+    await Promise.all([waits(policy, /nvidia\.com\/gpu/), cluster.isUnschedulable(training)]);
+    t.same(cluster.taintsOn('gpu-1'), policy.spec.taints.map(o.taintText));
+    await report('1');
+    await cluster.runsOn(training, ['gpu-1']);
+  },
+);
 
-await story(t, cluster, "plan warns of the manual's two gates, which keep each other's agent out", async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, "plan warns of the manual's two gates, which keep each other's agent out", async (t) => {
   const agent = await api.create(o.daemonSet(await cluster.addNamespace({ name: 'cni-system' }), 'cni-agent'));
   const driver = await api.create(o.daemonSet(await cluster.addNamespace(), 'driver'));
   const labels = { pool: 'gpu', 'kubernetes.io/os': 'linux' };
@@ -77,12 +80,11 @@ await story(t, cluster, "plan warns of the manual's two gates, which keep each o
   await cluster.runsOn(driver, ['gpu-1', 'gpu-2']);
 });
 
-await story(
+await servedStory(
   t,
-  cluster,
+  kit,
   'a gate that no agent belongs behind is counted and warned of, and a label holds it',
   async (t) => {
-    await kit.startBoth();
     const driver = await api.create(
       o.daemonSet(await cluster.addNamespace(), 'driver', { nodeSelector: { gpu: 'true' } }),
     );
@@ -125,8 +127,7 @@ await story(t, cluster, 'a wait keeps its start under a new leader, and has a me
   t.equal(await oldest(), 0);
 });
 
-await story(t, cluster, "a node that registers the gate's taint with another value is a conflict", async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, "a node that registers the gate's taint with another value is a conflict", async (t) => {
   const policy = await cluster.addPolicy('p', { until: UP });
   const theirs = { ...o.LB, value: 'true' };
   const [node] = await cluster.addPool(['lb-1'], { taints: [theirs], conditions: UP.conditions });

@@ -6,7 +6,7 @@ import { apiFor, ref } from '../support/api.ts';
 import { commandsFor, folderWith } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory, story } from '../support/setup.ts';
 
 const cluster = await clusterFor(t);
 const { api, plane } = cluster;
@@ -23,8 +23,7 @@ const waits = (policy, message) =>
   cluster.status(policy, `it waits for ${message}`, ({ waiting }) => message.test(waiting?.[0].message));
 const isBootstrapped = (node) => /"bootstrapped"/.test(node.metadata.annotations?.[o.OWNED]);
 
-await story(t, cluster, 'Continuous follows the conditions, by AllOf or AnyOf, with a default status', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'Continuous follows the conditions, by AllOf or AnyOf, with a default status', async (t) => {
   await cluster.addPool(['lb-1']);
   const policy = await cluster.addPolicy('p', { until: { mode: 'Continuous', conditions: [NETWORK, STORAGE] } });
   await cluster.hasTaints('lb-1', [o.LB]);
@@ -46,73 +45,81 @@ await story(t, cluster, 'Continuous follows the conditions, by AllOf or AnyOf, w
   await cluster.hasTaints('lb-1', []);
 });
 
-await story(t, cluster, 'BootstrapOnly removes a registered taint once, for this node and this policy', async (t) => {
-  const { reconciler } = await kit.startBoth();
-  const spec = { until: { mode: 'BootstrapOnly', conditions: [NETWORK] } };
-  const policy = await cluster.addPolicy('p', spec);
-  const [node] = await cluster.addPool(['lb-1'], { taints: [o.LB] });
-  const versions = cluster.record(t, 'Node');
-  await report('lb-1', NETWORK, 'True');
-  await cluster.hasTaints('lb-1', []);
-  t.ok(
-    versions.every((one) => isBootstrapped(one) === !one.spec.taints),
-    'completion is in the write that removes the taint',
-  );
+await servedStory(
+  t,
+  kit,
+  'BootstrapOnly removes a registered taint once, for this node and this policy',
+  async (t, { reconciler }) => {
+    const spec = { until: { mode: 'BootstrapOnly', conditions: [NETWORK] } };
+    const policy = await cluster.addPolicy('p', spec);
+    const [node] = await cluster.addPool(['lb-1'], { taints: [o.LB] });
+    const versions = cluster.record(t, 'Node');
+    await report('lb-1', NETWORK, 'True');
+    await cluster.hasTaints('lb-1', []);
+    t.ok(
+      versions.every((one) => isBootstrapped(one) === !one.spec.taints),
+      'completion is in the write that removes the taint',
+    );
 
-  await reconciler.stop('SIGTERM');
-  await report('lb-1', NETWORK, 'False');
-  await kit.startReconciler();
-  await cluster.addPool(['lb-2']);
-  await cluster.status(policy, 'the new leader has seen both', ({ nodes }) => nodes.upToDate === 2);
-  t.same(cluster.taintsOn('lb-1'), [], 'it survives a restart');
+    await reconciler.stop('SIGTERM');
+    await report('lb-1', NETWORK, 'False');
+    await kit.startReconciler();
+    await cluster.addPool(['lb-2']);
+    await cluster.status(policy, 'the new leader has seen both', ({ nodes }) => nodes.upToDate === 2);
+    t.same(cluster.taintsOn('lb-1'), [], 'it survives a restart');
 
-  // As a restore from a backup would bring it: with the old record.
-  const { annotations } = (await api.get(node)).metadata;
-  await cluster.delete(node);
-  await cluster.addPool(['lb-1'], { annotations });
-  await cluster.hasTaints('lb-1', [o.LB]);
+    // As a restore from a backup would bring it: with the old record.
+    const { annotations } = (await api.get(node)).metadata;
+    await cluster.delete(node);
+    await cluster.addPool(['lb-1'], { annotations });
+    await cluster.hasTaints('lb-1', [o.LB]);
 
-  await report('lb-1', NETWORK, 'True');
-  await cluster.hasTaints('lb-1', []);
-  await report('lb-1', NETWORK, 'False');
-  await cluster.servers.at(-1).stop('SIGTERM');
-  await api.patch(policy, { metadata: { finalizers: null } });
-  await cluster.delete(policy);
-  await api.create(o.policy('p', spec));
-  t.ok(isBootstrapped(await api.get(node)), "the old policy's record is still there");
-  await kit.startReconciler();
-  await cluster.hasTaints('lb-1', [o.LB]);
-});
+    await report('lb-1', NETWORK, 'True');
+    await cluster.hasTaints('lb-1', []);
+    await report('lb-1', NETWORK, 'False');
+    await cluster.servers.at(-1).stop('SIGTERM');
+    await api.patch(policy, { metadata: { finalizers: null } });
+    await cluster.delete(policy);
+    await api.create(o.policy('p', spec));
+    t.ok(isBootstrapped(await api.get(node)), "the old policy's record is still there");
+    await kit.startReconciler();
+    await cluster.hasTaints('lb-1', [o.LB]);
+  },
+);
 
-await story(t, cluster, 'the agent that makes a node ready gets past its taint, and then the taint goes', async (t) => {
-  await kit.startBoth();
-  cluster.becomesReady = () => false;
-  const namespace = await cluster.addNamespace();
-  const agent = o.daemonSet(namespace, 'agent', { nodeSelector: { network: 'managed' } });
-  const elsewhere = await api.create(o.daemonSet(namespace, 'elsewhere', { nodeSelector: { pool: 'gpu' } }));
-  await cluster.addPool(['lb-1']);
-  const policy = await cluster.addPolicy('p', {
-    nodeLabels: { network: 'managed' },
-    workloads: [agent, elsewhere].map((one) => o.entryFor(one)),
-    until: { mode: 'Continuous', workloads: 'Ready' },
-  });
-  await waits(policy, /agent does not exist/);
-  const app = await api.create(o.pod(namespace, 'app'));
+await servedStory(
+  t,
+  kit,
+  'the agent that makes a node ready gets past its taint, and then the taint goes',
+  async (t) => {
+    cluster.becomesReady = () => false;
+    const namespace = await cluster.addNamespace();
+    const agent = o.daemonSet(namespace, 'agent', { nodeSelector: { network: 'managed' } });
+    const elsewhere = await api.create(o.daemonSet(namespace, 'elsewhere', { nodeSelector: { pool: 'gpu' } }));
+    await cluster.addPool(['lb-1']);
+    const policy = await cluster.addPolicy('p', {
+      nodeLabels: { network: 'managed' },
+      workloads: [agent, elsewhere].map((one) => o.entryFor(one)),
+      until: { mode: 'Continuous', workloads: 'Ready' },
+    });
+    await waits(policy, /agent does not exist/);
+    const app = await api.create(o.pod(namespace, 'app'));
 
-  await cluster.runsOn(await api.create(agent), ['lb-1']);
-  await waits(policy, /agent has no Ready pod here/);
-  await cluster.isUnschedulable(app);
-  const [pod] = await cluster.until(
-    'it runs',
-    () => cluster.podsOf(agent)[0].status.phase === 'Running' && cluster.podsOf(agent),
-  );
-  await cluster.setReady(pod, true);
-  await cluster.runsOn(app, ['lb-1']);
-  t.same(cluster.taintsOn('lb-1'), []);
+    await cluster.runsOn(await api.create(agent), ['lb-1']);
+    await waits(policy, /agent has no Ready pod here/);
+    await cluster.isUnschedulable(app);
+    const [pod] = await cluster.until(
+      'it runs',
+      () => cluster.podsOf(agent)[0].status.phase === 'Running' && cluster.podsOf(agent),
+    );
+    await cluster.setReady(pod, true);
+    await cluster.runsOn(app, ['lb-1']);
+    t.same(cluster.taintsOn('lb-1'), []);
 
-  await cluster.setReady(pod, false);
-  await cluster.hasTaints('lb-1', [o.LB]);
-});
+    await cluster.setReady(pod, false);
+    await cluster.hasTaints('lb-1', [o.LB]);
+  },
+);
 
 await story(t, cluster, 'a node is born with its taints, and never with labels or NoExecute', async (t) => {
   const webhook = await kit.startWebhook();
@@ -164,12 +171,11 @@ async function gateFor(until) {
   return { agent, policy };
 }
 
-await story(
+await servedStory(
   t,
-  cluster,
+  kit,
   'a gate stays closed while another taint keeps its agent off, and names that taint',
   async (t) => {
-    await kit.startBoth();
     const { agent, policy } = await gateFor({ mode: 'BootstrapOnly' });
     await cluster.addPool(['lb-1'], { taints: [GPU, o.LB] });
     await waits(policy, /cannot pass example.com\/gpu:NoSchedule .*optional: true/);
@@ -200,8 +206,7 @@ await story(t, cluster, 'an upgrade does not taint a node whose gate opened with
   );
 });
 
-await story(t, cluster, 'plan foresees that an edit closes a gate', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'plan foresees that an edit closes a gate', async (t) => {
   const namespace = await cluster.addNamespace();
   const agent = await api.create(o.daemonSet(namespace, 'agent', { tolerations: [{ operator: 'Exists' }] }));
   await api.create(o.daemonSet(namespace, 'logs'));
@@ -216,12 +221,11 @@ await story(t, cluster, 'plan foresees that an edit closes a gate', async (t) =>
   await cluster.hasTaints('lb-1', [GPU, o.LB]);
 });
 
-await story(
+await servedStory(
   t,
-  cluster,
+  kit,
   'a startup taint that a provisioner writes again comes off again, if the agent is Ready',
   async (t) => {
-    await kit.startBoth();
     const { agent, policy } = await gateFor({ mode: 'BootstrapOnly' });
     const [node] = await cluster.addPool(['lb-1'], { taints: [o.LB] });
     await cluster.hasTaints('lb-1', []);
@@ -235,8 +239,7 @@ await story(
   },
 );
 
-await story(t, cluster, 'EveryBoot closes again at a reboot, and stableSeconds delays the opening', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'EveryBoot closes again at a reboot, and stableSeconds delays the opening', async (t) => {
   const policy = await cluster.addPolicy('p', {
     until: { mode: 'EveryBoot', conditions: [NETWORK], stableSeconds: 3600 },
   });
@@ -259,8 +262,7 @@ await story(t, cluster, 'EveryBoot closes again at a reboot, and stableSeconds d
   await cluster.hasTaints('lb-1', []);
 });
 
-await story(t, cluster, 'a gate waits for a perNode workload as for a DaemonSet', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a gate waits for a perNode workload as for a DaemonSet', async (t) => {
   const namespace = await cluster.addNamespace();
   await cluster.addPool(['lb-1', 'lb-2']);
   const policy = await cluster.addPolicy('p', {

@@ -3,7 +3,7 @@ import { commandsFor, folderWith } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { startOperator } from '../support/operator.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory, story } from '../support/setup.ts';
 import t from 'tap';
 
 const cluster = await clusterFor(t, { evictions: true });
@@ -22,8 +22,7 @@ const everywhere = (taints, workloads) => ({
 });
 const firstFor = ({ key }, { spec }) => spec.tolerations.find((toleration) => toleration.key === key);
 
-await story(t, cluster, 'one policy puts an agent on every pool, present and future', async (t) => {
-  const { webhook } = await kit.startBoth();
+await servedStory(t, kit, 'one policy puts an agent on every pool, present and future', async (t, { webhook }) => {
   const namespace = await cluster.addNamespace();
   await Promise.all([cluster.addNode('w-1'), cluster.addNode('gpu-1', { taints: [GPU] })]);
   const agent = o.daemonSet(namespace, 'agent');
@@ -49,8 +48,7 @@ await story(t, cluster, 'one policy puts an agent on every pool, present and fut
   t.same(o.tolerationsOf(released), [o.tolerationFor(o.LB)], "the other policy's toleration takes its place");
 });
 
-await story(t, cluster, "a wildcard has no say in another policy's windows", async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, "a wildcard has no say in another policy's windows", async (t) => {
   const [monitoring, vendor] = [await cluster.addNamespace(), await cluster.addNamespace({ optedIn: false })];
   await cluster.addPool(['lb-1'], { taints: [o.LB] });
   await cluster.addPolicy('any', everywhere([ANY], [{ namespace: monitoring, kind: 'DaemonSet' }]));
@@ -59,8 +57,7 @@ await story(t, cluster, "a wildcard has no say in another policy's windows", asy
   await cluster.windowsAreOver();
 });
 
-await story(t, cluster, 'a policy that drops its wildcard keeps its places, and stops passing cordons', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a policy that drops its wildcard keeps its places, and stops passing cordons', async (t) => {
   const namespace = await cluster.addNamespace();
   await cluster.addNode('gpu-1', { taints: [GPU] });
   const policy = await cluster.addPolicy('any', everywhere([ANY], [{ namespace }]));
@@ -75,8 +72,7 @@ await story(t, cluster, 'a policy that drops its wildcard keeps its places, and 
   t.ok(versions.every((version) => o.tolerationsOf(version).some(({ key = 'gpu' }) => key === 'gpu')));
 });
 
-await story(t, cluster, 'a former wildcard claims no taint, and an entry that leaves it is released', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a former wildcard claims no taint, and an entry that leaves it is released', async (t) => {
   const [namespace, vendor] = [await cluster.addNamespace(), await cluster.addNamespace({ optedIn: false })];
   const candidate = { key: 'DeletionCandidateOfClusterAutoscaler', value: '1', effect: 'PreferNoSchedule' };
   await Promise.all([
@@ -100,8 +96,7 @@ await story(t, cluster, 'a former wildcard claims no taint, and an entry that le
   await cluster.windowsAreOver();
 });
 
-await story(t, cluster, "Kubernetes' own taint is tolerated, and never touched", async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, "Kubernetes' own taint is tolerated, and never touched", async (t) => {
   const namespace = await cluster.addNamespace();
   const cordon = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
   await api.patch(await cluster.addNode('w-1'), { spec: { unschedulable: true } });
@@ -115,8 +110,7 @@ await story(t, cluster, "Kubernetes' own taint is tolerated, and never touched",
   t.same(cluster.taintsOn('w-1'), [o.taintText(cordon)]);
 });
 
-await story(t, cluster, "a time limit wins over Kubernetes' default, for new pods only", async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, "a time limit wins over Kubernetes' default, for new pods only", async (t) => {
   const namespace = await cluster.addNamespace();
   await cluster.addNode('w-1');
   const agent = await api.create(o.daemonSet(namespace, 'agent'));
@@ -142,8 +136,7 @@ await story(t, cluster, "a time limit wins over Kubernetes' default, for new pod
   await cluster.condition(policy, 'WorkloadsCovered', { status: 'False', reason: 'NamespaceNotOptedIn' });
 });
 
-await story(t, cluster, 'a pod is evicted when its time is up, and a daemon pod is not', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a pod is evicted when its time is up, and a daemon pod is not', async (t) => {
   const namespace = await cluster.addNamespace();
   const node = await cluster.addNode('w-1');
   const policy = await cluster.addPolicy('p', {

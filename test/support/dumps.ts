@@ -1,6 +1,6 @@
 // The commands, on objects that are saved as kubectl would print them.
 import { versionOf } from './api.ts';
-import { folderWith, taintkeeper } from './cli.ts';
+import { folderWith, quickly } from './cli.ts';
 import { withMeta } from './decide.ts';
 import { pod } from './objects.ts';
 
@@ -10,11 +10,9 @@ export function saved(objects) {
 }
 
 export const planOf = (files, state, flags = '', format = 'json') =>
-  taintkeeper(
-    `plan -f ${saved(files)} --state ${saved(state)} ${format === 'text' ? '' : `-o ${format} `}${flags}`.trim(),
-  );
+  quickly(`plan -f ${saved(files)} --state ${saved(state)} ${format === 'text' ? '' : `-o ${format} `}${flags}`.trim());
 
-export const auditOf = (state, flags = '') => taintkeeper(`audit --state ${saved(state)} ${flags}`.trim());
+export const auditOf = (state, flags = '') => quickly(`audit --state ${saved(state)} ${flags}`.trim());
 
 /** The pods of a workload in the namespace `a`, one for each item of `nodes`. An undefined node leaves the pod Pending. */
 export function podsOf(kind, name, nodes, { labels, apiVersion = 'apps/v1', ...spec } = {}) {

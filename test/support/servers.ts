@@ -109,6 +109,7 @@ export async function install(cluster, objects) {
       kubeconfig: kubeconfigOf('reconciler', options.kubeconfig),
     });
   const kit = {
+    cluster,
     port,
     files,
     certificate,
