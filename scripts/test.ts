@@ -1,7 +1,8 @@
 // Runs the given test files and folders, or the unit and integration tests, and ends with a line of counts that any CI can read.
 // Not by tap's own runner, which takes seconds to start each file.
 import { readFileSync, readdirSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { SourceMap } from 'node:module';
+import { basename, join, relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
@@ -71,13 +72,25 @@ function readResults(output) {
   return { counts, report, isComplete: parser.ok };
 }
 
+/** Turns the places in a report into places in the source. With --enable-source-maps, each file would take 0.4 s longer. */
+function inSource(report, bundles) {
+  return report.replace(
+    new RegExp(`(?:file://)?[^\\s(]*/${basename(bundles)}/([\\w-]+\\.mjs):(\\d+):(\\d+)`, 'g'),
+    (_, name, line, column) => {
+      const map = new SourceMap(JSON.parse(readFileSync(join(bundles, `${name}.map`), 'utf8')));
+      const { fileName = name, lineNumber } = map.findOrigin(Number(line), Number(column));
+      return `${relative(ROOT, join(bundles, fileName))}:${lineNumber}`;
+    },
+  );
+}
+
 async function work(bundles) {
   let lender;
   for (const [i, file] of queue) {
     const started = performance.now();
     await lender?.reset();
     if (borrowers.has(file)) lender ??= await startLender();
-    const { code, stdout, stderr } = await run(process.execPath, ['--enable-source-maps', join(bundles, `${i}.mjs`)], {
+    const { code, stdout, stderr } = await run(process.execPath, [join(bundles, `${i}.mjs`)], {
       env: { ...process.env, ...lender?.env },
       timeout: DEADLINE_MS,
       killSignal: 'SIGKILL',
@@ -88,7 +101,7 @@ async function work(bundles) {
     totals.failed += counts.failed || Number(!isOk);
     totals.skipped += counts.skipped;
     const verdict = `${isOk ? 'ok' : 'not ok'} ${file}, in ${Math.round((performance.now() - started) / 1000)} s`;
-    console.log([verdict, ...report, stderr].join('\n    ').trimEnd());
+    console.log(inSource([verdict, ...report, stderr].join('\n    ').trimEnd(), bundles));
   }
   await lender?.stop();
 }
