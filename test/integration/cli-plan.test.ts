@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import t from 'tap';
 import { parseAllDocuments } from 'yaml';
 import { readPolicies } from '../../cli/input/policies.ts';
-import { commandsFor, folderWith, taintkeeper as offline } from '../support/cli.ts';
+import { commandsFor, folderWith, quickly as offline } from '../support/cli.ts';
 import { follow } from '../support/manual.ts';
 import * as o from '../support/objects.ts';
 import { ACCEPTED, REFUSED } from '../support/policy-cases.ts';
@@ -14,7 +14,7 @@ import { ROOT } from '../support/tools.ts';
 
 const cluster = await clusterFor(t, { evictions: true });
 const { api, mirror } = cluster;
-const taintkeeper = commandsFor(cluster);
+const cli = commandsFor(cluster);
 const kit = await install(cluster);
 await Promise.all([kit.startWebhook(), kit.startReconciler()]);
 
@@ -28,7 +28,7 @@ const facts = ({ metadata: { name, labels }, spec }) => [
 /** Plans the policies three ways, applies them, and holds what happens against the plan. */
 async function planAndApply(t, policies) {
   const input = JSON.stringify(policies);
-  const { json: plan } = await taintkeeper('plan -f - -o json', { input });
+  const { json: plan } = await cli('plan -f - -o json', { input });
   for (const format of ['yaml', 'json']) {
     const dump = await cluster.kubectl([
       'get',
@@ -47,7 +47,7 @@ async function planAndApply(t, policies) {
   const applied = await Promise.all(policies.map((policy) => api.apply(policy)));
   for (const policy of applied) await cluster.covered(policy);
   await cluster.until('nothing is left to do', async () => {
-    const { nodes, daemonSetsRolled } = (await taintkeeper('plan -f - -o json', { input })).json;
+    const { nodes, daemonSetsRolled } = (await cli('plan -f - -o json', { input })).json;
     return nodes.length + daemonSetsRolled.length === 0 && evicted.length >= plan.podsEvicted.length;
   });
   await cluster.windowsAreOver();
@@ -82,7 +82,10 @@ async function planAndApply(t, policies) {
     markers.flatMap(({ metadata }) => metadata.annotations['taintkeeper.dev/nodes'].split(',')),
     'windows',
   );
-  const problems = (await api.list('TaintPolicy')).flatMap(({ status }) => status.problems ?? []);
+  const problems = await cluster.until('the status has caught up with the nodes', async () => {
+    const reported = (await api.list('TaintPolicy')).flatMap(({ status }) => status.problems ?? []);
+    return reported.every(({ reason }) => reason !== 'Progressing') && reported;
+  });
   const describe = ({ node, reason, message }) => `${node} ${reason} ${message}`;
   same(plan.problems.map(describe), problems.map(describe), 'problems');
   return plan;
@@ -104,7 +107,7 @@ await story(t, cluster, 'the plan is what the reconciler then does, for new poli
   const nodeSelector = { matchLabels: { pool: 'edge' } };
   const policies = [pool, o.policy('edge', { nodeSelector, taints: [edge], workloads: [o.entryFor(agent)] })];
 
-  const shown = await taintkeeper('plan -f - --strict', { input: JSON.stringify(policies) });
+  const shown = await cli('plan -f - --strict', { input: JSON.stringify(policies) });
   t.match(shown, { code: 1, said: /3 nodes changed.*1 DaemonSet rolled.*1 pod evicted.*1 window opened.*tier=theirs/ });
   const first = await planAndApply(t, policies);
   t.match(first, { podsRepaired: { 3: { name: keyOf(kept) } }, problems: [{ reason: 'ValueConflict' }] });
@@ -113,7 +116,7 @@ await story(t, cluster, 'the plan is what the reconciler then does, for new poli
   const second = await planAndApply(t, [edited, o.policy('rival', {})]);
   t.match(second.problems, [{ policy: 'rival', reason: 'PolicyConflict' }]);
   const back = JSON.stringify(o.policy('pool', { mode: 'DryRun' }));
-  t.match(await taintkeeper('plan -f -', { input: back }), { code: 2, said: 'cannot go back to DryRun' });
+  t.match(await cli('plan -f -', { input: back }), { code: 2, said: 'cannot go back to DryRun' });
 });
 
 await story(
@@ -134,7 +137,7 @@ await story(
     for (const daemonSet of [dropped, choosy]) await cluster.rolledOut(daemonSet, ['lb-1']);
 
     const edited = spec('b', choosy);
-    t.match(await taintkeeper('plan -f - --strict -o json', { input: JSON.stringify(o.policy('p', edited)) }), {
+    t.match(await cli('plan -f - --strict -o json', { input: JSON.stringify(o.policy('p', edited)) }), {
       code: 1,
       json: {
         podsEvicted: [
@@ -153,7 +156,7 @@ await story(t, cluster, 'a workload that no policy lists is seen to lose the lab
   await cluster.addPolicy('p', { nodeLabels: { tier: 'db' } });
   const spec = { nodeSelector: { tier: 'db' }, tolerations: [o.tolerationFor(o.LB)] };
   await cluster.runsOn(await api.create(o.deployment(await cluster.addNamespace(), 'web', spec)), ['lb-1']);
-  t.match(await taintkeeper('plan -f - --prune --fail-on-warnings -o json', { input: '[]' }), {
+  t.match(await cli('plan -f - --prune --fail-on-warnings -o json', { input: '[]' }), {
     code: 1,
     json: { warnings: [{ kind: 'PoolTakenAway', nodes: ['lb-1'] }] },
   });
@@ -232,7 +235,7 @@ await story(t, cluster, "the manual's role for a pipeline lets plan see all that
   await cluster.rolledOut(agent, ['lb-1']);
   t.match(await follow(cluster, 'Check a pull request'), { code: 0 });
   const input = JSON.stringify(o.policy('p', { workloads: [o.entryFor(agent)] }));
-  const plan = (flags) => taintkeeper(`plan -f - --prune --strict --fail-on-warnings${flags}`, { input });
+  const plan = (flags) => cli(`plan -f - --prune --strict --fail-on-warnings${flags}`, { input });
   const { code, stdout, stderr } = await plan('');
   const limited = await cluster.until('the role is in force', async () => {
     const result = await plan(' --as system:serviceaccount:ci:plan');

@@ -103,10 +103,11 @@ await servedStory(
       until: { mode: 'Continuous', workloads: 'Ready' },
     });
     await waits(policy, /agent does not exist/);
-    const app = await api.create(o.pod(namespace, 'app'));
 
     await cluster.runsOn(await api.create(agent), ['lb-1']);
     await waits(policy, /agent has no Ready pod here/);
+    // Only now, since a scheduler that is behind could see a pod that closely follows the taint before the taint itself.
+    const app = await api.create(o.pod(namespace, 'app'));
     await cluster.isUnschedulable(app);
     const [pod] = await cluster.until(
       'it runs',
