@@ -24,7 +24,7 @@ export async function benchStalls(cluster, { node }) {
     await api.create(policy);
     let stallMs = 0;
     for (let end = Infinity; performance.now() < end; await pause(20)) {
-      stallMs = Math.max(stallMs, await timed(async () => (await reconciler.fetch('/healthz')).text()));
+      stallMs = Math.max(stallMs, await timed(() => reconciler.ask('/healthz')));
       if (end === Infinity && isDone(cluster.mirror.get(policy)?.status)) end = performance.now() + WATCHING_MS;
     }
     const rows = [

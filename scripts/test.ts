@@ -1,6 +1,6 @@
 // Runs the given test files and folders, or the unit and integration tests, and ends with a line of counts that any CI can read.
 // Not by tap's own runner, which takes seconds to start each file.
-import { readFileSync, readdirSync, symlinkSync } from 'node:fs';
+import { readFileSync, readdirSync } from 'node:fs';
 import { SourceMap } from 'node:module';
 import { basename, join, relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -36,21 +36,21 @@ const totals = { passed: 0, failed: 0, skipped: 0 };
 /** Returns the folder that has each file's bundle, by its index. Loading the modules one by one costs each file 2 s of CPU. */
 async function bundleTests() {
   const outdir = scratchDirectory();
-  symlinkSync(join(ROOT, 'node_modules'), join(outdir, 'node_modules'));
-  // A module still finds files by where its source is.
+  // A module, of ours or of tap's, still finds files by where its source is.
   const withOwnUrl = ({ path }) => ({
     contents: readFileSync(path, 'utf8').replaceAll('import.meta.url', JSON.stringify(pathToFileURL(path))),
-    loader: 'ts' as const,
+    loader: 'default' as const,
   });
   await build({
     ...BUNDLING,
     entryPoints: files.map((file, i) => ({ in: file, out: String(i) })),
     outdir,
     outExtension: { '.js': '.mjs' },
-    external: ['tap'],
     sourcemap: true,
     sourcesContent: false,
-    plugins: [{ name: 'own-url', setup: (plugin) => plugin.onLoad({ filter: /\.ts$/ }, withOwnUrl) }],
+    plugins: [
+      { name: 'own-url', setup: (plugin) => plugin.onLoad({ filter: /\.ts$|\/dist\/esm\/.*\.js$/ }, withOwnUrl) },
+    ],
   });
   return outdir;
 }
@@ -72,7 +72,7 @@ function readResults(output) {
   return { counts, report, isComplete: parser.ok };
 }
 
-/** Turns the places in a report into places in the source. With --enable-source-maps, each file would take 0.4 s longer. */
+/** Points a report's stack frames at the source. With --enable-source-maps, each file would take 0.4 s longer. */
 function inSource(report, bundles) {
   return report.replace(
     new RegExp(`(?:file://)?[^\\s(]*/${basename(bundles)}/([\\w-]+\\.mjs):(\\d+):(\\d+)`, 'g'),

@@ -16,7 +16,7 @@ import { crowd, lastWindow, lifted, refusedByGuard } from '../support/windows.ts
 const cluster = await clusterFor(t);
 const { api, plane } = cluster;
 const kit = await install(cluster);
-const taintkeeper = commandsFor(cluster);
+const cli = commandsFor(cluster);
 
 const poolOf = (count) => Array.from({ length: count }, (_, i) => `lb-${String(i).padStart(2, '0')}`);
 const hidden = () => cluster.addNamespace({ optedIn: false });
@@ -70,10 +70,7 @@ await story(t, cluster, 'plan warns of what windows cost a DaemonSet', async (t)
   await cluster.addPool(['lb-1']);
   const agent = await api.create(o.daemonSet(await hidden(), 'agent'));
   const input = JSON.stringify(o.policy('p', { workloads: [o.entryFor(agent)] }));
-  t.match(
-    (await taintkeeper('plan -f -', { input })).said,
-    /gets in by windows.*warning: its update strategy is not honoured/,
-  );
+  t.match((await cli('plan -f -', { input })).said, /gets in by windows.*warning: its update strategy is not honoured/);
 });
 
 await story(
@@ -151,7 +148,7 @@ await story(
     await api.update(guard, ({ spec }) => (spec.validations.at(-1).message = 'the guard is live'));
     cluster.deferred.push(() => installApi(plane.client, 'test'));
     await cluster.until('doctor finds it out of date', async () =>
-      /from an older release/.test((await taintkeeper('doctor')).said),
+      /from an older release/.test((await cli('doctor')).said),
     );
     await startLeader();
     await cluster.addPool(poolOf(2), { taints: [o.LB] });

@@ -14,7 +14,7 @@ const cluster = await ownClusterFor(t);
 const { api } = cluster;
 const kit = await install(cluster);
 
-const isReady = async (server) => (await server.fetch('/readyz')).ok;
+const isReady = async (server) => (await server.ask('/readyz')).status === 200;
 
 await story(
   t,

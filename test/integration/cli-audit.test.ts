@@ -1,6 +1,6 @@
 // `audit`, on a cluster with one workload of each kind of trouble, live and from its dump.
 import t from 'tap';
-import { commandsFor, folderWith, taintkeeper as offline } from '../support/cli.ts';
+import { commandsFor, folderWith, quickly as offline } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { startProxy } from '../support/proxy.ts';
 import { install } from '../support/servers.ts';

@@ -7,7 +7,7 @@ import { DRY_RUN } from '../../shared/kube/requests.ts';
 import { RELEASE_VERSION } from '../../shared/version.ts';
 import { ref } from '../support/api.ts';
 import { grantAccounts, shipped } from '../support/chart.ts';
-import { commandsFor } from '../support/cli.ts';
+import { commandsFor, taintkeeper } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { startOperator } from '../support/operator.ts';
 import { forbid } from '../support/rules.ts';
@@ -17,8 +17,8 @@ import { crowd, heldWindow, isLifted } from '../support/windows.ts';
 
 const cluster = await clusterFor(t);
 const { api } = cluster;
-const taintkeeper = commandsFor(cluster);
-const uninstalled = await taintkeeper('doctor');
+const cli = commandsFor(cluster);
+const uninstalled = await cli('doctor');
 const kit = await install(cluster);
 
 const CONFIGURATION = ref('MutatingWebhookConfiguration', 'taintkeeper');
@@ -28,7 +28,7 @@ const shippedAs = (kind, name) => shipped().find((one) => one.kind === kind && o
 /** Resolves with doctor's findings once they have one like this. */
 const finds = (check, result, message) =>
   cluster.until(`doctor finds ${message}`, async () => {
-    const { code, json } = await taintkeeper('doctor -o json');
+    const { code, json } = await cli('doctor -o json');
     const isIt = (one) => one.check === check && one.result === result && message.test(one.message);
     return json.findings.some(isIt) && { code, ...json };
   });
@@ -123,7 +123,7 @@ await story(t, cluster, 'doctor finds a webhook that is down, even if it serves 
   t.match(await finds('injection', 'unchecked', /no nodes/), { code: 1 }, 'a refused probe is no pass');
   await lift();
   // The reconciler's account may read what the check needs, and may create no node.
-  const { json } = await taintkeeper('doctor -o json --as system:serviceaccount:taintkeeper:taintkeeper-reconciler');
+  const { json } = await cli('doctor -o json --as system:serviceaccount:taintkeeper:taintkeeper-reconciler');
   t.match(
     json.findings.filter(({ check }) => check === 'injection'),
     [{ result: 'unchecked', message: /cannot create resource "nodes"/ }, { message: /has not opted in/ }],
@@ -177,7 +177,7 @@ await story(t, cluster, 'doctor notices that the webhook still serves a certific
   await trust(fresh);
   t.match(await finds('certificate', 'failed', /serves a certificate that .* does not trust/), { code: 1 });
   await trust(fresh, kit.certificate.ca);
-  t.notMatch((await taintkeeper('doctor')).said, 'does not trust');
+  t.notMatch((await cli('doctor')).said, 'does not trust');
   await api.delete(CONFIGURATION);
   await kit.pointAt(kit.port);
 });
@@ -204,7 +204,7 @@ await story(t, cluster, 'cleanup finishes the job of a controller that was remov
     nodeLabels: { tier: 'a' },
     workloads: [o.entryFor(dns)],
   });
-  t.match(await taintkeeper('cleanup --yes -n default'), { code: 1, said: /is running.*--replicas 0/ });
+  t.match(await cli('cleanup --yes -n default'), { code: 1, said: /is running.*--replicas 0/ });
 
   const { prepared } = await heldWindow(cluster, {
     spec: { deletionPolicy: 'Orphan' },
@@ -216,20 +216,21 @@ await story(t, cluster, 'cleanup finishes the job of a controller that was remov
   const writes = ['Node', 'DaemonSet'].map((kind) =>
     cluster.record(t, kind, ({ metadata }) => /edge-1|lb-1/.test(metadata.name)),
   );
-  t.match((await taintkeeper('cleanup --dry-run -o json')).json, {
+  t.match((await cli('cleanup --dry-run -o json')).json, {
     webhookConfiguration: true,
     windowsClosed: ['lb-1'],
     nodes: [{ text: 'edge:NoExecute', action: 'remove' }, { text: 'tier=a' }],
     daemonSetsRolled: [{ name: `${namespace}/dns` }],
     finalizersDropped: { length: 2 },
   });
-  t.match(await Promise.all(['n\n', ''].map((input) => taintkeeper('cleanup', { input }))), [
+  const answer = (input) => taintkeeper('cleanup', { kubeconfig: cluster.plane.kubeconfig, input });
+  t.match(await Promise.all(['n\n', ''].map(answer)), [
     { code: 1, said: 'nothing has been changed' },
     { code: 2, said: 'pass --yes' },
   ]);
   t.same([writes.flat(), isLifted(await api.get(ref('Node', 'lb-1')))], [[], true], 'so far nothing was written');
 
-  t.match(await taintkeeper('cleanup', { input: 'y\n' }), { code: 0, said: 'Done' });
+  t.match(await answer('y\n'), { code: 0, said: 'Done' });
   t.notOk(await api.get(CONFIGURATION));
   t.notOk(await api.get(stuck), 'nothing hangs in Terminating');
   t.same(essence(await api.get(node)), essence(node));
@@ -239,7 +240,7 @@ await story(t, cluster, 'cleanup finishes the job of a controller that was remov
   const orphaned = await api.get(ref('Node', 'lb-1'));
   t.same([orphaned.spec.taints, orphaned.metadata.annotations, prepared.strays], [[o.LB], undefined, []]);
   t.same(await api.list('LimitRange'), []);
-  t.match(await taintkeeper('cleanup'), { code: 0, said: 'nothing to clean up' });
+  t.match(await cli('cleanup'), { code: 0, said: 'nothing to clean up' });
 });
 
 await story(t, cluster, 'cleanup does what it can, and says what it left', async (t) => {
@@ -255,7 +256,7 @@ await story(t, cluster, 'cleanup does what it can, and says what it left', async
   });
   await kit.expireLease();
 
-  const { code, json } = await taintkeeper('cleanup --yes -o json');
+  const { code, json } = await cli('cleanup --yes -o json');
   t.match({ code, ...json }, { code: 1, left: [/node lb-2: .*not this one/, /node lb-3: .*cannot read/] });
   t.same(
     (await api.list('Node')).map(({ spec }) => spec.taints),

@@ -6,17 +6,16 @@ import { commandsFor } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { run, scratchDirectory } from '../support/processes.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory, story } from '../support/setup.ts';
 import { findTool } from '../support/tools.ts';
 
 const cluster = await clusterFor(t);
 const { api, plane } = cluster;
-const taintkeeper = commandsFor(cluster);
+const cli = commandsFor(cluster);
 let kit;
 
-const startServers = () => Promise.all([kit.expireLease(), kit.startWebhook(), kit.startReconciler()]);
 const explain = async ({ kind, metadata: { namespace, name } }, ...flags) =>
-  (await taintkeeper(['explain', `${kind}/${name}`, '-n', namespace, '-o', 'json', ...flags])).json;
+  (await cli(['explain', `${kind}/${name}`, '-n', namespace, '-o', 'json', ...flags])).json;
 
 async function follow({ fixes }) {
   const env = {
@@ -43,7 +42,7 @@ await story(t, cluster, 'before the install, it names what keeps a DaemonSet off
   const dns = await api.create(o.daemonSet(namespace, 'dns', { affinity: { nodeAffinity } }));
   await cluster.runsOn(dns, ['worker-1']);
 
-  const { code, said, stdout } = await taintkeeper(`-n ${namespace} explain ds dns`);
+  const { code, said, stdout } = await cli(`-n ${namespace} explain ds dns`);
   t.equal(code, 0);
   t.match(
     said,
@@ -55,7 +54,7 @@ await story(t, cluster, 'before the install, it names what keeps a DaemonSet off
   const report = await explain(dns);
 
   kit = await install(cluster);
-  await startServers();
+  await kit.startBoth();
   await follow(report);
   await cluster.rolledOut(dns, [...names, 'worker-1']);
   t.match(await explain(dns, '--node=lb-1'), {
@@ -64,8 +63,7 @@ await story(t, cluster, 'before the install, it names what keeps a DaemonSet off
   });
 });
 
-await story(t, cluster, "a Deployment behind a policy's taint and a cordon gets both fixes", async (t) => {
-  await startServers();
+await servedStory(t, kit, "a Deployment behind a policy's taint and a cordon gets both fixes", async (t) => {
   const [node] = await cluster.addPool(['lb-1']);
   await cluster.addNode('worker-1');
   await cluster.addPolicy('p', {});
@@ -86,31 +84,35 @@ await story(t, cluster, "a Deployment behind a policy's taint and a cordon gets 
   await cluster.runsOn(router, ['lb-1']);
 });
 
-await story(t, cluster, "a CronJob, and a pod whose owner's name is shell, get entries that match them", async (t) => {
-  await startServers();
-  await cluster.addPool(['lb-1']);
-  await cluster.addPolicy('p', {});
-  const namespace = await cluster.addNamespace();
-  const { template } = o.job(namespace, 'backup', o.ON_POOL).spec;
-  const spec = { schedule: '0 0 1 1 *', suspend: true, jobTemplate: { spec: { template } } };
-  const cronJob = await api.create({ ...ref('CronJob', 'backup', namespace), spec });
-  const odd = o.pod(namespace, 'odd', { ...o.ON_POOL, labels: { app: 'odd' } });
-  const owner = {
-    apiVersion: 'example.com/v1',
-    kind: "It's",
-    name: "'; exit 1; '\u001b[2J",
-    uid: '1',
-    controller: true,
-  };
-  await api.create({ ...odd, metadata: { ...odd.metadata, ownerReferences: [owner] } });
+await servedStory(
+  t,
+  kit,
+  "a CronJob, and a pod whose owner's name is shell, get entries that match them",
+  async (t) => {
+    await cluster.addPool(['lb-1']);
+    await cluster.addPolicy('p', {});
+    const namespace = await cluster.addNamespace();
+    const { template } = o.job(namespace, 'backup', o.ON_POOL).spec;
+    const spec = { schedule: '0 0 1 1 *', suspend: true, jobTemplate: { spec: { template } } };
+    const cronJob = await api.create({ ...ref('CronJob', 'backup', namespace), spec });
+    const odd = o.pod(namespace, 'odd', { ...o.ON_POOL, labels: { app: 'odd' } });
+    const owner = {
+      apiVersion: 'example.com/v1',
+      kind: "It's",
+      name: "'; exit 1; '\u001b[2J",
+      uid: '1',
+      controller: true,
+    };
+    await api.create({ ...odd, metadata: { ...odd.metadata, ownerReferences: [owner] } });
 
-  for (const workload of [cronJob, odd]) await follow(await explain(workload));
-  await cluster.kubectl(['create', 'job', 'backup-29970720', '--from=cronjob/backup', `--namespace=${namespace}`]);
-  await cluster.runsOn(cronJob, ['lb-1']);
-  await cluster.runsOn(odd, ['lb-1']);
-  t.match((await explain(cronJob)).pods, { bound: 1 });
-  t.notMatch((await taintkeeper('status')).stdout, '\u001b', "the owner's name stays text");
-});
+    for (const workload of [cronJob, odd]) await follow(await explain(workload));
+    await cluster.kubectl(['create', 'job', 'backup-29970720', '--from=cronjob/backup', `--namespace=${namespace}`]);
+    await cluster.runsOn(cronJob, ['lb-1']);
+    await cluster.runsOn(odd, ['lb-1']);
+    t.match((await explain(cronJob)).pods, { bound: 1 });
+    t.notMatch((await cli('status')).stdout, '\u001b', "the owner's name stays text");
+  },
+);
 
 await story(t, cluster, 'it tells of an unreachable webhook, and of windows that back off', async (t) => {
   await kit.expireLease();
@@ -127,8 +129,7 @@ await story(t, cluster, 'it tells of an unreachable webhook, and of windows that
   });
 });
 
-await story(t, cluster, 'a namespace that has not opted in, and a dry run, are named with their fixes', async (t) => {
-  await startServers();
+await servedStory(t, kit, 'a namespace that has not opted in, and a dry run, are named with their fixes', async (t) => {
   await cluster.addPool(['lb-1'], { taints: [o.LB] });
   const agent = await api.create(o.daemonSet(await cluster.addNamespace({ optedIn: false }), 'agent'));
   await cluster.addPolicy('p', { workloads: [o.entryFor(agent)], mode: 'DryRun', fallback: { mode: 'None' } });
@@ -162,8 +163,7 @@ await story(t, cluster, "a template that names its node, and the control plane's
   t.match(JSON.stringify((await explain(dns, '--node=cp-1')).fixes), 'control-plane');
 });
 
-await story(t, cluster, 'a pod that lacks CPU is told so first, and is offered no pool', async (t) => {
-  await startServers();
+await servedStory(t, kit, 'a pod that lacks CPU is told so first, and is offered no pool', async (t) => {
   await Promise.all([
     cluster.addPool(['lb-1']),
     cluster.addNode('w-1', { cpu: '2' }),
@@ -174,7 +174,7 @@ await story(t, cluster, 'a pod that lacks CPU is told so first, and is offered n
   const big = await api.create(o.deployment(namespace, 'big', { cpu: '8' }));
   await cluster.isUnschedulable(big);
   t.match(await explain(big), { cause: 'It waits for lack of cpu', fixes: { length: 0 } });
-  t.match((await taintkeeper(`explain deploy/big -n ${namespace}`)).said, /1 waiting It waits for lack of cpu/);
+  t.match((await cli(`explain deploy/big -n ${namespace}`)).said, /1 waiting It waits for lack of cpu/);
 
   const misspelt = await api.create(o.deployment(namespace, 'misspelt', { nodeSelector: { pool: 'lbb' } }));
   const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'missing' } }];
@@ -186,7 +186,7 @@ await story(t, cluster, 'a pod that lacks CPU is told so first, and is offered n
     notes: [/"missing" not found/],
     fixes: { length: 0 },
   });
-  t.same((await taintkeeper('audit -o json')).json.findings, []);
+  t.same((await cli('audit -o json')).json.findings, []);
 
   const once = await api.create(o.job(namespace, 'migrate-v2', { ...o.ON_POOL, labels: { app: 'migrate' } }));
   await cluster.isUnschedulable(ref('Job', 'migrate', namespace));
@@ -230,18 +230,17 @@ await story(
       notes: [/The scheduler says/, /a wildcard/],
       fixes: { length: 0 },
     });
-    const { said } = await taintkeeper(`explain deploy/web -n ${namespace} --as dev`);
+    const { said } = await cli(`explain deploy/web -n ${namespace} --as dev`);
     t.match(said, 'You may not list nodes, policies');
     t.notMatch(said, /No policy protects|not installed/);
   },
 );
 
-await story(
+await servedStory(
   t,
-  cluster,
+  kit,
   'a taint that jams a spread constraint is the cause, and a misspelt entry is named',
   async (t) => {
-    await startServers();
     await Promise.all([cluster.addPool(['lb-1']), cluster.addNode('w-1')]);
     const namespace = await cluster.addNamespace();
     await cluster.addPolicy('p', { workloads: [{ namespace, kind: 'Deployment', name: 'wbe' }] });
@@ -274,6 +273,6 @@ await t.test('a workload that it cannot find is one line', async (t) => {
     ['explain dns', 2, 'give KIND/NAME, as in ds/dns'],
     ['explain po/../../secrets', 2, "cannot be a Pod's name"],
   ]) {
-    t.match(await taintkeeper(args), { code, said: message, stderr: /^[^\n]+\n$/ });
+    t.match(await cli(args), { code, said: message, stderr: /^[^\n]+\n$/ });
   }
 });

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import t from 'tap';
 import { parse } from 'yaml';
-import { commandsFor, folderWith } from '../support/cli.ts';
+import { commandsFor, folderWith, taintkeeper } from '../support/cli.ts';
 import { writeKubeconfig } from '../support/api-server.ts';
 import * as o from '../support/objects.ts';
 import { freePort, start } from '../support/processes.ts';
@@ -13,7 +13,7 @@ import { clusterFor, story } from '../support/setup.ts';
 
 const cluster = await clusterFor(t);
 const { api, plane } = cluster;
-const taintkeeper = commandsFor(cluster);
+const cli = commandsFor(cluster);
 const kit = await install(cluster);
 await kit.startWebhook();
 
@@ -38,33 +38,33 @@ await story(t, cluster, 'status shows who is missing where, and waits until nobo
   });
   await cluster.rolledOut(dns, ['lb-1', 'lb-2', 'lb-3']);
 
-  const shown = await taintkeeper('status');
+  const shown = await cli('status');
   t.match(shown, { code: 1, said: `0/1 None DaemonSet ${hidden}/agent (NamespaceNotOptedIn) 3/3 Injection` });
   t.match(
     shown.said,
     `On lb-3 * DaemonSet ${hidden}/agent is missing * DaemonSet ${namespace}/dns: 1 pod On each of lb-1, lb-2 * DaemonSet ${namespace}/dns: 1 pod`,
   );
   t.notMatch(shown.stdout, /.{81}/, 'it fits 80 columns');
-  t.match(await taintkeeper('status p --wait --timeout 0'), { code: 1, said: 'the time is up' });
-  t.match(await taintkeeper('check lb-3 --covered'), { code: 1, said: `DaemonSet ${hidden}/agent has no pod here` });
-  t.match(await taintkeeper('check lb-1 --covered'), { code: 0 });
+  t.match(await cli('status p --wait --timeout 0'), { code: 1, said: 'the time is up' });
+  t.match(await cli('check lb-3 --covered'), { code: 1, said: `DaemonSet ${hidden}/agent has no pod here` });
+  t.match(await cli('check lb-1 --covered'), { code: 0 });
 
   const waits = [await waiting('status p --wait'), await waiting('check lb-3 --covered --wait 1m')];
   t.match(waits[0].progress, /^waiting: p: 3 of 3 nodes are ready; DaemonSet \S+ is on 0 of 1 nodes/);
   await cluster.editPolicy(policy, { fallback: { mode: 'Untaint' } });
   t.same(await Promise.all(waits.map(({ exited }) => exited)), [0, 0]);
   await cluster.windowsAreOver();
-  const { json } = await taintkeeper('status -o json');
+  const { json } = await cli('status -o json');
   t.same(json.policies[0].status.workloads, (await api.get(policy)).status.workloads, 'it agrees with the reconciler');
 
   await reconciler.stop('SIGTERM');
   await api.delete(cluster.podsOf(agent)[0]);
-  t.match(parse((await taintkeeper('status -o yaml')).stdout).policies, [{ healthy: false }], 'and needs none');
-  t.match(await taintkeeper('status --wait --timeout 0'), { code: 1 });
+  t.match(parse((await cli('status -o yaml')).stdout).policies, [{ healthy: false }], 'and needs none');
+  t.match(await cli('status --wait --timeout 0'), { code: 1 });
   t.match((await waiting('status --wait --timeout 30s')).progress, 'the reconciler is behind');
   await api.create(o.node('starting', { labels: { pool: 'lb' } }));
-  t.match(await taintkeeper('check node/starting --covered'), { code: 1, said: 'dns has no pod here' });
-  t.match(await taintkeeper('status q'), { code: 1, said: 'there is no policy q; there are: p' });
+  t.match(await cli('check node/starting --covered'), { code: 1, said: 'dns has no pod here' });
+  t.match(await cli('status q'), { code: 1, said: 'there is no policy q; there are: p' });
 });
 
 await story(
@@ -79,7 +79,7 @@ await story(
     for (const name of ['dns', 'logs']) workloads.push(o.entryFor(await api.create(o.daemonSet(namespace, name))));
     const policyWith = (taint) => o.policy('p', { taintManagement: 'External', taints: [taint], workloads });
     await api.create(policyWith({ operator: 'Exists' }));
-    t.match(await taintkeeper('status'), {
+    t.match(await cli('status'), {
       code: 1,
       said: /\/dns is on .* allow any taint.*\/logs: .* allow any taint/,
     });
@@ -92,7 +92,7 @@ await story(
       [{ key: 'worker', operator: 'Exists', effect: 'NoSchedule' }, 'worker:NoSchedule with any value'],
     ]) {
       const plan = `plan -f ${folderWith({ 'p.json': JSON.stringify(policyWith(taint)) })}`;
-      for (const { said } of [await taintkeeper(plan), await taintkeeper(`${plan} -o markdown`)]) {
+      for (const { said } of [await cli(plan), await cli(`${plan} -o markdown`)]) {
         t.match(said, words);
         t.notMatch(said, /\*[=:]/);
       }
@@ -101,7 +101,7 @@ await story(
 );
 
 await story(t, cluster, 'check follows a node from before it registers until it is gone', async (t) => {
-  const codeOf = async (flags) => (await taintkeeper(`check lb-1 ${flags}`.trim())).code;
+  const codeOf = async (flags) => (await cli(`check lb-1 ${flags}`.trim())).code;
   t.same(await Promise.all(['', '--cordoned --drained', '--covered'].map(codeOf)), [1, 0, 1], 'gone');
   const registered = await waiting('check lb-1 --registered --wait 1m');
   const [node] = await cluster.addPool(['lb-1']);
@@ -119,7 +119,7 @@ await story(t, cluster, 'check follows a node from before it registers until it 
   await api.patchStatus(done, { phase: 'Succeeded' });
   const app = await onNode('app');
   await api.delete(app, { gracePeriodSeconds: 600 });
-  t.same((await taintkeeper('check lb-1 --cordoned --drained -o json')).json, {
+  t.same((await cli('check lb-1 --cordoned --drained -o json')).json, {
     node: 'lb-1',
     holds: false,
     results: [
@@ -145,7 +145,7 @@ await story(
       const proxy = await startProxy(cluster);
       t.teardown(() => proxy.close());
       proxy.before = () => answers.shift();
-      return taintkeeper(`check lb-1 ${flags}`, { kubeconfig: proxy.kubeconfig });
+      return cli(`check lb-1 ${flags}`, { kubeconfig: proxy.kubeconfig });
     }
     const times = (count, status) => Array.from({ length: count }, () => ({ status }));
     const results = await Promise.all([
@@ -165,7 +165,7 @@ await t.test("kubectl's flags choose the cluster, and a fault is one line", asyn
   const kubeconfig = plane.kubeconfigFor({});
   writeFileSync(kubeconfig, JSON.stringify(config));
   const flags = `--kubeconfig ${kubeconfig} --context=other`;
-  t.match(await taintkeeper(`${flags} explain po/a`, { kubeconfig: '/nowhere' }), { said: 'in namespace elsewhere' });
+  t.match(await cli(`${flags} explain po/a`, { kubeconfig: '/nowhere' }), { said: 'in namespace elsewhere' });
 
   const closed = writeKubeconfig({ server: `https://127.0.0.1:${await freePort()}` }, {});
   const cases = [
@@ -176,16 +176,18 @@ await t.test("kubectl's flags choose the cluster, and a fault is one line", asyn
   const input = JSON.stringify(o.policy('p'));
   for (const [kubeconfig, stderr] of cases) {
     for (const command of ['explain ds/a', 'plan -f -', 'status', 'doctor', 'cleanup']) {
-      t.match(await taintkeeper(command, { kubeconfig, input }), { code: 1, stderr }, command);
+      // Only a process of its own shows what Node.js itself prints.
+      const run = kubeconfig === closed ? taintkeeper : cli;
+      t.match(await run(command, { kubeconfig, input }), { code: 1, stderr }, command);
     }
   }
-  t.match(await taintkeeper('stats'), { code: 2, said: 'Did you mean status' });
-  t.match(await taintkeeper('status -o wide'), { code: 2, said: 'json, yaml' });
+  t.match(await cli('stats'), { code: 2, said: 'Did you mean status' });
+  t.match(await cli('status -o wide'), { code: 2, said: 'json, yaml' });
 });
 
 await t.test('there is colour on a terminal only, and not with NO_COLOR', async (t) => {
   const NODE_OPTIONS = '--import=data:text/javascript,process.stdout.isTTY=true';
-  const hasColour = async (env) => (await taintkeeper('check gone', { env })).stdout.includes('\u001b[');
+  const hasColour = async (env) => (await cli('check gone', { env })).stdout.includes('\u001b[');
   const environments = [{ FORCE_COLOR: '1' }, { NODE_OPTIONS }, { NODE_OPTIONS, NO_COLOR: '1' }];
   t.same(await Promise.all(environments.map(hasColour)), [false, true, false]);
 });

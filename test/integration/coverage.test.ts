@@ -10,7 +10,7 @@ import { clusterFor, story } from '../support/setup.ts';
 const cluster = await clusterFor(t);
 const { api } = cluster;
 const kit = await install(cluster);
-const taintkeeper = commandsFor(cluster);
+const cli = commandsFor(cluster);
 const { reconciler } = await kit.startBoth();
 
 const uncovered = (policy, reason, message = /./) =>
@@ -30,11 +30,11 @@ await story(
     await cluster.setTaints(node, (taints) => [...taints, { key: 'fpga', effect: 'NoExecute' }]);
     await uncovered(policy, 'KeptOffByTaint', /1 of 2 nodes, missing from lb-2.*fpga:NoExecute/);
     t.match((await cluster.kubectl(['get', 'taintpolicy'])).stdout, /True +False +KeptOffByTaint/);
-    t.match(await taintkeeper('check lb-2 --covered'), { code: 1, said: /cannot pass fpga:NoExecute/ });
+    t.match(await cli('check lb-2 --covered'), { code: 1, said: /cannot pass fpga:NoExecute/ });
     t.equal(await reconciler.metric('taintkeeper_workloads_uncovered'), 1);
 
     await cluster.covered(await cluster.editPolicy(policy, { workloads: [o.entryFor(agent, { optional: true })] }));
-    t.match(await taintkeeper('check lb-2 --covered'), { code: 0 });
+    t.match(await cli('check lb-2 --covered'), { code: 0 });
   },
 );
 
@@ -50,10 +50,10 @@ await story(t, cluster, 'a third-party DaemonSet that makes no pod for the node 
   const podOn = (nodeName) => api.create(withMeta(o.pod(namespace, nodeName, { nodeName }), { ownerReferences }));
   await podOn('worker');
   await uncovered(policy, 'TemplateLacksToleration', /its own template needs a toleration for worker=load-balancer/);
-  t.match(await taintkeeper('check lb-1 --covered'), { code: 1, said: /probe has no pod here/ });
+  t.match(await cli('check lb-1 --covered'), { code: 1, said: /probe has no pod here/ });
   await podOn('lb-1');
   await cluster.covered(policy);
-  t.match(await taintkeeper('check lb-1 --covered'), { code: 0 });
+  t.match(await cli('check lb-1 --covered'), { code: 0 });
 });
 
 await story(
@@ -96,7 +96,7 @@ await story(
       return cluster.mirror.get(policy).status.reason === 'OperatorFight';
     });
     await uncovered(policy, 'OperatorFight', /seed-0.*podInjection: Disabled/);
-    t.match(await taintkeeper('status'), { code: 1, said: /keep being replaced/ });
+    t.match(await cli('status'), { code: 1, said: /keep being replaced/ });
 
     await cluster.editPolicy(policy, { workloads: [{ namespace, podInjection: 'Disabled' }] });
     await cluster.until('the operator is content', operate);
@@ -154,6 +154,6 @@ await story(
     const dry = await cluster.addPolicy('quiet', { mode: 'DryRun', taints: [], nodeLabels: { quiet: 'yes' } });
     const { status } = await cluster.status(dry, 'a pod would go', ({ dryRun }) => dryRun.podsEvicted.count === 1);
     t.match(status.dryRun.podsEvicted.samples, [/noisy-/]);
-    t.match((await taintkeeper('cleanup --dry-run -o json')).json.podsEvicted, { length: 1, 0: { name: /follower-/ } });
+    t.match((await cli('cleanup --dry-run -o json')).json.podsEvicted, { length: 1, 0: { name: /follower-/ } });
   },
 );

@@ -38,7 +38,7 @@ await story(
     await cluster.addPool(['lb-1']);
     await cluster.addPolicy('p', {});
     t.same(cluster.taintsOn('lb-1'), [o.taintText(o.LB)]);
-    t.equal((await third.fetch('/healthz')).status, 200);
+    t.equal((await third.ask('/healthz')).status, 200);
 
     t.equal(await third.stop('SIGINT'), 0);
     t.notOk(await api.get(CONFIGURATION));

@@ -32,6 +32,13 @@ async function stage(nodes = ['lb-1']) {
   return { inside, outside };
 }
 
+/** Returns a function that says by how much the webhook's counter has grown since. */
+async function countRefusals(webhook, result) {
+  const total = () => webhook.metric(`taintkeeper_pool_refusals_total{policy="p",result="${result}"}`);
+  const before = await total();
+  return async () => (await total()) - before;
+}
+
 async function enforce(outside, spec) {
   const policy = await cluster.addPolicy('p', { exclusive: 'Enforce', ...spec });
   await cluster.refuses('an intruder', () => tried(o.pod(outside, 'probe', ALL)));
@@ -44,6 +51,7 @@ await servedStory(
   'Report names the intruders of every namespace, and only warns',
   async (t, { reconciler, webhook }) => {
     const { inside, outside } = await stage();
+    const counted = await countRefusals(webhook, 'warned');
     const old = await api.create(o.pod(outside, 'old', o.ON_POOL));
     await cluster.runsOn(old, ['lb-1']);
     const mirror = o.pod(outside, 'static', { nodeName: 'lb-1' });
@@ -63,7 +71,7 @@ await servedStory(
     await api.create(forged);
     await cluster.status(policy, 'all three are named', ({ coverage }) => coverage.workloads === 3);
     t.equal(await reconciler.metric('taintkeeper_pool_intruders{policy="p"}'), 3);
-    t.equal(await webhook.metric('taintkeeper_pool_refusals_total{policy="p",result="warned"}'), 2);
+    t.equal(await counted(), 2);
     const { code, json } = await cli('status p -o json');
     t.match(
       [code, json.policies[0].status.reason, json.policies[0].misplaced.filter(({ why }) => why === 'Intruder').length],
@@ -109,6 +117,7 @@ await servedStory(
 
 await servedStory(t, kit, 'Enforce steers away where it may, and refuses elsewhere', async (t, { webhook }) => {
   const { inside, outside } = await stage();
+  const counted = await countRefusals(webhook, 'refused');
   const waiting = await api.create(
     o.pod(outside, 'waiting', { ...o.ON_POOL, schedulingGates: [{ name: 'example.com/x' }] }),
   );
@@ -137,7 +146,7 @@ await servedStory(t, kit, 'Enforce steers away where it may, and refuses elsewhe
     api.patch(waiting, { spec: { tolerations: [...waiting.spec.tolerations, ...ALL.tolerations] } }),
     RESERVED,
   );
-  t.equal(await webhook.metric('taintkeeper_pool_refusals_total{policy="p",result="refused"}'), 4);
+  t.equal(await counted(), 4);
   await t.resolves(
     tried(o.pod(outside, 'a', { ...ALL, ...o.requiring([{ key: 'pool', operator: 'NotIn', values: ['lb'] }]) })),
   );

@@ -9,7 +9,7 @@ import { clusterFor, story } from '../support/setup.ts';
 const cluster = await clusterFor(t);
 const { api } = cluster;
 await startDev(cluster);
-const taintkeeper = commandsFor(cluster);
+const cli = commandsFor(cluster);
 
 const uncovered = (policy, reason, message) =>
   cluster.condition(policy, 'WorkloadsCovered', { status: 'False', reason, message });
@@ -32,7 +32,7 @@ await story(t, cluster, 'a namespace that has lost its label is named before the
 
   await label(null);
   await uncovered(policy, 'NamespaceNotOptedIn', /next revert takes its toleration away/);
-  t.match(await taintkeeper('status'), { code: 1, said: /next revert/ });
+  t.match(await cli('status'), { code: 1, said: /next revert/ });
   await label('enabled');
   await cluster.covered(policy);
 });
@@ -46,7 +46,7 @@ await story(t, cluster, 'a time limit on a taint that never goes is a fault, and
     workloads: [{ namespace }],
   };
   const input = JSON.stringify(o.policy('p', spec));
-  const { json } = await taintkeeper('plan -f - -o json', { input });
+  const { json } = await cli('plan -f - -o json', { input });
   t.match(json.warnings, [{ kind: 'TimeLimitOnStandingTaint' }]);
   t.match((await cluster.kubectl(['apply', '-f', '-'], { input })).stderr, /^Warning: .*never removes/);
   const external = JSON.stringify(o.policy('q', FAILOVER));
@@ -80,7 +80,7 @@ await story(t, cluster, 'nodes that are no longer selected count while they have
 
   const { status } = await cluster.status(edited, 'one node has lost it', ({ nodes }) => nodes.tainted === 3);
   t.match(status, { reason: 'Progressing', nodes: { selected: 1 } });
-  t.match(await taintkeeper('status'), { code: 1, said: /1 node selected, and 3 still tainted/ });
+  t.match(await cli('status'), { code: 1, said: /1 node selected, and 3 still tainted/ });
 });
 
 await story(
@@ -96,7 +96,7 @@ await story(
       'WorkloadNotFound',
       /pods ns-\d+\/\{app=db\}/,
     );
-    t.match((await taintkeeper('status')).stdout, /^Policy p: 2 nodes selected\n/);
+    t.match((await cli('status')).stdout, /^Policy p: 2 nodes selected\n/);
   },
 );
 

@@ -5,7 +5,7 @@ import { ref } from '../support/api.ts';
 import * as o from '../support/objects.ts';
 import { startProxy } from '../support/proxy.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory, story } from '../support/setup.ts';
 import { crowd } from '../support/windows.ts';
 
 const cluster = await clusterFor(t);
@@ -31,44 +31,50 @@ function fight(policy, patch, fieldManager) {
   });
 }
 
-await story(t, cluster, 'kubectl cannot remove the taint, is told why, and no waiting pod gets in', async (t) => {
-  const { webhook, reconciler } = await kit.startBoth();
-  const theirs = { key: 'theirs', effect: 'PreferNoSchedule' };
-  await cluster.addPool(['lb-1'], { taints: [theirs] });
-  const policy = await cluster.addPolicy('p');
-  const { strays } = await crowd(t, cluster, 3);
-  await isKept();
-  const versions = cluster.record(t, 'Node');
+await servedStory(
+  t,
+  kit,
+  'kubectl cannot remove the taint, is told why, and no waiting pod gets in',
+  async (t, { webhook, reconciler }) => {
+    const theirs = { key: 'theirs', effect: 'PreferNoSchedule' };
+    await cluster.addPool(['lb-1'], { taints: [theirs] });
+    const policy = await cluster.addPolicy('p');
+    const { strays } = await crowd(t, cluster, 3);
+    await isKept();
+    const versions = cluster.record(t, 'Node');
 
-  for (let i = 0; i < 5; i++) {
-    const { code, stderr } = await cluster.kubectl(['taint', 'node', 'lb-1', 'worker-']);
-    t.match(
-      { code, stderr },
-      { code: 0, stderr: /Warning: taint worker=load-balancer:NoSchedule stays, because TaintPolicy p/ },
+    for (let i = 0; i < 5; i++) {
+      const { code, stderr } = await cluster.kubectl(['taint', 'node', 'lb-1', 'worker-']);
+      t.match(
+        { code, stderr },
+        { code: 0, stderr: /Warning: taint worker=load-balancer:NoSchedule stays, because TaintPolicy p/ },
+      );
+    }
+    t.equal(await webhook.metric('taintkeeper_taints_kept_total'), 5);
+    await cluster.kubectl(['taint', 'node', 'lb-1', 'theirs-']);
+    await cluster.hasTaints('lb-1', [o.LB]);
+    t.ok(
+      versions.every(({ spec }) => spec.taints.some(({ key }) => key === o.LB.key)),
+      'no stored version lacked it',
     );
-  }
-  t.equal(await webhook.metric('taintkeeper_taints_kept_total'), 5);
-  await cluster.kubectl(['taint', 'node', 'lb-1', 'theirs-']);
-  await cluster.hasTaints('lb-1', [o.LB]);
-  t.ok(
-    versions.every(({ spec }) => spec.taints.some(({ key }) => key === o.LB.key)),
-    'no stored version lacked it',
-  );
-  t.same(strays, []);
-  t.equal(await reconciler.metric('taintkeeper_drift_total'), 0);
+    t.same(strays, []);
+    t.equal(await reconciler.metric('taintkeeper_drift_total'), 0);
 
-  const before = await admissions(webhook);
-  await api.patch(NODE, { metadata: { labels: { a: 'b' } } });
-  await api.patch(NODE, { metadata: { labels: { a: null } } });
-  await cluster.setTaints(NODE, (taints) => [...taints, { key: 'node.kubernetes.io/not-ready', effect: 'NoSchedule' }]);
-  await cluster.setTaints(NODE, () => [o.LB]);
-  await cluster.delete(policy);
-  await cluster.hasTaints('lb-1', []);
-  t.equal(await admissions(webhook), before, 'the webhook is called for no other update, nor for our own');
-});
+    const before = await admissions(webhook);
+    await api.patch(NODE, { metadata: { labels: { a: 'b' } } });
+    await api.patch(NODE, { metadata: { labels: { a: null } } });
+    await cluster.setTaints(NODE, (taints) => [
+      ...taints,
+      { key: 'node.kubernetes.io/not-ready', effect: 'NoSchedule' },
+    ]);
+    await cluster.setTaints(NODE, () => [o.LB]);
+    await cluster.delete(policy);
+    await cluster.hasTaints('lb-1', []);
+    t.equal(await admissions(webhook), before, 'the webhook is called for no other update, nor for our own');
+  },
+);
 
-await story(t, cluster, 'the taint may go in the request that takes the node out of the policy', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'the taint may go in the request that takes the node out of the policy', async (t) => {
   await cluster.addPool(['lb-1']);
   await cluster.addPolicy('p');
   await isKept();
@@ -99,8 +105,7 @@ await story(t, cluster, 'with the webhook down the removal goes through, and who
   t.equal(await reconciler.metric('taintkeeper_intruders_total'), 1);
 });
 
-await story(t, cluster, 'a controller that keeps removing the taint is named, until it stops', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a controller that keeps removing the taint is named, until it stops', async (t) => {
   await cluster.addPool(['lb-1']);
   const policy = await cluster.addPolicy('p');
   const ready = await fight(policy, () => ({ spec: { taints: null } }), 'pool-manager');
@@ -108,8 +113,7 @@ await story(t, cluster, 'a controller that keeps removing the taint is named, un
   await cluster.ready(policy);
 });
 
-await story(t, cluster, 'so is one that keeps removing a label, which leaves no trace on the node', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'so is one that keeps removing a label, which leaves no trace on the node', async (t) => {
   await cluster.addPool(['lb-1']);
   const policy = await cluster.addPolicy('p', { nodeLabels: { tier: 'edge' } });
   t.match(await fight(policy, () => ({ metadata: { labels: { tier: null } } }), 'label-sync'), {
@@ -143,8 +147,7 @@ await story(
   },
 );
 
-await story(t, cluster, 'a provisioner that keeps adding the taint of an open gate is named too', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a provisioner that keeps adding the taint of an open gate is named too', async (t) => {
   await cluster.addPool(['lb-1']);
   const policy = await cluster.addPolicy('p', {
     until: { mode: 'BootstrapOnly', conditions: [{ type: 'Ready', status: 'True' }] },

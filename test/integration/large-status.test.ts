@@ -46,7 +46,7 @@ await t.test(
       t.match(status.workloads[0], { desired: 5000, placed: 0 });
       t.equal(status.problems[0].reason, 'ValueConflict');
       t.ok(Buffer.byteLength(JSON.stringify(status)) < 32_000);
-      if (mode === 'DryRun') await cluster.delete(policy);
+      await cluster.delete(policy);
     }
   },
 );

@@ -11,7 +11,7 @@ import { heldWindow, lifted } from '../support/windows.ts';
 const cluster = await clusterFor(t);
 const { api } = cluster;
 const kit = await install(cluster);
-const taintkeeper = commandsFor(cluster);
+const cli = commandsFor(cluster);
 
 const poolOf = (count) => Array.from({ length: count }, (_, i) => `lb-${i}`);
 const having = (taint) =>
@@ -185,7 +185,7 @@ await servedStory(
   async (t) => {
     await cluster.addPool(poolOf(5));
     const spec = { taints: [o.LB_EVICTING], limits: { maxTaintedNodes: 2 } };
-    const plan = await taintkeeper('plan -f - --strict -o json', { input: JSON.stringify(o.policy('p', spec)) });
+    const plan = await cli('plan -f - --strict -o json', { input: JSON.stringify(o.policy('p', spec)) });
     t.match(plan, { code: 1, json: { nodes: { length: 2 }, problems: { length: 3, 0: { reason: 'LimitReached' } } } });
 
     const apply = (more) =>

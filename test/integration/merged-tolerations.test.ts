@@ -5,7 +5,7 @@ import * as o from '../support/objects.ts';
 import { otherWebhook } from '../support/other-webhook.ts';
 import { ownerOf } from '../support/owners.ts';
 import { install } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory, story } from '../support/setup.ts';
 
 const cluster = await clusterFor(t);
 const { api } = cluster;
@@ -119,8 +119,7 @@ await story(t, cluster, 'frozen pods are named, with a command that frees them',
   t.notOk((await cli('doctor -o json')).json.findings.some(({ check }) => check === 'pods'));
 });
 
-await story(t, cluster, 'a repair that the merge refuses says to replace the pod, and that helps', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a repair that the merge refuses says to replace the pod, and that helps', async (t) => {
   const namespace = await cluster.addNamespace();
   await cluster.addPool(['lb-1'], { taints: [o.LB] });
   const web = await api.create(
@@ -136,8 +135,7 @@ await story(t, cluster, 'a repair that the merge refuses says to replace the pod
   await t.resolves(cluster.runsOn(web, ['lb-1']));
 });
 
-await story(t, cluster, 'a pod with a scheduling gate may gain a requirement by its manifest', async (t) => {
-  await kit.startBoth();
+await servedStory(t, kit, 'a pod with a scheduling gate may gain a requirement by its manifest', async (t) => {
   const namespace = await cluster.addNamespace();
   await cluster.addPolicy('p', { workloads: [{ namespace, placement: 'Required' }] });
   await cluster.admits(o.pod(namespace, 'probe'), ({ spec }) => spec.affinity);
@@ -158,20 +156,24 @@ await story(t, cluster, 'a pod with a scheduling gate may gain a requirement by 
   t.match(await owner.apply(gated('c')), 'only additions are allowed', 'what Kubernetes forbids stays forbidden');
 });
 
-await story(t, cluster, 'a wildcard that is added only when the webhook is called again freezes nothing', async (t) => {
-  const { webhook } = await kit.startBoth();
-  const namespace = await cluster.addNamespace();
-  const labels = { late: 'yes' };
-  await cluster.addPolicy('p', {
-    ...external(namespace, [{ operator: 'Exists' }]),
-    workloads: [{ namespace, podSelector: { matchLabels: labels } }],
-  });
-  await cluster.admits(o.pod(namespace, 'probe', { labels }), (pod) => o.tolerationsOf(pod).length > 0);
-  const probe = await api.create(o.pod(namespace, 'probe'));
-  const relabel = ({ operation }) =>
-    operation === 'CREATE' ? [{ op: 'add', path: '/metadata/labels', value: labels }] : [];
-  await otherWebhook(cluster, kit.certificate, probe, relabel, { operations: ['CREATE', 'UPDATE'] });
-  const pod = await api.create(o.pod(namespace, 'db', { cpu: '1' }));
-  await webhook.stop();
-  t.same([pod.spec.tolerations, await owner.label(pod, 'a')], [[{ operator: 'Exists' }], 'ok']);
-});
+await servedStory(
+  t,
+  kit,
+  'a wildcard that is added only when the webhook is called again freezes nothing',
+  async (t, { webhook }) => {
+    const namespace = await cluster.addNamespace();
+    const labels = { late: 'yes' };
+    await cluster.addPolicy('p', {
+      ...external(namespace, [{ operator: 'Exists' }]),
+      workloads: [{ namespace, podSelector: { matchLabels: labels } }],
+    });
+    await cluster.admits(o.pod(namespace, 'probe', { labels }), (pod) => o.tolerationsOf(pod).length > 0);
+    const probe = await api.create(o.pod(namespace, 'probe'));
+    const relabel = ({ operation }) =>
+      operation === 'CREATE' ? [{ op: 'add', path: '/metadata/labels', value: labels }] : [];
+    await otherWebhook(cluster, kit.certificate, probe, relabel, { operations: ['CREATE', 'UPDATE'] });
+    const pod = await api.create(o.pod(namespace, 'db', { cpu: '1' }));
+    await webhook.stop();
+    t.same([pod.spec.tolerations, await owner.label(pod, 'a')], [[{ operator: 'Exists' }], 'ok']);
+  },
+);

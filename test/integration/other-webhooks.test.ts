@@ -3,7 +3,7 @@ import { commandsFor } from '../support/cli.ts';
 import * as o from '../support/objects.ts';
 import { otherWebhook } from '../support/other-webhook.ts';
 import { install, launch } from '../support/servers.ts';
-import { clusterFor, story } from '../support/setup.ts';
+import { clusterFor, servedStory, story } from '../support/setup.ts';
 import t from 'tap';
 
 const cluster = await clusterFor(t);
@@ -55,8 +55,7 @@ for (const [what, answer] of [
   ['one of its own', adds(EXTRA)],
   ['an annotation', stamps],
 ]) {
-  await story(t, cluster, `a release that fails because one adds ${what} is reported until it is done`, async (t) => {
-    await kit.startBoth();
+  await servedStory(t, kit, `a release that fails because one adds ${what} is reported until it is done`, async (t) => {
     const agent = await agentOnPool();
     const policy = await cluster.addPolicy('p', { workloads: [o.entryFor(agent)] });
     await cluster.rolledOut(agent, ['lb-1']);

@@ -101,7 +101,7 @@ await story(t, cluster, 'each change has an Event and a metric, and no metric na
   })) {
     t.equal(await dev.metric(`taintkeeper_${series}`), value, series);
   }
-  const exposed = async () => (await dev.fetch('/metrics')).text();
+  const exposed = async () => (await dev.ask('/metrics')).text;
   t.match(await exposed(), /^taintkeeper_admissions_total\{kind="Pod",result="unchanged"\} [1-9]/m);
   t.match(await exposed(), /^taintkeeper_queue_depth\{queue="nodes"\} 0$/m);
   t.notMatch(await exposed(), /lb-1|guest/);

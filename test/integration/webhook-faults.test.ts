@@ -66,8 +66,8 @@ await story(
     await webhook.logged('the webhook is listening');
     await webhook.logged('watch failed', 2);
 
-    t.equal((await webhook.fetch('/readyz')).status, 503);
-    t.equal((await webhook.fetch('/healthz')).status, 200);
+    t.equal((await webhook.ask('/readyz')).status, 503);
+    t.equal((await webhook.ask('/healthz')).status, 200);
     t.equal((await send(review(o.pod(namespace, 'a')))).status, 503);
 
     proxy.before = () => undefined;
@@ -204,7 +204,7 @@ await story(t, cluster, 'on SIGTERM it stops being ready, and finishes what it h
 
   webhook.child.kill('SIGTERM');
   await webhook.logged('stopping');
-  t.equal((await webhook.fetch('/readyz')).status, 503);
+  t.equal((await webhook.ask('/readyz')).status, 503);
   await cluster.refuses('a new connection', () => send(body));
   const answer = await answerTo(slow.end(body));
   t.match(answer, { status: 200, headers: { connection: 'close' } });

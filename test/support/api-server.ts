@@ -60,7 +60,7 @@ export async function startApiServer({ tolerationPlugin = true, apiServerFlags =
     type: 'sec1',
     format: 'pem',
   });
-  // The second is for the kubelet of a node named `joining`.
+  // `kubeletToken` is for the kubelet of a node named `joining`.
   const [token, kubeletToken] = [randomBytes(16).toString('hex'), randomBytes(16).toString('hex')];
   const tokens = `${token},admin,admin,system:masters\n${kubeletToken},system:node:joining,joining,system:nodes\n`;
   const apiServerArgs = [

@@ -38,7 +38,7 @@ async function runCommand(runner, args, { kubeconfig = '/nowhere', env, ...optio
 /** Runs a command in a process of its own, as users do. */
 export const taintkeeper = (args, options) => runCommand(run, args, options);
 
-/** Runs a command in a process that may have run others, unless it has options that only a new process can take. */
+/** Runs a command in a process that may have run others, unless it is given any option but these two. */
 export function quickly(args, { kubeconfig, input, ...more } = {}) {
   return runCommand(Object.keys(more).length > 0 ? run : runInHost, args, { kubeconfig, input, ...more });
 }

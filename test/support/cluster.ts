@@ -277,7 +277,7 @@ export class Cluster {
     const clear = (kinds) =>
       Promise.all(namespaces.flatMap((name) => kinds.map((kind) => this.api.deleteAll(kind, name))));
     await clear(['CronJob', 'PodDisruptionBudget', 'DaemonSet', 'Deployment', 'ReplicaSet', 'StatefulSet', 'Job']);
-    // A reconciler that outlives the story removes its own markers. Until then it opens no window on nodes of those names.
+    // A running reconciler removes its own markers. Otherwise its batch would still hold node names that the next story uses.
     const reconciles = this.servers.some((server) => server.reconciles && server.isRunning());
     await this.until('the cluster is empty', async () => {
       const kept = [...this.mirror.all('TaintPolicy'), ...(reconciles ? [] : this.markers())];

@@ -26,7 +26,7 @@ process.on('message', async ({ argv, env, input }) => {
 
   await new Promise((resolve) => {
     process.exit = () => setImmediate(resolve);
-    // The query makes Node.js run the entry module again. It keeps the modules which that imports.
+    // The query makes Node.js run the entry module again. The modules that the entry imports stay loaded.
     void import(`${pathToFileURL(argv[1])}?${++runs}`);
   });
   const isIdle = process.getActiveResourcesInfo().length <= before;

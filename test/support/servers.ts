@@ -1,8 +1,11 @@
 // taintkeeper's own processes, run from the bundle as users run them.
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
+import { get } from 'node:http';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { installApi, installWebhook } from '../../cli/servers/dev-install.ts';
+import { readText } from '../../shared/kube/client.ts';
 import { DRY_RUN } from '../../shared/kube/requests.ts';
 import { ref } from './api.ts';
 import { certificateOf } from './certificates.ts';
@@ -35,22 +38,26 @@ export function launch(
       .map((line) => JSON.parse(line))
       .filter(({ msg }) => msg === message);
   const logged = (message, count = 1) => cluster.until(`it logs "${message}"`, () => logs(message)[count - 1]);
-  const fetchPath = async (path) =>
-    fetch(`http://127.0.0.1:${(await logged('health and metrics are being served')).port}${path}`);
+  // Not by `fetch`, which takes each test file 0.2 s of CPU to load.
+  async function ask(path) {
+    const { port } = await logged('health and metrics are being served');
+    const [response] = await once(get(`http://127.0.0.1:${port}${path}`), 'response');
+    return { status: response.statusCode, text: await readText(response) };
+  }
   const server = {
     ...process_,
     reconciles: ['reconciler', 'dev'].includes(args[0]),
     lines,
     logs,
     logged,
-    fetch: fetchPath,
+    ask,
     async ready() {
-      await cluster.until(`${args[0]} is ready`, async () => (await fetchPath('/readyz')).ok);
+      await cluster.until(`${args[0]} is ready`, async () => (await ask('/readyz')).status === 200);
       return server;
     },
     /** The sum of the series whose name and labels start like this. */
     async metric(prefix) {
-      const series = (await (await fetchPath('/metrics')).text()).split('\n').filter((line) => line.startsWith(prefix));
+      const series = (await ask('/metrics')).text.split('\n').filter((line) => line.startsWith(prefix));
       return series.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
     },
   };

@@ -13,36 +13,42 @@ export async function ownClusterFor(t, options) {
 
 const stopAll = (servers) => Promise.all(servers.map((server) => server.stop()));
 /** The webhook and the reconciler of the last served story. */
-let passedOn;
+let shared = {};
 
+/** Runs the action, and then removes the objects that it made and the servers that it started, except the shared ones. */
 async function thenTidyUp(cluster, action) {
-  const before = cluster.servers.length;
-  try {
-    await action();
-  } finally {
-    await stopAll(cluster.servers.splice(before));
-    await cluster.reset();
-  }
+  const [before, errors] = [[...cluster.servers], []];
+  await action().catch((error) => errors.push(error));
+  const stays = (server) => [...before, ...Object.values(shared)].includes(server);
+  await stopAll(cluster.servers.filter((server) => !stays(server)));
+  cluster.servers = cluster.servers.filter(stays);
+  await cluster.reset().catch((error) => errors.push(error));
+  // A story that fails may make the reset fail too, and the story's own error says more.
+  if (errors.length > 0) throw errors[0];
 }
 
-/** Runs a test whose objects, and the servers that it started, are removed afterwards. */
+/** Runs a test whose objects and servers are removed afterwards. The servers of a served story are stopped first. */
 export function story(t, cluster, name, body) {
-  return t.test(name, async (t) => {
-    await stopAll(Object.values(passedOn ?? {}));
-    await thenTidyUp(cluster, () => body(t));
-  });
+  return t.test(name, (t) =>
+    thenTidyUp(cluster, async () => {
+      await stopAll(Object.values(shared));
+      await body(t);
+    }),
+  );
 }
 
 /**
- * A story that is given a running webhook and reconciler. If it stops neither, they also serve the next story of this
- * kind, so their metrics and logs may not start from nothing.
+ * A story that is given a running webhook and reconciler. Served stories in a row share them until one is stopped, so
+ * their metrics and logs carry over.
  */
 export function servedStory(t, kit, name, body) {
-  return t.test(name, async (t) => {
-    if (!passedOn?.webhook.isRunning() || !passedOn.reconciler.isRunning()) {
-      await stopAll(Object.values(passedOn ?? {}));
-      passedOn = await kit.startBoth();
-    }
-    await thenTidyUp(kit.cluster, () => body(t, passedOn));
-  });
+  return t.test(name, (t) =>
+    thenTidyUp(kit.cluster, async () => {
+      if (!shared.webhook?.isRunning() || !shared.reconciler.isRunning()) {
+        await stopAll(Object.values(shared));
+        shared = await kit.startBoth();
+      }
+      await body(t, shared);
+    }),
+  );
 }

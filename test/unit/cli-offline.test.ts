@@ -1,7 +1,7 @@
 // `plan` for a pull request, and `audit`, on saved state. Each runs as a real process.
 import t from 'tap';
 import { stringify } from 'yaml';
-import { folderWith, taintkeeper } from '../support/cli.ts';
+import { folderWith, quickly, taintkeeper } from '../support/cli.ts';
 import { namespace, withMeta } from '../support/decide.ts';
 import { saved } from '../support/dumps.ts';
 import * as o from '../support/objects.ts';
@@ -9,7 +9,7 @@ import { run } from '../support/processes.ts';
 import { BIN } from '../support/servers.ts';
 
 const plan = (files, state, flags = '-o json') =>
-  taintkeeper(`plan -f ${saved(files)} --state ${saved(state)} ${flags}`.trim());
+  quickly(`plan -f ${saved(files)} --state ${saved(state)} ${flags}`.trim());
 const kindsIn = ({ json }) => json.warnings.map(({ kind, workload }) => [kind, workload].filter(Boolean).join(' '));
 
 const podOf = (kind, name, options) =>
@@ -134,7 +134,7 @@ await t.test("a toleration that another policy injects is not called the workloa
 
 await t.test('audit offers only what would help, and no more than was asked for', async (t) => {
   const audit = async (...objects) =>
-    (await taintkeeper(`audit --suggest -o json --state ${saved([namespace('a'), ...objects])}`)).json;
+    (await quickly(`audit --suggest -o json --state ${saved([namespace('a'), ...objects])}`)).json;
   const closed = (name, key, more) => o.node(name, { taints: [{ key, effect: 'NoSchedule' }], ...more });
   const controlPlane = o.node('cp-1', { taints: [o.CONTROL_PLANE] });
 
