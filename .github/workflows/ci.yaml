@@ -9,7 +9,7 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    # Installing, the linter and the tests take 20 to 25 minutes on two cores.
+    # Installing, the linter and the tests take about 20 minutes on two cores.
     timeout-minutes: 40
     strategy:
       matrix:
