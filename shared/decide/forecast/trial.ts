@@ -6,6 +6,7 @@ import type { Cluster } from '../cluster/cluster.ts';
 import type { Usage } from '../kubernetes/filters/resources.ts';
 import { Scheduler } from '../kubernetes/scheduler.ts';
 import { type Steps, filterInSteps, flatMapInSteps } from '../kubernetes/steps.ts';
+import { closingGatesIn } from './closing-gates.ts';
 import { draw, seedOf } from './draws.ts';
 import { type Misfits, countMisfit } from './reach.ts';
 import { type Replica, fixedPodsIn } from './replicas.ts';
@@ -26,6 +27,8 @@ interface Style {
   choices: number;
   /** Whether it first avoids the nodes and zones of its workload's other pods, as the scheduler's default spread constraints do. */
   spreads: boolean;
+  /** The share of the nodes on which an agent is replaced so slowly that its gate is closed when the other pods come. */
+  gatesClosed: number;
 }
 
 const ZONE = 'topology.kubernetes.io/zone';
@@ -39,6 +42,7 @@ function styleOf(trial: number): Style {
     heedsPreferences: trial % 5 < 4,
     choices: [8, 8, 2][trial % 3] ?? 1,
     spreads: trial % 7 > 2,
+    gatesClosed: ((trial % 11) % 3) / 2,
   };
 }
 
@@ -47,10 +51,11 @@ export function trialsOf(
   replicas: readonly Replica[],
   cluster: Cluster,
 ): (trial: number) => Steps<Map<string, Unplaced>> {
-  const fixed = fixedPodsIn(cluster);
+  const [fixed, closingGates] = [fixedPodsIn(cluster), closingGatesIn(cluster)];
   const seeded = replicas.map((replica) => ({ replica, own: seedOf(replica.id), group: seedOf(replica.key) }));
   return function* (trial) {
     const [style, scheduler] = [styleOf(trial), cluster.scheduler(fixed)];
+    const pastGates = closingGates(trial, style.gatesClosed);
     const queue = yield* flatMapInSteps(seeded, ({ replica, own, group }) => {
       if (!replica.home || !style.stays(replica)) {
         const turn = style.isGrouped ? draw(group, trial) + draw(own, trial) / 1e6 : draw(own, trial);
@@ -67,7 +72,8 @@ export function trialsOf(
     /** By workload, and by node or zone: how many pods have been placed. */
     const siblings = new Map<string, number>();
     let waiting = queue.sort((a, b) => a.turn - b.turn);
-    // A window opens only for a pod that the scheduler has given up on, and so after the other pods have their nodes.
+    // A window opens only for a pod that the scheduler has given up on, and a gate only once its agent is Ready. Both therefore
+    // open after the first round.
     for (let round = 0, before = Infinity; waiting.length > 0 && (round < 2 || waiting.length < before); round++) {
       before = waiting.length;
       const refusals = new Refusals();
@@ -76,10 +82,8 @@ export function trialsOf(
         const domainsOf = ({ name, labels: { [ZONE]: zone } }: Node): string[] =>
           style.spreads ? [`${key} ${name}`, ...(zone ? [`${key} in ${zone}`] : [])] : [];
         const crowdOn = (node: Node): number => domainsOf(node).reduce((sum, one) => sum + (siblings.get(one) ?? 0), 0);
-        const tiers = [
-          ...(style.heedsPreferences ? reach.byPreference : [reach.open]),
-          ...(round > 0 ? [reach.byWindow] : []),
-        ];
+        const open = style.heedsPreferences ? reach.byPreference : [reach.open];
+        const tiers = round === 0 ? open.map((nodes) => pastGates(nodes, next)) : [...open, reach.byWindow];
         const found =
           refusals.known(item.replica) ??
           choose(next, tiers, { start: item.start, choices: style.choices, crowdOn }, scheduler);
