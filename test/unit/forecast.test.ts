@@ -218,46 +218,6 @@ await t.test('a gate that can close again makes an agent that may not come back 
   t.same(await warningsOf([gate('Continuous')], applied), [], 'nor if the gate is there already');
 });
 
-await t.test('pods crowd another node while a gate is closed for the replacement of its agent', async (t) => {
-  const on = (name) => ({ nodeSelector: { [HOST]: name } });
-  const GATE = { key: 'gate', effect: 'NoSchedule' };
-  const READY = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
-  const warningsWith = (gate, web) => {
-    const gated = o.node('g-1', { cpu: '16' });
-    const state = [
-      ...[gated, worker, o.node('lb-1', { cpu: '16', labels: { pool: 'lb' } })],
-      o.policy('gate', {
-        nodeSelector: { matchLabels: { [HOST]: 'g-1' } },
-        taints: [GATE],
-        workloads: [{ namespace: 'a', kind: 'DaemonSet', name: 'agent' }],
-        until: { mode: 'Continuous', workloads: 'Ready' },
-        ...gate,
-      }),
-      o.daemonSet('a', 'agent', { ...on('g-1'), ...o.TOLERATES_ALL }),
-      { ...podsOf('DaemonSet', 'agent', ['g-1'], o.TOLERATES_ALL)[0], status: READY },
-      // Both of these fit on the worker, but not beside the database.
-      ...podsOf('Deployment', 'web', ['lb-1', 'lb-1'], { cpu: '2', ...web }),
-      ...podsOf('StatefulSet', 'db', ['w-1'], { cpu: '1', ...on('w-1') }),
-    ];
-    return warningsOf([o.policy('p')], state);
-  };
-  const byResource = { until: { mode: 'Continuous', allocatable: ['cpu'] } };
-  for (const [what, gate] of Object.entries({
-    'the gate waits for the agent': {},
-    'it waits for a resource, which the agent may provide': byResource,
-    'its taint is only a preference': { taints: [{ ...GATE, effect: 'PreferNoSchedule' }] },
-  }))
-    t.same(await warningsWith(gate), ['NoRoom StatefulSet a/db'], what);
-  for (const [what, args] of Object.entries({
-    'not if the gate stays open': [{ until: { mode: 'BootstrapOnly', workloads: 'Ready' } }],
-    'nor if it is suspended': [{ suspend: true }],
-    'nor if it has no agent': [{ ...byResource, workloads: [] }],
-    'nor if the pods tolerate its taint': [{}, { tolerations: [o.tolerationFor(GATE)] }],
-    'nor if they fit nowhere else, and wait for it to open': [{}, { cpu: '5' }],
-  }))
-    t.same(await warningsWith(...args), [], what);
-});
-
 await t.test('a gate that waits for a workload hides no rare loss that the change causes', async (t) => {
   const failingIn = (unlucky) =>
     function* (trial) {

@@ -167,13 +167,17 @@ function strandedNewcomers(before: Cluster, after: Cluster): DaemonShortfall[] {
   });
 }
 
-function aboutDaemonSet({ key: workload, fate, nodes, reasons }: DaemonShortfall): PlanWarning {
-  const cause = reasons.slice(0, MAX_REASONS).join(' or ');
+const whileClosed = ({ needsClosedGate }: Shortfall | DaemonShortfall): string =>
+  needsClosedGate ? ', if pods are replaced while a Continuous gate is closed and so crowd other nodes' : '';
+
+function aboutDaemonSet(shortfall: DaemonShortfall): PlanWarning {
+  const { key: workload, fate, nodes, reasons, isCertain } = shortfall;
+  const cause = reasons.slice(0, MAX_REASONS).join(' or ') + whileClosed(shortfall);
   const message = {
     KeptOff: `would be kept off the nodes of policy ${cause}, so any pods that it has there are deleted, and its others are rolled`,
     Stranded: `could not get onto nodes where it belongs, because of ${cause}, so a pod that it has there would not come back after its next rollout; list it in a policy for that taint, or keep it off those nodes by its own selector`,
     RolledOff: `would be rolled by this change, and would not get back onto nodes where it runs, because of ${cause}; let it past that first`,
-    Pending: `would have a pod that stays Pending, because of ${cause}; such a pod uses up maxUnavailable, and stalls the next rollout`,
+    Pending: `${isCertain ? 'would' : 'could'} have a pod that stays Pending, because of ${cause}; such a pod uses up maxUnavailable, and stalls the next rollout`,
     ClosesGate: `could have a pod that stays Pending, because of ${cause}; a gate waits for that pod, and would keep other pods off its node`,
     Precarious: `would not get back onto nodes where it runs, because of ${cause}`,
   }[fate];
@@ -188,13 +192,14 @@ function aboutDaemonSet({ key: workload, fate, nodes, reasons }: DaemonShortfall
 
 const MAX_REASONS = 4;
 
-function aboutWorkload({ key: workload, had, left, isCertain, hasNodes, lost, misfits }: Shortfall): PlanWarning {
+function aboutWorkload(shortfall: Shortfall): PlanWarning {
+  const { key: workload, had, left, isCertain, hasNodes, lost, misfits } = shortfall;
   const causes = [...misfits.values()]
     .slice(0, MAX_REASONS)
     .map(({ reason, nodes }) => `${reason} rules out ${nodes} node${nodes === 1 ? '' : 's'}`);
   const cause = causes.join(', and ') || 'there is no node';
   const fact = hasNodes
-    ? `${isCertain ? 'would' : 'could'} be left with ${left} of its ${had} pods once pods are replaced`
+    ? `${isCertain ? 'would' : 'could'} be left with ${left} of its ${had} pods${whileClosed(shortfall) || ' once pods are replaced'}`
     : 'has no node for its new pods, so they would stay Pending';
   const kind = lacksRoom(misfits) ? 'NoRoom' : !hasNodes && lost.length > 0 ? 'PoolTakenAway' : 'WouldStayPending';
   const message = `${workload} ${fact}: ${cause}`;

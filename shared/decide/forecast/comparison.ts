@@ -20,17 +20,24 @@ export interface Unit {
 export interface Loss extends Unplaced, Pick<Unit, 'isAwaited'> {
   /** False if some trials left the unit all of its pods. */
   isCertain: boolean;
+  /** Whether only the trials with closed gates showed it. */
+  needsClosedGate?: boolean;
+}
+
+/** `losses` has the worst trial of each unit that the change harms. `anyway` has the keys of the others that a trial left short. */
+export interface Comparison {
+  losses: Map<string, Loss>;
+  anyway: string[];
 }
 
 type Trials = (trial: number) => Steps<Map<string, Unplaced>>;
 
-/** `losses` has the worst trial of each unit that the change harms. `anyway` has the keys of the others that a trial left short. */
 export function* compareTrials(
   units: ReadonlyMap<string, Unit>,
   before: Trials,
   after: Trials,
   count: number,
-): Steps<{ losses: Map<string, Loss>; anyway: string[] }> {
+): Steps<Comparison> {
   /** By unit: each trial that left it short. */
   function* run(trials: Trials): Steps<Map<string, Map<number, Unplaced>>> {
     const short = new Map<string, Map<number, Unplaced>>();
@@ -52,6 +59,18 @@ export function* compareTrials(
     else anyway.push(key);
   }
   return { losses, anyway };
+}
+
+/**
+ * Adds what the trials with closed gates found. A closed pool can fill every other node, and any change then reshuffles the nodes
+ * on which a DaemonSet loses the race for room. So a DaemonSet that those trials leave short anyway is named, and not blamed.
+ */
+export function withClosedGates(open: Comparison, closed: Comparison, units: ReadonlyMap<string, Unit>): Comparison {
+  const [losses, excused] = [new Map(open.losses), new Set(closed.anyway)];
+  for (const [name, loss] of closed.losses)
+    if (!losses.has(name) && !excused.has(units.get(name)?.key ?? name))
+      losses.set(name, { ...loss, isCertain: false, needsClosedGate: true });
+  return { losses, anyway: [...open.anyway, ...closed.anyway].filter((key) => !losses.has(key)) };
 }
 
 function isHarmed(

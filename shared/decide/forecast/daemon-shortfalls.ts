@@ -15,7 +15,7 @@ import type { Loss, Unit } from './comparison.ts';
 import { recovered } from './reach.ts';
 import { type Replica, daemonPodOf, runsOn, unitOf } from './replicas.ts';
 
-export interface DaemonShortfall {
+export interface DaemonShortfall extends Partial<Pick<Loss, 'isCertain' | 'needsClosedGate'>> {
   key: string;
   /**
    * 'Stranded': its controller would make no pod there any more. 'RolledOff': it would not now either, but the change replaces
@@ -47,9 +47,16 @@ export function daemonUnits(before: readonly Replica[], after: readonly Replica[
   );
 }
 
-function pendingOn({ name }: Node, loss: Loss | undefined) {
-  const fate: DaemonShortfall['fate'] = loss?.isAwaited ? 'ClosesGate' : 'Pending';
-  return [...(loss?.misfits.keys() ?? [])].map((reason) => ({ fate, reason, node: name }));
+interface NodeShortfall extends Pick<DaemonShortfall, 'fate'> {
+  node: string;
+  reason: string;
+  /** What the trials found, if they are the evidence. */
+  loss?: Loss;
+}
+
+function pendingOn({ name }: Node, loss: Loss | undefined): NodeShortfall[] {
+  const fate = loss?.isAwaited ? 'ClosesGate' : 'Pending';
+  return [...(loss?.misfits.keys() ?? [])].map((reason) => ({ fate, reason, node: name, loss }));
 }
 
 /** `unplaced` has what the trials found, by unit. */
@@ -70,7 +77,7 @@ export function* daemonShortfalls(
       if (!template || !oldPod || !isEntered(entryTo(template, recovered(node, before), before))) return false;
       return runsOn(template, node, before) || couldRunOn(oldPod, node, before.site);
     };
-    const losses = yield* flatMapInSteps(after.state.nodes.values(), (node) => {
+    const losses = yield* flatMapInSteps(after.state.nodes.values(), (node): NodeShortfall | NodeShortfall[] => {
       const loss = (fate: DaemonShortfall['fate'], reason = '') => ({ fate, reason, node: node.name });
       const entry = entryTo(daemonSet, recovered(node, after), after);
       const was = before.state.nodes.get(node.name) ?? node;
@@ -88,7 +95,15 @@ export function* daemonShortfalls(
     });
     for (const alike of groupBy(losses, ({ fate }) => [fate]).values()) {
       const distinct = (field: 'node' | 'reason'): string[] => sortedSet(alike.map((one) => one[field]));
-      found.push({ key, fate: alike[0].fate, nodes: distinct('node'), reasons: distinct('reason') });
+      const holds = (field: 'isCertain' | 'needsClosedGate'): boolean => alike.every(({ loss }) => loss?.[field]);
+      found.push({
+        key,
+        fate: alike[0].fate,
+        nodes: distinct('node'),
+        reasons: distinct('reason'),
+        isCertain: holds('isCertain'),
+        needsClosedGate: holds('needsClosedGate'),
+      });
     }
   }
   return found;

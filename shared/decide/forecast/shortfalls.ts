@@ -3,12 +3,14 @@
 import type { Controller } from '../../api/controller.ts';
 import { groupBy } from '../../api/group-by.ts';
 import { compareText, sortedSet } from '../../api/meta.ts';
+import type { Policy } from '../../api/policy/policy.ts';
 import type { Pod, Workload } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { scarceResource } from '../kubernetes/filters/resources.ts';
 import { doubtOf } from '../kubernetes/scheduler.ts';
 import { type Steps, flatMapInSteps, forEachInSteps } from '../kubernetes/steps.ts';
-import { type Loss, compareTrials } from './comparison.ts';
+import { gatesThatClose } from './closing-gates.ts';
+import { type Loss, compareTrials, withClosedGates } from './comparison.ts';
 import { type DaemonShortfall, daemonShortfalls, daemonUnits } from './daemon-shortfalls.ts';
 import { byGrowerOf } from './growth.ts';
 import { awaitedUnits, withAgentsReady } from './opened-gates.ts';
@@ -17,7 +19,7 @@ import { type PodRequest, type Replica, admittedIn, daemonReplicasIn, replicasOf
 import { changedAmong, podsFrom } from './templates.ts';
 import { trialsOf } from './trial.ts';
 
-export interface Shortfall {
+export interface Shortfall extends Pick<Loss, 'needsClosedGate'> {
   key: string;
   /** The pods that it has, or that its manifest asks for, and the fewest that a trial left it with. */
   had: number;
@@ -87,7 +89,11 @@ export function* forecast(
     [...replicas, ...daemons],
   ];
   const count = Math.min(mostTrials, trialsFor(is.length));
-  const { losses, anyway } = yield* compareTrials(units, trialsOf(was, before), trialsOf(is, after), count);
+  const compare = (oldGates: Policy[], gates: Policy[]) =>
+    compareTrials(units, trialsOf(was, before, oldGates), trialsOf(is, after, gates), count);
+  const [open, gates] = [yield* compare([], []), gatesThatClose(after)];
+  const { losses, anyway } =
+    gates.length > 0 ? withClosedGates(open, yield* compare(gatesThatClose(before), gates), units) : open;
 
   const workloads = yield* flatMapInSteps(byKey, ([key, group]): Shortfall | [] => {
     const had = group.length - (units.get(key)?.spare ?? 0);
@@ -100,6 +106,7 @@ export function* forecast(
       had,
       left: group.length - loss.count,
       isCertain: loss.isCertain,
+      needsClosedGate: loss.needsClosedGate,
       pod: group[0].next,
       hasNodes,
       lost,

@@ -1,12 +1,13 @@
 // One way in which replacing every pod could go. Which pod the scheduler sees first, and which node it likes best, cannot be
 // known, so a forecast makes several trials with different guesses.
 import type { Node } from '../../api/node.ts';
+import type { Policy } from '../../api/policy/policy.ts';
 import { type Workload, isBare } from '../../api/workload.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Usage } from '../kubernetes/filters/resources.ts';
 import { Scheduler } from '../kubernetes/scheduler.ts';
 import { type Steps, filterInSteps, flatMapInSteps } from '../kubernetes/steps.ts';
-import { closingGatesIn } from './closing-gates.ts';
+import { pastGates } from './closing-gates.ts';
 import { draw, seedOf } from './draws.ts';
 import { type Misfits, countMisfit } from './reach.ts';
 import { type Replica, fixedPodsIn } from './replicas.ts';
@@ -27,8 +28,6 @@ interface Style {
   choices: number;
   /** Whether it first avoids the nodes and zones of its workload's other pods, as the scheduler's default spread constraints do. */
   spreads: boolean;
-  /** The share of the nodes on which an agent is replaced so slowly that its gate is closed when the other pods come. */
-  gatesClosed: number;
 }
 
 const ZONE = 'topology.kubernetes.io/zone';
@@ -42,20 +41,24 @@ function styleOf(trial: number): Style {
     heedsPreferences: trial % 5 < 4,
     choices: [8, 8, 2][trial % 3] ?? 1,
     spreads: trial % 7 > 2,
-    gatesClosed: ((trial % 11) % 3) / 2,
   };
 }
 
-/** Returns a function that runs the trial with a given number, and tells by unit which pods were left without a node. */
+/**
+ * Returns a function that runs the trial with a given number, and tells by unit which pods were left without a node. The `gates`
+ * are closed until every pod has had its turn on the other nodes, by a window too.
+ */
 export function trialsOf(
   replicas: readonly Replica[],
   cluster: Cluster,
+  gates: Policy[],
 ): (trial: number) => Steps<Map<string, Unplaced>> {
-  const [fixed, closingGates] = [fixedPodsIn(cluster), closingGatesIn(cluster)];
+  const fixed = fixedPodsIn(cluster);
+  const rounds = gates.length > 0 ? 3 : 2;
   const seeded = replicas.map((replica) => ({ replica, own: seedOf(replica.id), group: seedOf(replica.key) }));
   return function* (trial) {
     const [style, scheduler] = [styleOf(trial), cluster.scheduler(fixed)];
-    const pastGates = closingGates(trial, style.gatesClosed);
+    const whileClosed = pastGates(gates, trial, cluster);
     const queue = yield* flatMapInSteps(seeded, ({ replica, own, group }) => {
       if (!replica.home || !style.stays(replica)) {
         const turn = style.isGrouped ? draw(group, trial) + draw(own, trial) / 1e6 : draw(own, trial);
@@ -72,9 +75,8 @@ export function trialsOf(
     /** By workload, and by node or zone: how many pods have been placed. */
     const siblings = new Map<string, number>();
     let waiting = queue.sort((a, b) => a.turn - b.turn);
-    // A window opens only for a pod that the scheduler has given up on, and a gate only once its agent is Ready. Both therefore
-    // open after the first round.
-    for (let round = 0, before = Infinity; waiting.length > 0 && (round < 2 || waiting.length < before); round++) {
+    // A window opens only for a pod that the scheduler has given up on, and so after the other pods have their nodes.
+    for (let round = 0, before = Infinity; waiting.length > 0 && (round < rounds || waiting.length < before); round++) {
       before = waiting.length;
       const refusals = new Refusals();
       waiting = yield* filterInSteps(waiting, (item) => {
@@ -82,8 +84,10 @@ export function trialsOf(
         const domainsOf = ({ name, labels: { [ZONE]: zone } }: Node): string[] =>
           style.spreads ? [`${key} ${name}`, ...(zone ? [`${key} in ${zone}`] : [])] : [];
         const crowdOn = (node: Node): number => domainsOf(node).reduce((sum, one) => sum + (siblings.get(one) ?? 0), 0);
-        const open = style.heedsPreferences ? reach.byPreference : [reach.open];
-        const tiers = round === 0 ? open.map((nodes) => pastGates(nodes, next)) : [...open, reach.byWindow];
+        const tiers = [
+          ...(style.heedsPreferences ? reach.byPreference : [reach.open]),
+          ...(round > 0 ? [reach.byWindow] : []),
+        ].map((nodes) => (round < 2 ? whileClosed(nodes, next) : nodes));
         const found =
           refusals.known(item.replica) ??
           choose(next, tiers, { start: item.start, choices: style.choices, crowdOn }, scheduler);
