@@ -11,6 +11,7 @@ import { agentsOf } from '../nodes/agents.ts';
 import { planOf } from '../nodes/plan.ts';
 import { poolOf } from '../nodes/selection.ts';
 import { entryTo, isEntered } from '../windows/entry.ts';
+import { gatesThatClose } from './closing-gates.ts';
 import { objectsOf, settled } from './preview.ts';
 import { runsOn, unitOf } from './replicas.ts';
 
@@ -51,7 +52,7 @@ function podStartedOn(node: Node, agent: DaemonSet, cluster: Cluster): Pod[] {
 
 /** The units of a forecast whose loss would close a gate again. */
 export function awaitedUnits(cluster: Cluster): Set<string> {
-  const gates = cluster.policies.unsuspended.filter(({ until }) => until?.workloads && until.mode === 'Continuous');
+  const gates = gatesThatClose(cluster).filter(({ until }) => until?.workloads);
   return new Set(
     gates.flatMap((policy) =>
       agentsOf(policy, cluster).flatMap(({ template }) =>
